@@ -1,0 +1,1 @@
+"""Site-to-site IPsec VPNs for OpenStack Neutron."""

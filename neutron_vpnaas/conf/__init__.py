@@ -1,0 +1,1 @@
+"""Configuration options. Importing them registers nothing."""

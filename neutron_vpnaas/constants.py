@@ -1,0 +1,23 @@
+"""Names that the server and the agents must agree on."""
+
+SERVER_TOPIC = "ipsec_driver"
+AGENT_TOPIC = "ipsec_agent"
+RPC_VERSION = "1.0"
+
+ACTIVE = "ACTIVE"
+DOWN = "DOWN"
+ERROR = "ERROR"
+PENDING_CREATE = "PENDING_CREATE"
+
+OVN_AGENT_TYPE = "VPN Agent"
+OVN_AGENT_BINARY = "neutron-ovn-vpn-agent"
+
+# Keys in the external_ids of the agent's Chassis_Private row.
+OVN_AGENT_ID_KEY = "neutron:ovn-vpnagent-id"
+OVN_AGENT_HEARTBEAT_KEY = "neutron:ovn-vpnagent-sb-cfg"
+OVN_AGENT_DESCRIPTION_KEY = "neutron:description-vpnagent"
+
+# The link between an OVN router and its VPN namespace.
+TRANSIT_CIDR = "169.254.0.0/28"
+TRANSIT_ROUTER_IP = "169.254.0.1"
+TRANSIT_NAMESPACE_IP = "169.254.0.2"
