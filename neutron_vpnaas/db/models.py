@@ -1,0 +1,263 @@
+"""The VPN tables.
+
+They are a superset of those of release 29.0.0. Every added column is
+nullable, because a server of that release may write to the same database.
+"""
+
+# Loads Neutron's tables, which our foreign keys name.
+import neutron.db.migration.models.head  # noqa: F401
+from neutron_lib.db import model_base
+from oslo_utils import uuidutils
+import sqlalchemy as sa
+from sqlalchemy import orm
+from sqlalchemy.dialects import mysql
+from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import mapped_column
+
+AUTH_ALGORITHMS = (
+    "sha1",
+    "sha256",
+    "sha384",
+    "sha512",
+    "aes-xcbc",
+    "aes-cmac",
+)
+_AES_MODES = (
+    "",
+    "-ctr",
+    "-ccm-8",
+    "-ccm-12",
+    "-ccm-16",
+    "-gcm-8",
+    "-gcm-12",
+    "-gcm-16",
+)
+ENCRYPTION_ALGORITHMS = (
+    "3des",
+    *(f"aes-{bits}{mode}" for mode in _AES_MODES for bits in (128, 192, 256)),
+)
+PFS_GROUPS = tuple(f"group{number}" for number in (2, 5, *range(14, 32)))
+
+_AUTH = sa.Enum(*AUTH_ALGORITHMS, name="vpn_auth_algorithms")
+_ENCRYPTION = sa.Enum(*ENCRYPTION_ALGORITHMS, name="vpn_encrypt_algorithms")
+_PFS = sa.Enum(*PFS_GROUPS, name="vpn_pfs")
+_LIFETIME_UNITS = sa.Enum("seconds", "kilobytes", name="vpn_lifetime_units")
+_UUID = sa.String(36)
+_STATUS = sa.String(16)
+_TEXT = sa.String(255)
+# Neutron's databases are usually utf8mb3, which cannot hold every key.
+_EXACT_TEXT = _TEXT.with_variant(
+    mysql.VARCHAR(255, charset="utf8mb4", collation="utf8mb4_bin"),
+    "mysql",
+    "mariadb",
+)
+
+
+class Owned(model_base.BASEV2):
+    """A row with an id that belongs to a project."""
+
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(
+        _UUID, primary_key=True, default=uuidutils.generate_uuid
+    )
+    project_id: Mapped[str | None] = mapped_column(_TEXT, index=True)
+
+    @orm.declared_attr
+    def tenant_id(cls) -> Mapped[str | None]:
+        # Neutron's query helpers and filters still know the old name.
+        return orm.synonym("project_id")
+
+
+class Resource(Owned):
+    """A row behind one of the five API resources."""
+
+    __abstract__ = True
+
+    name: Mapped[str | None] = mapped_column(_TEXT)
+    description: Mapped[str | None] = mapped_column(_TEXT)
+
+
+class VPNService(Resource):
+    __tablename__ = "vpnservices"
+
+    status: Mapped[str] = mapped_column(_STATUS)
+    admin_state_up: Mapped[bool]
+    router_id: Mapped[str] = mapped_column(_UUID, sa.ForeignKey("routers.id"))
+    subnet_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("subnets.id")
+    )
+    flavor_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("flavors.id", name="fk_vpnservices_flavors_id")
+    )
+    external_v4_ip: Mapped[str | None] = mapped_column(sa.String(16))
+    external_v6_ip: Mapped[str | None] = mapped_column(sa.String(64))
+
+
+class IKEPolicy(Resource):
+    __tablename__ = "ikepolicies"
+
+    auth_algorithm: Mapped[str] = mapped_column(_AUTH)
+    encryption_algorithm: Mapped[str] = mapped_column(_ENCRYPTION)
+    phase1_negotiation_mode: Mapped[str] = mapped_column(
+        sa.Enum("main", "aggressive", name="ike_phase1_mode")
+    )
+    lifetime_units: Mapped[str] = mapped_column(_LIFETIME_UNITS)
+    lifetime_value: Mapped[int]
+    ike_version: Mapped[str] = mapped_column(
+        sa.Enum("v1", "v2", name="ike_versions")
+    )
+    pfs: Mapped[str] = mapped_column(_PFS)
+
+
+class IPsecPolicy(Resource):
+    __tablename__ = "ipsecpolicies"
+
+    transform_protocol: Mapped[str] = mapped_column(
+        sa.Enum("esp", "ah", "ah-esp", name="ipsec_transform_protocols")
+    )
+    auth_algorithm: Mapped[str] = mapped_column(_AUTH)
+    encryption_algorithm: Mapped[str] = mapped_column(_ENCRYPTION)
+    encapsulation_mode: Mapped[str] = mapped_column(
+        sa.Enum("tunnel", "transport", name="ipsec_encapsulations")
+    )
+    lifetime_units: Mapped[str] = mapped_column(_LIFETIME_UNITS)
+    lifetime_value: Mapped[int]
+    pfs: Mapped[str] = mapped_column(_PFS)
+
+
+class VPNEndpoint(model_base.BASEV2):
+    __tablename__ = "vpn_endpoints"
+
+    endpoint: Mapped[str] = mapped_column(_TEXT, primary_key=True)
+    endpoint_group_id: Mapped[str] = mapped_column(
+        _UUID,
+        sa.ForeignKey("vpn_endpoint_groups.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    # The place in the list as typed; NULL in rows of earlier releases.
+    position: Mapped[int | None]
+
+
+class VPNEndpointGroup(Resource):
+    __tablename__ = "vpn_endpoint_groups"
+
+    endpoint_type: Mapped[str] = mapped_column(
+        sa.Enum(
+            "subnet", "cidr", "vlan", "network", "router", name="endpoint_type"
+        )
+    )
+    endpoints: Mapped[list[VPNEndpoint]] = orm.relationship(
+        order_by=(VPNEndpoint.position, VPNEndpoint.endpoint),
+        cascade="all, delete-orphan",
+        lazy="selectin",
+    )
+
+
+class IPsecPeerCidr(model_base.BASEV2):
+    __tablename__ = "ipsecpeercidrs"
+
+    cidr: Mapped[str] = mapped_column(sa.String(64), primary_key=True)
+    ipsec_site_connection_id: Mapped[str] = mapped_column(
+        _UUID,
+        sa.ForeignKey("ipsec_site_connections.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    # The place in the list as typed; NULL in rows of earlier releases.
+    position: Mapped[int | None]
+
+
+class IPsecSiteConnection(Resource):
+    __tablename__ = "ipsec_site_connections"
+
+    # Always an address. A DNS name is kept, as typed, in peer_hostname.
+    peer_address: Mapped[str] = mapped_column(_TEXT)
+    peer_hostname: Mapped[str | None] = mapped_column(_TEXT)
+    peer_id: Mapped[str] = mapped_column(_TEXT)
+    local_id: Mapped[str | None] = mapped_column(_TEXT)
+    route_mode: Mapped[str] = mapped_column(sa.String(8))
+    mtu: Mapped[int]
+    initiator: Mapped[str] = mapped_column(
+        sa.Enum("bi-directional", "response-only", name="vpn_initiators")
+    )
+    auth_mode: Mapped[str] = mapped_column(sa.String(16))
+    psk: Mapped[str] = mapped_column(_EXACT_TEXT)
+    dpd_action: Mapped[str] = mapped_column(
+        sa.Enum(
+            "hold",
+            "clear",
+            "restart",
+            "disabled",
+            "restart-by-peer",
+            name="vpn_dpd_actions",
+        )
+    )
+    dpd_interval: Mapped[int]
+    dpd_timeout: Mapped[int]
+    status: Mapped[str] = mapped_column(_STATUS)
+    admin_state_up: Mapped[bool]
+    # NULL marks a connection made by release 29.0.0 or earlier, whose
+    # tunnel may rely on algorithms outside its policies.
+    strict: Mapped[bool | None]
+    vpnservice_id: Mapped[str] = mapped_column(
+        _UUID, sa.ForeignKey("vpnservices.id")
+    )
+    ikepolicy_id: Mapped[str] = mapped_column(
+        _UUID, sa.ForeignKey("ikepolicies.id")
+    )
+    ipsecpolicy_id: Mapped[str] = mapped_column(
+        _UUID, sa.ForeignKey("ipsecpolicies.id")
+    )
+    local_ep_group_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("vpn_endpoint_groups.id")
+    )
+    peer_ep_group_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("vpn_endpoint_groups.id")
+    )
+    peer_cidrs: Mapped[list[IPsecPeerCidr]] = orm.relationship(
+        order_by=(IPsecPeerCidr.position, IPsecPeerCidr.cidr),
+        cascade="all, delete-orphan",
+        lazy="selectin",
+    )
+
+    def __repr__(self) -> str:
+        # The inherited one prints every column, the key included.
+        return f"<IPsecSiteConnection {self.id}>"
+
+
+class VPNExtGW(Owned):
+    """The ports and the transit link that give an OVN router its VPN."""
+
+    __tablename__ = "vpn_ext_gws"
+
+    router_id: Mapped[str] = mapped_column(
+        _UUID, sa.ForeignKey("routers.id"), unique=True
+    )
+    status: Mapped[str] = mapped_column(_STATUS)
+    gw_port_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("ports.id", ondelete="SET NULL")
+    )
+    transit_port_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("ports.id", ondelete="SET NULL")
+    )
+    transit_network_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("networks.id", ondelete="SET NULL")
+    )
+    transit_subnet_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("subnets.id", ondelete="SET NULL")
+    )
+
+
+class RouterVPNAgentBinding(model_base.BASEV2):
+    """The OVN VPN agent that hosts a router."""
+
+    __tablename__ = "routervpnagentbindings"
+
+    router_id: Mapped[str] = mapped_column(
+        _UUID,
+        sa.ForeignKey("routers.id", ondelete="CASCADE"),
+        primary_key=True,
+        unique=True,
+    )
+    # No foreign key: OVN agents have no row in the agents table.
+    vpn_agent_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
