@@ -10,9 +10,10 @@ from neutron_lib.db import model_base
 from oslo_utils import uuidutils
 import sqlalchemy as sa
 from sqlalchemy import orm
-from sqlalchemy.dialects import mysql
 from sqlalchemy.orm import Mapped
 from sqlalchemy.orm import mapped_column
+
+from neutron_vpnaas.db import exact_text
 
 AUTH_ALGORITHMS = (
     "sha1",
@@ -45,12 +46,7 @@ _LIFETIME_UNITS = sa.Enum("seconds", "kilobytes", name="vpn_lifetime_units")
 _UUID = sa.String(36)
 _STATUS = sa.String(16)
 _TEXT = sa.String(255)
-# Neutron's databases are usually utf8mb3, which cannot hold every key.
-_EXACT_TEXT = _TEXT.with_variant(
-    mysql.VARCHAR(255, charset="utf8mb4", collation="utf8mb4_bin"),
-    "mysql",
-    "mariadb",
-)
+_KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
 
 
 class Owned(model_base.BASEV2):
@@ -181,7 +177,7 @@ class IPsecSiteConnection(Resource):
         sa.Enum("bi-directional", "response-only", name="vpn_initiators")
     )
     auth_mode: Mapped[str] = mapped_column(sa.String(16))
-    psk: Mapped[str] = mapped_column(_EXACT_TEXT)
+    psk: Mapped[str] = mapped_column(_KEY)
     dpd_action: Mapped[str] = mapped_column(
         sa.Enum(
             "hold",
