@@ -1,0 +1,77 @@
+"""Our part of ``neutron-status upgrade check``."""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+
+from neutron_lib.db import api as db_api
+from neutron_lib.utils import upgrade_checks
+from oslo_config import cfg
+from oslo_upgradecheck.upgradecheck import Code
+from oslo_upgradecheck.upgradecheck import Result
+
+from neutron_vpnaas.db import audit
+
+MAX_LISTED = 100
+
+_PLUGIN_ALIASES = (
+    "vpnaas",
+    "ovn-vpnaas",
+    "neutron.services.vpn.plugin.VPNDriverPlugin",
+)
+
+
+class Checks(upgrade_checks.BaseChecks):
+    def get_checks(self) -> list[tuple[str, Callable[[object], Result]]]:
+        return [
+            ("VPN algorithms", _check_algorithms),
+            ("VPN resources", _check_resources),
+            ("VPN RPC workers", _check_rpc_workers),
+        ]
+
+
+def _check_algorithms(checker: object) -> Result:
+    return _audit(
+        audit.weak_policies,
+        "Connections use weak algorithms. The upgrade leaves them as they "
+        "are; move each to a stronger policy together with its remote "
+        "gateway",
+    )
+
+
+def _check_resources(checker: object) -> Result:
+    return _audit(
+        audit.broken_rows,
+        "Some VPN resources are broken. The upgrade keeps them; correct "
+        "them, or delete them and create them again",
+    )
+
+
+def _check_rpc_workers(checker: object) -> Result:
+    vpn_enabled = any(
+        plugin in _PLUGIN_ALIASES or plugin.startswith("neutron_vpnaas.")
+        for plugin in cfg.CONF.service_plugins
+    )
+    if vpn_enabled and cfg.CONF.rpc_workers == 0:
+        return Result(
+            Code.FAILURE,
+            "With rpc_workers = 0 nothing answers the VPN agents, so they "
+            "cannot start or change a tunnel. Set it to 1 or more, and run "
+            "neutron-rpc-server.",
+        )
+    return Result(Code.SUCCESS)
+
+
+def _audit(
+    find: Callable[[audit.Tables], Iterable[str]], advice: str
+) -> Result:
+    if not cfg.CONF.database.connection:
+        return Result(
+            Code.WARNING, "Not checked: [database] connection is not set."
+        )
+    with db_api.CONTEXT_READER.get_engine().connect() as connection:
+        findings = list(find(audit.Tables(connection)))
+    if not findings:
+        return Result(Code.SUCCESS)
+    if len(findings) > MAX_LISTED:
+        findings[MAX_LISTED:] = [f"and {len(findings) - MAX_LISTED} more"]
+    return Result(Code.WARNING, f"{advice}: {'; '.join(findings)}.")
