@@ -1,0 +1,1 @@
+"""Programs for developers: the demo, the test runner and their lab."""

@@ -1,0 +1,248 @@
+"""A whole cloud: a controller, chassis, and the networks between them."""
+
+from collections.abc import Iterable
+import functools
+import json
+from typing import Any
+
+from tools.lab import broker
+from tools.lab import capture
+from tools.lab import database
+from tools.lab import fabric
+from tools.lab import lab
+from tools.lab import neutron
+from tools.lab import nodes
+from tools.lab import ovn
+from tools.lab import rest
+from tools.lab import roots
+from tools.lab import services
+from tools.lab import spec
+from tools.lab import swanctl
+from tools.lab import upstream
+from tools.lab import venvs
+from tools.lab import waiting
+
+
+def install(*environments: venvs.Venv) -> None:
+    """Fill the cache with the nodes' root and these, side by side."""
+    waiting.together(roots.full, *(venv.install for venv in environments))
+
+
+class Chassis:
+    """A node with Open vSwitch, ovn-controller and a VPN agent."""
+
+    def __init__(
+        self,
+        node: nodes.Node,
+        agent: neutron.Process,
+        others: Iterable[services.Service],
+    ) -> None:
+        self.name = node.name
+        self.node = node
+        self.agent = agent
+        self.services = {each.name: each for each in (agent, *others)}
+
+    def router_folder(self, router_id: str) -> str:
+        return f"{spec.STATE_PATH}/ipsec/{router_id}"
+
+    def hosts(self, router_id: str) -> bool:
+        """Whether the router's VPN namespace is here."""
+        return f"qvpn-{router_id}" in self.node.namespaces()
+
+    def ike_sas(self, router_id: str) -> list[dict[str, Any]]:
+        """What the router's daemon lists; nothing if there is no daemon."""
+        socket = f"{self.router_folder(router_id)}/var/run/charon.vici"
+        return swanctl.ike_sas(self.node, socket)
+
+
+class Cloud:
+    """Call `boot` first. The cloud ends with its lab."""
+
+    fabric: fabric.Fabric
+    controller: nodes.Node
+    broker: broker.RabbitMQ
+    database: database.Database
+    # An administrator; see `as_project` for others.
+    api: rest.Client
+    public_network: rest.Resource
+
+    def __init__(self, owner: lab.Lab, description: spec.Spec) -> None:
+        self.lab = owner
+        self.spec = description
+        self.chassis: list[Chassis] = []
+        # Neutron's processes: api, rpc, periodic and, on OVN, maintenance.
+        self.servers: dict[str, neutron.Process] = {}
+        # Those, and everything else that runs on the controller.
+        self.services: dict[str, services.Service] = {}
+        self._notifications: list[dict[str, Any]] = []
+
+    def boot(self) -> "Cloud":
+        install(self.spec.server, self.spec.agents)
+        self.fabric = fabric.Fabric(self.lab)
+        self.controller = self.lab.add_node("controller", self.spec.server)
+        self.fabric.plug(
+            self.controller, fabric.MANAGEMENT, f"{fabric.CONTROLLER}/24"
+        )
+        self.api = rest.Client(self.controller.folder / neutron.API_SOCKET)
+        waiting.together(
+            self._start_broker, self._start_database, self._start_ovn
+        )
+        self._start_servers()
+        waiting.together(
+            self._create_public_network,
+            *(chassis.agent.start for chassis in self.chassis),
+        )
+        return self
+
+    def chassis_named(self, name: str) -> Chassis:
+        return next(each for each in self.chassis if each.name == name)
+
+    def chassis_of(self, router_id: str) -> Chassis | None:
+        """The live chassis that has the router's VPN namespace."""
+        hosting = (c for c in self._live_chassis() if c.hosts(router_id))
+        return next(hosting, None)
+
+    def ike_sas(self, router_id: str) -> list[dict[str, Any]]:
+        """The router's IKE SAs, on whichever chassis."""
+        return [
+            sa
+            for chassis in self._live_chassis()
+            for sa in chassis.ike_sas(router_id)
+        ]
+
+    def child_sas(
+        self, router_id: str, connection_id: str = ""
+    ) -> list[swanctl.ChildSA]:
+        """The installed SAs of the router, or of one of its connections."""
+        children = swanctl.child_sas(self.ike_sas(router_id))
+        return [sa for sa in children if sa.name.startswith(connection_id)]
+
+    def capture(self, only: str = "") -> capture.Capture:
+        """Record the external network, for the length of a `with` block."""
+        return capture.Capture(self.fabric.switch, fabric.EXTERNAL, only)
+
+    def restart_servers(self) -> None:
+        """Restart Neutron's processes, as after `configure`."""
+        for server in self.servers.values():
+            server.kill()
+        waiting.together(*(each.start for each in self.servers.values()))
+
+    def set_policy(self, rules: dict[str, str]) -> None:
+        """Replace the policy overrides. The API notices by itself."""
+        self.controller.write("/etc/neutron/policy.yaml", json.dumps(rules))
+
+    def notifications(self) -> list[dict[str, Any]]:
+        """All that were sent so far, if the spec turns them on."""
+        self._notifications += self.broker.drain("notifications.info")
+        return list(self._notifications)
+
+    def _live_chassis(self) -> list[Chassis]:
+        return [each for each in self.chassis if each.node.is_up]
+
+    def _register(self, *started: services.Service) -> None:
+        self.services |= {service.name: service for service in started}
+
+    def _start_broker(self) -> None:
+        self.broker = broker.RabbitMQ(self.controller)
+        self._register(self.broker.start())
+
+    def _start_database(self) -> None:
+        server = database.MariaDB(self.controller).start()
+        self._register(server)
+        self.database = server.create()
+        self.database.load_neutron_schema(self.spec.server)
+        self.database.manage(
+            *("--subproject", "neutron-vpnaas", "upgrade", "heads"),
+            venv=self.spec.server,
+        )
+
+    def _start_ovn(self) -> None:
+        if self.spec.profile == "ovn":
+            self._register(*ovn.start_central(self.controller))
+        for number in range(1, self.spec.chassis + 1):
+            self.chassis.append(self._start_chassis(number))
+
+    def _start_chassis(self, number: int) -> Chassis:
+        node = self.lab.add_node(f"chassis{number}", self.spec.agents)
+        started = ovn.start_chassis(self.fabric, node, number)
+        neutron.install_files(node, self.spec.agents)
+        if not self.spec.agents.with_checkout:
+            started.append(upstream.enable_user_space_esp(node))
+        agent = neutron.program(
+            node,
+            "agent",
+            "neutron-ovn-vpn-agent",
+            spec.agent_options(self.spec),
+            functools.partial(self._agent_is_alive, node.name),
+        )
+        return Chassis(node, agent, started)
+
+    def _start_servers(self) -> None:
+        node, venv = self.controller, self.spec.server
+        neutron.install_files(node, venv)
+        for path, text in self.spec.files.items():
+            node.write(path, text)
+        options = spec.server_options(self.spec, self.database.url)
+        serves_agents = functools.partial(
+            self.broker.has_consumer, "ipsec_driver"
+        )
+        processes = [
+            neutron.api(node, venv, options, self._api_answers),
+            neutron.program(
+                node, "rpc", "neutron-rpc-server", options, serves_agents
+            ),
+            neutron.program(
+                node, "periodic", "neutron-periodic-workers", options
+            ),
+        ]
+        if self.spec.profile == "ovn":
+            worker = "neutron-ovn-maintenance-worker"
+            processes.append(
+                neutron.program(node, "maintenance", worker, options)
+            )
+        self.servers = {process.name: process for process in processes}
+        self._register(*processes)
+        waiting.together(*(process.start for process in processes))
+
+    def _api_answers(self) -> bool:
+        try:
+            return self.api.request("GET", "extensions").status == 200
+        except OSError:
+            return False
+
+    def _agent_is_alive(self, host: str) -> bool:
+        # The API alone would vouch for an agent that has just been stopped.
+        if not self.broker.has_consumer(f"ipsec_agent.{host}"):
+            return False
+        agents = self.api.list("agents", host=host, agent_type="VPN Agent")
+        return any(agent["alive"] for agent in agents)
+
+    def _create_public_network(self) -> None:
+        provider = {
+            "router:external": True,
+            "provider:network_type": "flat",
+            "provider:physical_network": ovn.PHYSICAL_NETWORK,
+        }
+        network = self.api.create("networks", name="public", **provider)
+        first, last = fabric.EXTERNAL_POOL
+        self.api.create(
+            "subnets",
+            name="public-v4",
+            network_id=network["id"],
+            ip_version=4,
+            cidr=fabric.EXTERNAL_V4,
+            allocation_pools=[{"start": first, "end": last}],
+            enable_dhcp=False,
+        )
+        first, last = fabric.EXTERNAL_POOL_V6
+        self.api.create(
+            "subnets",
+            name="public-v6",
+            network_id=network["id"],
+            ip_version=6,
+            cidr=fabric.EXTERNAL_V6,
+            gateway_ip=fabric.GATEWAY_V6,
+            allocation_pools=[{"start": first, "end": last}],
+            enable_dhcp=False,
+        )
+        self.public_network = self.api.show("networks", network["id"])

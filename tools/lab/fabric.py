@@ -1,0 +1,46 @@
+"""The cabling: one switch, with a bridge for each physical network.
+
+No network has a link to the host, so these addresses reach lab nodes only.
+"""
+
+from tools.lab import lab
+from tools.lab import nodes
+
+MANAGEMENT = "mgmt"
+TUNNELS = "tunnels"
+EXTERNAL = "external"
+
+CONTROLLER = "192.0.2.1"
+EXTERNAL_V4 = "172.24.4.0/22"
+EXTERNAL_V6 = "2001:db8:e::/64"
+GATEWAY_V4 = "172.24.4.1"
+GATEWAY_V6 = "2001:db8:e::1"
+# Nothing answers here.
+SILENT_PEER = "172.24.4.2"
+# The last part of the addresses that far ends take in turn.
+FAR_ENDS = range(10, 100)
+EXTERNAL_POOL = ("172.24.4.100", "172.24.7.250")
+EXTERNAL_POOL_V6 = ("2001:db8:e::100", "2001:db8:e::ffff")
+
+_BRIDGES = f"""
+for bridge in {MANAGEMENT} {TUNNELS} {EXTERNAL}; do
+    ip link add name $bridge up type bridge mcast_snooping 0
+done
+sysctl -qw net.ipv4.ip_forward=0
+ip address add {GATEWAY_V4}/22 dev {EXTERNAL}
+ip address add {GATEWAY_V6}/64 dev {EXTERNAL} nodad
+ethtool --offload {EXTERNAL} tx off
+"""
+
+
+class Fabric:
+    def __init__(self, owner: lab.Lab) -> None:
+        self.switch = owner.add_node("switch")
+        self.switch.shell(_BRIDGES)
+
+    def plug(self, node: nodes.Node, network: str, *addresses: str) -> None:
+        """Give the node an interface that is named after the network."""
+        port = f"{network[:3]}{node.pid}"
+        node.add_cable(network, self.switch, port)
+        self.switch.run("ip", "link", "set", port, "master", network, "up")
+        node.bring_up(network, *addresses)

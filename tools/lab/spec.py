@@ -1,0 +1,130 @@
+"""The description of a cloud, and the options that follow from it."""
+
+from collections.abc import Mapping
+import dataclasses
+from typing import Literal
+
+from tools.lab import broker
+from tools.lab import options
+from tools.lab import ovn
+from tools.lab import venvs
+
+STATE_PATH = "/var/lib/neutron"
+_DRIVERS = "neutron_vpnaas.services.vpn.service_drivers"
+OVN_DRIVER = f"{_DRIVERS}.ovn_ipsec.IPsecOvnVPNDriver"
+L3_DRIVER = f"{_DRIVERS}.ipsec.IPsecVPNDriver"
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    # "l3" is ML2/OVS with the `vpnaas` plugin; it has servers only.
+    profile: Literal["ovn", "l3"] = "ovn"
+    chassis: int = 2
+    # Whose VPNaaS the servers and the agents run.
+    server: venvs.Venv = venvs.OURS
+    agents: venvs.Venv = venvs.OURS
+    # Laid over the options below.
+    server_options: options.Options = dataclasses.field(default_factory=dict)
+    agent_options: options.Options = dataclasses.field(default_factory=dict)
+    # Text by path, written on the controller before Neutron starts.
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    notifications: bool = False
+
+    def __post_init__(self) -> None:
+        if self.profile == "l3" and self.chassis:
+            raise ValueError("The l3 profile has servers only: use chassis=0")
+
+
+_COMMON: options.Options = {
+    "DEFAULT": {
+        "state_path": STATE_PATH,
+        "transport_url": broker.TRANSPORT_URL,
+    },
+    "oslo_concurrency": {"lock_path": f"{STATE_PATH}/lock"},
+}
+_SERVER: options.Options = {
+    "DEFAULT": {
+        "core_plugin": "ml2",
+        "auth_strategy": "noauth",
+        "api_paste_config": "/etc/neutron/api-paste.ini",
+        "api_workers": 1,
+        "rpc_workers": 1,
+        "rpc_state_report_workers": 0,
+        "notify_nova_on_port_status_changes": False,
+        "notify_nova_on_port_data_changes": False,
+        "dhcp_agent_notification": False,
+    },
+    # Tests share a cloud and a project. VPN quotas keep their defaults.
+    "quotas": {
+        f"quota_{resource}": -1
+        for resource in (
+            *("network", "subnet", "port", "router"),
+            *("security_group", "security_group_rule"),
+        )
+    },
+    "ml2": {"extension_drivers": "port_security"},
+    "ml2_type_flat": {"flat_networks": ovn.PHYSICAL_NETWORK},
+}
+_PROFILES: dict[str, options.Options] = {
+    "ovn": {
+        "DEFAULT": {"service_plugins": "ovn-router,ovn-vpnaas"},
+        "ml2": {
+            "mechanism_drivers": "ovn",
+            "type_drivers": "geneve,flat",
+            "project_network_types": "geneve",
+        },
+        "ml2_type_geneve": {"vni_ranges": "1:4000", "max_header_size": 38},
+        "ovn": {
+            "ovn_nb_connection": ovn.NORTHBOUND,
+            "ovn_sb_connection": ovn.SOUTHBOUND,
+            "ovn_metadata_enabled": False,
+        },
+        "service_providers": {
+            "service_provider": f"VPN:strongswan:{OVN_DRIVER}:default"
+        },
+    },
+    "l3": {
+        "DEFAULT": {"service_plugins": "router,vpnaas"},
+        "ml2": {
+            "mechanism_drivers": "openvswitch",
+            "type_drivers": "vlan,flat",
+            "project_network_types": "vlan",
+        },
+        "ml2_type_vlan": {"network_vlan_ranges": "projects:1:4000"},
+        "service_providers": {
+            "service_provider": f"VPN:strongswan:{L3_DRIVER}:default"
+        },
+    },
+}
+_AGENT: options.Options = {
+    "DEFAULT": {"interface_driver": "openvswitch"},
+    "agent": {
+        "root_helper": "sudo neutron-rootwrap /etc/neutron/rootwrap.conf"
+    },
+    "ovs": {"ovsdb_connection": ovn.LOCAL_OVSDB, "datapath_type": "netdev"},
+    "ovn": {"ovn_sb_connection": ovn.SOUTHBOUND},
+    "vpnagent": {
+        "vpn_device_driver": "neutron_vpnaas.services.vpn.device_drivers"
+        ".ovn_ipsec.OvnStrongSwanDriver"
+    },
+    # The host's kernel may have no ESP, and a lab loads no module into it.
+    "strongswan": {"esp": "userspace"},
+}
+
+
+def server_options(spec: Spec, database_url: str) -> options.Options:
+    notifier = "messagingv2" if spec.notifications else "noop"
+    return options.merge(
+        _COMMON,
+        _SERVER,
+        _PROFILES[spec.profile],
+        {
+            "database": {"connection": database_url},
+            "oslo_messaging_notifications": {"driver": notifier},
+        },
+        spec.server_options,
+    )
+
+
+def agent_options(spec: Spec) -> options.Options:
+    return options.merge(_COMMON, _AGENT, spec.agent_options)

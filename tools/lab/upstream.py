@@ -1,0 +1,42 @@
+"""Another implementation of VPNaaS, run unmodified for comparison."""
+
+import hashlib
+
+from tools.lab import nodes
+from tools.lab import services
+from tools.lab import venvs
+
+# Its agent copies /etc/strongswan.d for each router.
+_USER_SPACE_ESP = """
+cd /etc/strongswan.d/charon
+sed -i 's/load = no/load = yes/' kernel-libipsec.conf
+for plugin in bypass-lan connmark dhcp farp forecast ha; do
+    [ ! -e $plugin.conf ] || sed -i 's/load = yes/load = no/' $plugin.conf
+done
+"""
+# User-space ESP refuses a subnet in which the gateway has no address, so each
+# VPN namespace gets the network address of the subnets routed to its router.
+_ANCHORS = """
+while sleep 0.3; do
+    for path in /run/netns/qvpn-*; do
+        name=${path##*/}
+        ip -netns "$name" route 2>/dev/null | while read -r subnet rest; do
+            [[ $subnet == */* && $rest == via*" dev vr"* ]] || continue
+            ip -netns "$name" address replace "${subnet%/*}" dev lo
+        done
+    done
+done
+"""
+
+
+def venv(requirement: str = "neutron-vpnaas==29.0.0") -> venvs.Venv:
+    """Neutron with the VPNaaS that a pip requirement names."""
+    digest = hashlib.sha256(requirement.encode()).hexdigest()[:6]
+    needs = (venvs.NEUTRON, "PyMySQL", "eventlet", requirement)
+    return venvs.Venv(f"other-{digest}", needs)
+
+
+def enable_user_space_esp(node: nodes.Node) -> services.Service:
+    """Do for its agent what `[strongswan] esp = userspace` does in ours."""
+    node.shell(_USER_SPACE_ESP)
+    return services.Service(node, "anchors", ["bash", "-c", _ANCHORS]).start()
