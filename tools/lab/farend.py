@@ -63,9 +63,10 @@ class FarEnd:
     def load(self, configuration: str) -> None:
         """Replace its swanctl.conf. Live SAs stay, as with any reload."""
         self.node.write("/etc/swanctl/swanctl.conf", configuration)
-        self.swanctl("--load-all", "--clear", "--noprompt")
+        self.control("--load-all", "--clear", "--noprompt")
 
-    def swanctl(self, *arguments: str) -> str:
+    def control(self, *arguments: str) -> str:
+        """Run swanctl."""
         return self.node.run("swanctl", *arguments).stdout
 
     def ike_sas(self) -> list[dict[str, Any]]:

@@ -128,7 +128,7 @@ def index_environment(settings: Mapping[str, str]) -> dict[str, str]:
 
     Local folders are left out: a build cannot see them.
     """
-    variables = {}
+    variables: dict[str, str] = {}
     for setting, names in {
         "index-url": ("PIP_INDEX_URL", "UV_INDEX_URL"),
         "extra-index-url": ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"),

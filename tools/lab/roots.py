@@ -42,7 +42,8 @@ shift 2
 mount -t tmpfs -o mode=755 scratch "$scratch"
 mkdir "$scratch/root"
 cd "$scratch/root"
-debootstrap --variant=minbase --include=ca-certificates,python3,python3-pip-whl \
+debootstrap --variant=minbase \
+--include=ca-certificates,python3,python3-pip-whl \
     "$SUITE" . "$@"
 rm -f var/cache/apt/archives/*.deb etc/resolv.conf
 printf '#!/bin/sh\\nexit 101\\n' > usr/sbin/policy-rc.d
