@@ -1,0 +1,1 @@
+"""The agents: they make each router's tunnels match the database."""

@@ -1,0 +1,62 @@
+"""The private folder of each router's daemon."""
+
+import os
+import pathlib
+import secrets
+import shutil
+
+from oslo_utils import uuidutils
+
+_SALT_BYTES = 32
+
+
+class RouterFolder:
+    def __init__(self, base: pathlib.Path, router_id: str) -> None:
+        self.path = base / router_id
+        # The daemon sees this one as its /run.
+        self.run = self.path / "var" / "run"
+        self.log = self.path / "log"
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The daemon's socket is as good as root. Upstream leaves 0755 here.
+        self.path.chmod(0o700)
+        self.run.mkdir(parents=True, exist_ok=True)
+        self.log.mkdir(exist_ok=True)
+
+    def salt(self) -> bytes:
+        """Give a secret that stays the same for as long as the folder."""
+        path = self.path / "salt"
+        salt = read(path)
+        if len(salt) != _SALT_BYTES:
+            salt = secrets.token_bytes(_SALT_BYTES)
+            write(path, salt)
+        return salt
+
+    def remove(self) -> None:
+        if self.path.exists():
+            shutil.rmtree(self.path)
+
+
+def router_ids(base: pathlib.Path) -> set[str]:
+    return {
+        path.name
+        for path in base.glob("*/")
+        if uuidutils.is_uuid_like(path.name)
+    }
+
+
+def read(path: pathlib.Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def write(path: pathlib.Path, content: bytes) -> None:
+    """Replace the file whole, or not at all."""
+    draft = path.with_name(f"{path.name}.new")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    with open(os.open(draft, flags, 0o600), "wb") as file:
+        file.write(content)
+    draft.replace(path)

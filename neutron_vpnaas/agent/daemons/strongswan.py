@@ -1,0 +1,256 @@
+"""strongSwan over VICI: one charon per router, changed piece by piece."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import logging
+import pathlib
+import time
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import charon
+from neutron_vpnaas.agent.daemons import charon_process
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons import strongswan_config
+from neutron_vpnaas.agent.daemons import strongswan_dialler
+from neutron_vpnaas.agent.daemons import strongswan_sas
+from neutron_vpnaas.privileged import ipsec
+
+LOG = logging.getLogger(__name__)
+
+# A charon that leaves so many passes in a row unanswered is replaced.
+_HUNG_AFTER = 2
+_NO_KERNEL_ESP = (
+    "this kernel cannot do ESP ({cause}). Load its esp4 and esp6 modules, "
+    "or set [strongswan] esp = userspace"
+)
+
+
+@dataclasses.dataclass
+class _Router:
+    process: charon_process.CharonProcess
+    diallers: dict[str, strongswan_dialler.Dialler] = dataclasses.field(
+        default_factory=dict
+    )
+    anchored: frozenset[model.Network] | None = None
+    timeouts: int = 0
+
+
+class StrongSwan:
+    _watcher: charon.Watcher
+    _settings: bytes
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
+        self._userspace_esp = conf.strongswan.esp == "userspace"
+        self._detailed_logging = conf.ipsec.enable_detailed_logging
+        self._esp_works = self._userspace_esp
+        self._routers: dict[str, _Router] = {}
+
+    def start(self, wake: protocols.Wake) -> None:
+        self._settings = charon_process.render_settings(
+            self._userspace_esp, self._detailed_logging
+        )
+        self._watcher = charon.Watcher(wake)
+        self._watcher.start()
+        try:
+            self._check_host()
+        except protocols.Failure as failure:
+            LOG.error("No tunnel can run: %s", failure)
+
+    def apply(
+        self,
+        router_id: str,
+        placement: protocols.Placement,
+        connections: Sequence[model.Connection],
+    ) -> protocols.Outcome:
+        router = self._router(router_id)
+        try:
+            session = self._connect(router_id, router, placement.namespace)
+            with contextlib.closing(session):
+                self._watcher.watch(router_id, router.process.socket)
+                outcome = self._converge(
+                    session, router, placement, connections
+                )
+        except (TimeoutError, BlockingIOError):
+            router.timeouts += 1
+            raise protocols.Failure("charon does not answer") from None
+        except ConnectionError:
+            raise protocols.Failure("charon went away") from None
+        router.timeouts = 0
+        return outcome
+
+    def observe(self, router_id: str) -> frozenset[str]:
+        router = self._router(router_id)
+        with contextlib.suppress(OSError):
+            if not router.timeouts and (session := router.process.connect()):
+                with contextlib.closing(session):
+                    return _connections_up(session.sas())
+        return frozenset()
+
+    def stop(self, router_id: str) -> None:
+        self._watcher.forget(router_id)
+        process = self._router(router_id).process
+        process.stop()
+        process.folder.remove()
+        del self._routers[router_id]
+
+    def existing(self) -> set[str]:
+        return statedir.router_ids(self._base)
+
+    def _router(self, router_id: str) -> _Router:
+        if router_id not in self._routers:
+            folder = statedir.RouterFolder(self._base, router_id)
+            process = charon_process.CharonProcess(folder)
+            self._routers[router_id] = _Router(process)
+        return self._routers[router_id]
+
+    def _check_host(self) -> None:
+        if ipsec.find_charon() is None:
+            raise protocols.Failure(
+                "strongSwan is not installed (on Debian: strongswan-charon "
+                "or charon-systemd, and strongswan-swanctl)"
+            )
+        if not self._esp_works:
+            if cause := ipsec.probe_kernel_esp():
+                raise protocols.Failure(_NO_KERNEL_ESP.format(cause=cause))
+            self._esp_works = True
+
+    def _connect(
+        self, router_id: str, router: _Router, namespace: str
+    ) -> charon.Charon:
+        """Adopt the router's charon if it is fit, or else start one."""
+        process = router.process
+        if (
+            router.timeouts < _HUNG_AFTER
+            and process.is_current(namespace, self._settings)
+            and (session := process.connect())
+        ):
+            return session
+        self._watcher.forget(router_id)
+        self._check_host()
+        router.diallers, router.anchored, router.timeouts = {}, None, 0
+        return process.restart(namespace, self._settings)
+
+    def _converge(
+        self,
+        session: charon.Charon,
+        router: _Router,
+        placement: protocols.Placement,
+        connections: Sequence[model.Connection],
+    ) -> protocols.Outcome:
+        if self._userspace_esp:
+            _anchor(router, placement.namespace, connections)
+        loaded = session.conns()
+        plan = strongswan_config.plan(
+            connections,
+            router.process.folder.salt(),
+            self._userspace_esp,
+            set().union(*loaded.values()),
+        )
+        plan = _load(session, plan, loaded)
+        sas = _terminate_outdated(session, plan)
+        look_again = None
+        if placement.reachable:
+            look_again = _dial(session, router, plan, sas)
+        return protocols.Outcome(
+            _connections_up(sas), plan.refused, look_again
+        )
+
+
+def _anchor(
+    router: _Router, namespace: str, connections: Sequence[model.Connection]
+) -> None:
+    cidrs = frozenset(
+        cidr for connection in connections for cidr in connection.local.cidrs
+    )
+    if cidrs != router.anchored:
+        ipsec.prepare_userspace_esp(namespace, [str(cidr) for cidr in cidrs])
+        router.anchored = cidrs
+
+
+def _load(
+    session: charon.Charon,
+    plan: strongswan_config.Plan,
+    loaded: Mapping[str, set[str]],
+) -> strongswan_config.Plan:
+    """Make charon's conns and keys those of the plan; return what it took."""
+    conns = plan.conns
+    keys = {tunnel.key_name: tunnel.key for tunnel in plan.tunnels}
+    loaded_keys = session.keys()
+    # A conn never lacks its key, and an old key never meets a new conn.
+    for name in loaded.keys() - conns.keys():
+        session.unload_conn(name)
+    for name in loaded_keys - keys.keys():
+        session.unload_key(name)
+    for name in keys.keys() - loaded_keys:
+        session.load_key(name, keys[name])
+    for name, conn in conns.items():
+        if loaded.get(name) != conn["children"].keys():
+            try:
+                session.load_conn(name, conn)
+            except charon.Refused as refusal:
+                kept = loaded.get(name, set())
+                plan = plan.without(name, kept, f"charon said: {refusal}")
+    return plan
+
+
+def _terminate_outdated(
+    session: charon.Charon, plan: strongswan_config.Plan
+) -> list[strongswan_sas.IkeSa]:
+    """End the SAs that unloading leaves alive; return the others."""
+    conns = plan.conns
+    current = []
+    for sa in session.sas():
+        if sa.name not in conns:
+            if sa.name != strongswan_sas.UNNAMED:
+                session.terminate_ike(sa.unique_id)
+            continue
+        children = []
+        for child in sa.children:
+            if child.name in conns[sa.name]["children"]:
+                children.append(child)
+            elif not child.closing:
+                session.terminate_child(child.unique_id)
+        current.append(dataclasses.replace(sa, children=tuple(children)))
+    return current
+
+
+def _dial(
+    session: charon.Charon,
+    router: _Router,
+    plan: strongswan_config.Plan,
+    sas: Sequence[strongswan_sas.IkeSa],
+) -> float | None:
+    """Initiate what is due; return the seconds until more may be."""
+    now = time.monotonic()
+    earlier, router.diallers = router.diallers, {}
+    waits = []
+    for tunnel in plan.tunnels:
+        if not tunnel.connection.initiates:
+            continue
+        dialler = earlier.get(tunnel.connection.id)
+        if dialler is None or dialler.tunnel != tunnel:
+            dialler = strongswan_dialler.Dialler(tunnel, now)
+        router.diallers[tunnel.connection.id] = dialler
+        step = dialler.step(sas, now)
+        for unique_id in step.abandon:
+            session.terminate_ike(unique_id)
+        for child_name in step.initiate:
+            session.initiate(tunnel.ike_name, child_name)
+        if step.look_again is not None:
+            waits.append(step.look_again)
+    return min(waits, default=None)
+
+
+def _connections_up(sas: Sequence[strongswan_sas.IkeSa]) -> frozenset[str]:
+    return frozenset(
+        strongswan_config.connection_id(child.name)
+        for sa in sas
+        for child in sa.children
+        if child.carrying
+    )

@@ -1,0 +1,210 @@
+"""Connections, turned into what charon is given. Nothing here has effects.
+
+Each name ends in a digest of what it stands for. So the names that a daemon
+lists tell exactly what is outdated, with no record on our side to get lost,
+and a change to one connection renames nothing of another.
+"""
+
+from collections.abc import Collection
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import hmac
+import itertools
+import json
+from typing import Any
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
+
+Section = Mapping[str, Any]
+Pair = tuple[model.Network, model.Network]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tunnel:
+    """One connection of the API, in charon's terms."""
+
+    connection: model.Connection
+    key_name: str
+    key: Section = dataclasses.field(repr=False)
+    # Connections that agree on all of IKE get the same name and share an
+    # IKE SA. As separate conns, charon would refuse the second's children.
+    ike_name: str
+    ike: Section
+    children: Mapping[str, Section]
+    pair_children: Mapping[Pair, str]
+    # The IKEv2 child that holds all pairs at once, if there are several.
+    wide_child: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    tunnels: tuple[Tunnel, ...]
+    refused: Mapping[str, str]
+
+    @property
+    def conns(self) -> dict[str, Section]:
+        conns: dict[str, dict[str, Any]] = {}
+        for tunnel in self.tunnels:
+            conn = conns.setdefault(
+                tunnel.ike_name, {**tunnel.ike, "children": {}}
+            )
+            conn["children"].update(tunnel.children)
+        return dict(conns)
+
+    def without(
+        self, ike_name: str, loaded_children: set[str], reason: str
+    ) -> "Plan":
+        """Refuse the tunnels of a conn, except those loaded earlier."""
+        lost = {
+            tunnel.connection.id: reason
+            for tunnel in self.tunnels
+            if tunnel.ike_name == ike_name
+            and not loaded_children.issuperset(tunnel.children)
+        }
+        return Plan(
+            tuple(t for t in self.tunnels if t.connection.id not in lost),
+            {**self.refused, **lost},
+        )
+
+
+def plan(
+    connections: Sequence[model.Connection],
+    salt: bytes,
+    userspace_esp: bool,
+    loaded_children: Collection[str],
+) -> Plan:
+    """The salt keeps the names from giving away a guessable key."""
+    refused = {}
+    candidates = []
+    for connection in connections:
+        if reason := algorithms.refusal(connection, userspace_esp):
+            refused[connection.id] = reason
+        else:
+            candidates.append(_tunnel(connection, salt))
+    # In a clash, what already runs wins over what is new or changed.
+    candidates.sort(
+        key=lambda t: not any(name in loaded_children for name in t.children)
+    )
+    key_owners: dict[model.Identity, Tunnel] = {}
+    tunnels = []
+    for tunnel in candidates:
+        owner = key_owners.setdefault(tunnel.connection.peer.identity, tunnel)
+        if owner.key_name == tunnel.key_name:
+            tunnels.append(tunnel)
+        else:
+            refused[tunnel.connection.id] = (
+                f"connection {owner.connection.id} has the same peer_id and "
+                "another key, and strongSwan keeps one key for each identity"
+            )
+    return Plan(tuple(tunnels), refused)
+
+
+def connection_id(child_name: str) -> str:
+    return child_name.rpartition("_")[0]
+
+
+def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
+    def name(prefix: str, *content: object) -> str:
+        text = json.dumps(content, sort_keys=True).encode()
+        return f"{prefix}_{hmac.digest(salt, text, 'sha256')[:6].hex()}"
+
+    def add_child(*cidrs: Sequence[model.Network]) -> str:
+        section = _child(connection, *cidrs)
+        child_name = name(connection.id, ike_name, section)
+        children[child_name] = section
+        return child_name
+
+    # With our own identity among the owners, charon would accept this key
+    # from every other peer of the router as well.
+    key = {
+        "type": "IKE",
+        "data": connection.psk,
+        "owners": [_identity(connection.peer.identity)],
+    }
+    ike = _ike(connection)
+    ike_name = name("ike", ike, key)
+    children: dict[str, Section] = {}
+    local, peer = connection.local.cidrs, connection.peer.cidrs
+    # A responder takes the first of the children that fit equally well, so
+    # the wide one comes last.
+    pair_children = {
+        (ours, theirs): add_child([ours], [theirs])
+        for ours, theirs in itertools.product(local, peer)
+    }
+    wide = connection.ike.version == 2 and len(pair_children) > 1
+    return Tunnel(
+        connection=connection,
+        key_name=name("key", key),
+        key=key,
+        ike_name=ike_name,
+        ike=ike,
+        wide_child=add_child(local, peer) if wide else None,
+        children=children,
+        pair_children=pair_children,
+    )
+
+
+def _ike(connection: model.Connection) -> Section:
+    policy, dpd = connection.ike, connection.dpd
+    margin = _rekey_margin(policy.lifetime)
+    return {
+        "version": policy.version,
+        "aggressive": "yes" if policy.aggressive else "no",
+        "local_addrs": [str(connection.local.address)],
+        "remote_addrs": [str(connection.peer.address)],
+        "local": {"auth": "psk", "id": _identity(connection.local.identity)},
+        "remote": {"auth": "psk", "id": _identity(connection.peer.identity)},
+        "proposals": _proposals(connection, algorithms.ike(policy.proposal)),
+        "rekey_time": policy.lifetime - margin,
+        "over_time": margin,
+        "rand_time": margin,
+        "dpd_delay": 0 if dpd.action == "disabled" else dpd.interval,
+        "dpd_timeout": dpd.timeout,
+        "mobike": "no",
+        # Two ends that initiate at once make two IKE SAs. Weeding one out
+        # would cost packets, or hit a sibling with the same identities.
+        "unique": "no",
+        # Retries are the agent's: charon gives up after any refusal.
+        "keyingtries": 1,
+    }
+
+
+def _child(
+    connection: model.Connection,
+    local: Sequence[model.Network],
+    peer: Sequence[model.Network],
+) -> Section:
+    policy = connection.ipsec
+    margin = _rekey_margin(policy.lifetime)
+    if policy.protocol == "ah":
+        setting, proposal = "ah_proposals", algorithms.ah(policy.proposal)
+    else:
+        setting, proposal = "esp_proposals", algorithms.esp(policy.proposal)
+    return {
+        "local_ts": [str(cidr) for cidr in local],
+        "remote_ts": [str(cidr) for cidr in peer],
+        setting: _proposals(connection, proposal),
+        "mode": policy.mode,
+        "life_time": policy.lifetime,
+        "rekey_time": policy.lifetime - margin,
+        "rand_time": margin,
+        "dpd_action": "clear",
+    }
+
+
+def _proposals(connection: model.Connection, proposal: str) -> list[str]:
+    return [proposal] if connection.strict else [proposal, "default"]
+
+
+def _rekey_margin(lifetime: int) -> int:
+    return max(lifetime // 10, 1)
+
+
+def _identity(identity: model.Identity) -> str:
+    if identity.kind == "address":
+        return identity.text
+    # In hexadecimal, no text can pass for "%any", a DN or a key id.
+    prefix = "email" if identity.kind == "email" else "fqdn"
+    return f"{prefix}:#{identity.text.encode().hex()}"

@@ -1,0 +1,95 @@
+"""When to initiate a tunnel, and with which children. It only decides."""
+
+from collections.abc import Sequence
+import dataclasses
+
+from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent.daemons import strongswan_config
+from neutron_vpnaas.agent.daemons import strongswan_sas
+
+FIRST_DELAY = 0.5
+MAX_DELAY = 30.0
+# A tunnel that keeps dropping sooner than this goes on backing off.
+STEADY_AFTER = 10.0
+# charon raises no event when a child is refused, so we have to look.
+BUSY_POLL = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    # Unique ids of IKE SAs that have been dialling for too long.
+    abandon: tuple[str, ...] = ()
+    initiate: tuple[str, ...] = ()
+    look_again: float | None = None
+
+
+class Dialler:
+    """Serves one version of one tunnel: a change gets a new, eager one."""
+
+    def __init__(self, tunnel: strongswan_config.Tunnel, now: float) -> None:
+        self.tunnel = tunnel
+        self._retry = backoff.Backoff(FIRST_DELAY, MAX_DELAY)
+        self._due = now
+        self._last_attempt = now
+        self._whole_since: float | None = None
+        self._offered_wide = False
+
+    def step(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
+        sas = [sa for sa in sas if sa.name == self.tunnel.ike_name]
+        missing = self._missing_children(sas)
+        if not missing:
+            if self._whole_since is None:
+                self._whole_since = now
+            self._offered_wide = False
+            return Step()
+        if self._whole_since is not None:
+            if now - self._whole_since >= STEADY_AFTER:
+                self._retry.reset()
+            self._whole_since = None
+            # Not at once: this may be a rekey, or the far end may be back
+            # in a moment with new settings.
+            self._due = now + self._retry.next_delay()
+            self._last_attempt = now
+        if now < self._due:
+            return Step(look_again=self._due - now)
+        # Each request made while charon is still trying adds one more child.
+        dialling = tuple(sa.unique_id for sa in sas if sa.dialling)
+        if any(sa.established and sa.creating_child for sa in sas) or (
+            dialling and now - self._last_attempt < MAX_DELAY
+        ):
+            return Step(look_again=BUSY_POLL)
+        delay = self._retry.next_delay()
+        self._last_attempt, self._due = now, now + delay
+        return Step(dialling, self._offer(missing, sas), delay)
+
+    def _missing_children(
+        self, sas: Sequence[strongswan_sas.IkeSa]
+    ) -> tuple[str, ...]:
+        # Judged by selectors: a far end may narrow the wide child to one
+        # pair and still report success.
+        children = [
+            child
+            for sa in sas
+            for child in sa.children
+            if child.name in self.tunnel.children
+        ]
+        return tuple(
+            name
+            for pair, name in self.tunnel.pair_children.items()
+            if not any(child.serves(*pair) for child in children)
+        )
+
+    def _offer(
+        self, missing: tuple[str, ...], sas: Sequence[strongswan_sas.IkeSa]
+    ) -> tuple[str, ...]:
+        """Offer all pairs as one child first: some gateways take only one."""
+        wide = self.tunnel.wide_child
+        wide_was_refused = self._offered_wide and any(
+            sa.established for sa in sas
+        )
+        all_missing = len(missing) == len(self.tunnel.pair_children)
+        if wide and all_missing and not wide_was_refused:
+            self._offered_wide = True
+            return (wide,)
+        self._offered_wide = False
+        return missing

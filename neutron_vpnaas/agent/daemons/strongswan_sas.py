@@ -1,0 +1,85 @@
+"""The security associations that charon lists, as values."""
+
+from collections.abc import Mapping
+import dataclasses
+import ipaddress
+from typing import Any
+
+from neutron_vpnaas import model
+
+# A responder's SA is called this until charon has chosen a conn for it.
+UNNAMED = "(unnamed)"
+
+_CARRYING = {b"INSTALLED", b"UPDATING", b"REKEYING"}
+_CLOSING = {b"DELETING", b"DELETED", b"DESTROYING"}
+_CHILD_TASKS = {b"CHILD_CREATE", b"QUICK_MODE"}
+
+
+@dataclasses.dataclass(frozen=True)
+class ChildSa:
+    name: str
+    unique_id: str
+    carrying: bool
+    closing: bool
+    local: tuple[model.Network, ...]
+    peer: tuple[model.Network, ...]
+
+    def serves(self, local: model.Network, peer: model.Network) -> bool:
+        # Part of a subnet counts: a far end that narrowed it once would
+        # only narrow it again.
+        return (
+            self.carrying
+            and any(map(local.overlaps, self.local))
+            and any(map(peer.overlaps, self.peer))
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class IkeSa:
+    name: str
+    unique_id: str
+    established: bool
+    # We are its initiator, and the first exchange has not ended.
+    dialling: bool
+    creating_child: bool
+    children: tuple[ChildSa, ...]
+
+
+def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
+    """Read one entry of VICI's list-sas."""
+    tasks = {*listed.get("tasks-active", ()), *listed.get("tasks-queued", ())}
+    return IkeSa(
+        name=name,
+        unique_id=listed["uniqueid"].decode(),
+        established=listed["state"] == b"ESTABLISHED",
+        dialling=listed["state"] in (b"CREATED", b"CONNECTING")
+        and "initiator" in listed,
+        creating_child=not tasks.isdisjoint(_CHILD_TASKS),
+        children=tuple(map(_child, listed["child-sas"].values())),
+    )
+
+
+def _child(listed: Mapping[str, Any]) -> ChildSa:
+    return ChildSa(
+        name=listed["name"].decode(),
+        unique_id=listed["uniqueid"].decode(),
+        carrying=listed["state"] in _CARRYING,
+        closing=listed["state"] in _CLOSING,
+        local=_networks(listed["local-ts"]),
+        peer=_networks(listed["remote-ts"]),
+    )
+
+
+def _networks(selectors: list[bytes]) -> tuple[model.Network, ...]:
+    """Read selectors such as 10.0.0.0/24[tcp/80] and 10.0.0.5..10.0.0.9."""
+    networks: list[model.Network] = []
+    for selector in selectors:
+        addresses = selector.decode().partition("[")[0]
+        first, is_range, last = addresses.partition("..")
+        if is_range:
+            networks += ipaddress.summarize_address_range(
+                ipaddress.ip_address(first), ipaddress.ip_address(last)
+            )
+        elif addresses != "dynamic":
+            networks.append(ipaddress.ip_network(addresses, strict=False))
+    return tuple(networks)

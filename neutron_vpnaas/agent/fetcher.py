@@ -1,0 +1,151 @@
+"""The thread that learns from the server what this host should run.
+
+There is only one, so an old reply can never overwrite a newer one. A failed
+fetch changes nothing, and no router is woken before the server has spoken
+about it: that is what keeps tunnels up while the server is away.
+"""
+
+from collections.abc import Callable
+import dataclasses
+import logging
+import random
+import threading
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import statusbook
+
+LOG = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Listeners:
+    wake_router: protocols.Wake
+    wake_reporter: Callable[[], None]
+    # Names the routers that have anything on this host.
+    existing: Callable[[], set[str]]
+
+
+class Fetcher:
+    def __init__(
+        self,
+        server: protocols.Server,
+        book: statusbook.StatusBook,
+        listeners: Listeners,
+        resync_interval: float,
+    ) -> None:
+        self._server = server
+        self._book = book
+        self._listeners = listeners
+        self._resync_interval = resync_interval
+        self._lock = threading.Lock()
+        self._routers: dict[str, model.Router] = {}
+        self._stale: set[str] = set()
+        self._dropped_during_fetch: set[str] = set()
+        self._wanted = threading.Event()
+        self._stopped = threading.Event()
+
+    def get(self, router_id: str) -> model.Router | None:
+        with self._lock:
+            return self._routers.get(router_id)
+
+    def refresh(self, router_id: str) -> None:
+        with self._lock:
+            self._stale.add(router_id)
+        self._wanted.set()
+
+    def refresh_all(self) -> None:
+        with self._lock:
+            self._stale.update(self._routers)
+        self._wanted.set()
+
+    def drop(self, router_id: str) -> None:
+        """Give a router up without a fetch, which could bind it here again."""
+        with self._lock:
+            self._routers.pop(router_id, None)
+            self._dropped_during_fetch.add(router_id)
+        self._listeners.wake_router(router_id)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._wanted.set()
+
+    def run(self) -> None:
+        retry = backoff.Backoff(first=1, cap=15)
+        while not self._stopped.is_set():
+            self._wanted.clear()
+            try:
+                complete = self.fetch()
+            except protocols.Failure as failure:
+                LOG.warning("Cannot fetch this host's VPNs: %s", failure)
+                complete = False
+            except Exception:
+                LOG.exception("Cannot fetch this host's VPNs")
+                complete = False
+            if complete:
+                retry.reset()
+                # Jitter keeps agents that started together out of step.
+                delay = self._resync_interval * random.uniform(0.8, 1)
+            else:
+                delay = retry.next_delay()
+            self._wanted.wait(delay)
+
+    def fetch(self) -> bool:
+        """Fetch once; say whether every router could be read whole."""
+        with self._lock:
+            stale, self._stale = self._stale, set()
+            self._dropped_during_fetch = set()
+        try:
+            self._book.begin_fetch()
+            routers, statuses = self._server.fetch_host()
+            self._book.end_fetch(statuses)
+            self._listeners.wake_reporter()
+            self._remove_all_but(set(routers))
+            stale &= routers.keys()
+            for router in routers.values():
+                self._publish(self._with_transit(router, stale))
+        finally:
+            with self._lock:
+                self._stale |= stale
+        return not stale
+
+    def _with_transit(
+        self, router: model.Router, stale: set[str]
+    ) -> model.Router:
+        """Add the wiring, and leave the router in `stale` if that fails."""
+        known = self.get(router.id)
+        transit = known.transit if known else None
+        if known is None or _gateway_hints(known) != _gateway_hints(router):
+            stale.add(router.id)
+        if router.id in stale:
+            try:
+                transit = self._server.fetch_transit(router.id)
+            except protocols.RouterFailure as failure:
+                LOG.warning("Router %s: %s", router.id, failure)
+            else:
+                stale.remove(router.id)
+        return dataclasses.replace(router, transit=transit)
+
+    def _publish(self, router: model.Router) -> None:
+        with self._lock:
+            if router.id in self._dropped_during_fetch:
+                return
+            changed = self._routers.get(router.id) != router
+            self._routers[router.id] = router
+        if changed:
+            self._listeners.wake_router(router.id)
+
+    def _remove_all_but(self, wanted: set[str]) -> None:
+        existing = self._listeners.existing()
+        with self._lock:
+            unwanted = (existing | self._routers.keys()) - wanted
+            for router_id in unwanted:
+                self._routers.pop(router_id, None)
+        for router_id in unwanted:
+            self._listeners.wake_router(router_id)
+
+
+def _gateway_hints(router: model.Router) -> list[tuple[str, ...]]:
+    """Give values that change when the server rebuilds the VPN gateway."""
+    return [(service.id, *service.external_ips) for service in router.services]

@@ -1,0 +1,1 @@
+"""The stand-alone agent of the OVN profile."""

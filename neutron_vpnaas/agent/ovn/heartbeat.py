@@ -1,0 +1,89 @@
+"""The agent's registration and heartbeat, on its Chassis_Private row."""
+
+from collections.abc import Callable
+import logging
+from typing import Any
+import uuid
+
+from ovsdbapp.backend.ovs_idl import event
+from ovsdbapp.schema.ovn_southbound import impl_idl
+
+from neutron_vpnaas import constants
+
+LOG = logging.getLogger(__name__)
+
+_CHASSIS_NAMESPACE = uuid.UUID("e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b")
+
+
+def agent_id(chassis: str) -> str:
+    """Routers are bound to this id, so it must never be derived otherwise."""
+    try:
+        chassis_id = uuid.UUID(chassis)
+    except ValueError:
+        chassis_id = uuid.uuid5(_CHASSIS_NAMESPACE, chassis)
+    return str(uuid.uuid5(chassis_id, "vpn_agent"))
+
+
+class Heartbeat:
+    def __init__(
+        self,
+        southbound: impl_idl.OvnSbApiIdlImpl,
+        chassis: str,
+        on_registered: Callable[[], None],
+    ) -> None:
+        self._southbound = southbound
+        self._chassis = chassis
+        self._on_registered = on_registered
+
+    def start(self) -> None:
+        self._southbound.idl.events.watch_events(
+            _RowWritten(table, self.beat)
+            for table in ("SB_Global", "Chassis_Private")
+        )
+        self.beat()
+
+    def beat(self) -> None:
+        """Write whichever of our two keys is missing or behind."""
+        with self._southbound.ovsdb_connection.lock:
+            own = self._row("Chassis_Private")
+            sequence = self._row("SB_Global")
+            if own is None or sequence is None:
+                LOG.warning(
+                    "Waiting for ovn-controller to register chassis %s",
+                    self._chassis,
+                )
+                return
+            row_id, present = own.uuid, own.external_ids
+            wanted = {
+                constants.OVN_AGENT_ID_KEY: agent_id(self._chassis),
+                **present,
+                constants.OVN_AGENT_HEARTBEAT_KEY: str(sequence.nb_cfg),
+            }
+        changes = dict(wanted.items() - present.items())
+        if not changes:
+            return
+        self._southbound.db_set(
+            "Chassis_Private", row_id, ("external_ids", changes)
+        ).execute(check_error=True)
+        if constants.OVN_AGENT_ID_KEY in changes:
+            LOG.info("Registered on chassis %s", self._chassis)
+            self._on_registered()
+
+    def hostname(self) -> str | None:
+        """Give the name under which the server knows this agent."""
+        with self._southbound.ovsdb_connection.lock:
+            row = self._row("Chassis")
+            return row.hostname if row else None
+
+    def _row(self, table: str) -> Any:
+        # We monitor only our own chassis, so no table has a second row.
+        return next(iter(self._southbound.tables[table].rows.values()), None)
+
+
+class _RowWritten(event.RowEvent):
+    def __init__(self, table: str, react: Callable[[], None]) -> None:
+        super().__init__((self.ROW_CREATE, self.ROW_UPDATE), table, None)
+        self._react = react
+
+    def run(self, event: str, row: Any, old: Any) -> None:
+        self._react()

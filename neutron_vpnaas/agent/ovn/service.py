@@ -1,0 +1,71 @@
+"""neutron-ovn-vpn-agent, as an oslo.service."""
+
+import logging
+import threading
+
+from oslo_config import cfg
+from oslo_service import service
+
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import rpc
+from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.agent.ovn import heartbeat
+from neutron_vpnaas.agent.ovn import ovsdb
+from neutron_vpnaas.agent.sites import switch
+from neutron_vpnaas.agent.sites import transit
+
+LOG = logging.getLogger(__name__)
+
+
+class OvnVpnAgent(service.ServiceBase):
+    def __init__(self, conf: cfg.ConfigOpts, daemon: protocols.Daemon) -> None:
+        self._conf = conf
+        self._daemon = daemon
+        self._runtime: runtime.Runtime | None = None
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        conf = self._conf
+        # Now, so that the first tunnel does not wait for it.
+        privileged.context.start()
+        ovsdb.load_certificates(conf)
+        local = ovsdb.connect_local(conf)
+        chassis = ovsdb.chassis_name(conf, local)
+        southbound = ovsdb.connect_southbound(conf, chassis)
+        site = transit.TransitSite(
+            switch.Switch(
+                local, conf.OVS.integration_bridge, conf.ovs_use_veth
+            ),
+            userspace_esp=conf.strongswan.esp == "userspace",
+        )
+        server = rpc.ServerClient(conf.host, conf.rpc_response_timeout)
+        self._runtime = runtime.Runtime(conf, server, site, self._daemon)
+        desired = self._runtime.fetcher
+        # Listening comes before the first fetch, so that no change falls
+        # between the two, and before the server may place routers here.
+        rpc.listen(conf.host, desired)
+        pulse = heartbeat.Heartbeat(southbound, chassis, desired.refresh_all)
+        pulse.start()
+        self._runtime.start()
+        if pulse.hostname() not in (None, conf.host):
+            LOG.error(
+                "The server knows this agent as %r, the hostname of its "
+                "chassis. Set [DEFAULT] host to that; it is %r",
+                pulse.hostname(),
+                conf.host,
+            )
+        LOG.info("The VPN agent is running on chassis %s", chassis)
+
+    def wait(self) -> None:
+        self._stopped.wait()
+
+    def stop(self, graceful: bool = False) -> None:
+        if self._runtime:
+            self._runtime.stop()
+        self._stopped.set()
+
+    def reset(self) -> None:
+        """Follow SIGHUP, after the configuration files were read again."""
+        if self._runtime:
+            self._runtime.fetcher.refresh_all()

@@ -1,0 +1,99 @@
+"""The parts that differ between profiles and between IKE daemons.
+
+Every method is safe to repeat. Calls for one router never overlap; calls for
+different routers do.
+"""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+from typing import Any
+from typing import Protocol
+
+from neutron_vpnaas import model
+
+# Asks for another pass over the router with this id, and returns at once.
+Wake = Callable[[str], None]
+
+
+class Failure(Exception):
+    """A foreseen failure. Its text tells the operator what is wrong."""
+
+
+class RouterFailure(Failure):
+    """The server answered, but has nothing usable for one router."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    namespace: str
+    # Whether packets can reach peers yet. Until then nothing is initiated.
+    reachable: bool
+    # Why this place cannot carry a connection, by connection id.
+    refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    # The ids of the connections that have a child SA.
+    up: frozenset[str] = frozenset()
+    # Why the daemon cannot run a connection, by connection id.
+    refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Seconds until the daemon needs another pass, if it does.
+    look_again: float | None = None
+
+
+class Site(Protocol):
+    """The network namespace in which a router's daemon runs."""
+
+    def start(self, wake: Wake) -> None: ...
+
+    def ensure(self, router: model.Router) -> Placement: ...
+
+    def remove(self, router_id: str) -> None: ...
+
+    def existing(self) -> set[str]:
+        """Name the routers that have anything on this host."""
+
+
+class Daemon(Protocol):
+    """One kind of IKE daemon, of which each router gets a process."""
+
+    def start(self, wake: Wake) -> None: ...
+
+    def apply(
+        self,
+        router_id: str,
+        placement: Placement,
+        connections: Sequence[model.Connection],
+    ) -> Outcome:
+        """Run exactly these connections, without waiting for any peer."""
+
+    def observe(self, router_id: str) -> frozenset[str]:
+        """Name the connections that are up, and change nothing."""
+
+    def stop(self, router_id: str) -> None: ...
+
+    def existing(self) -> set[str]:
+        """Name the routers that have anything on this host."""
+
+
+class Server(Protocol):
+    """neutron-server, as an agent sees it."""
+
+    def fetch_host(self) -> tuple[dict[str, model.Router], dict[str, str]]:
+        """Give this host's routers, and the stored statuses by id."""
+
+    def fetch_transit(self, router_id: str) -> model.Transit: ...
+
+    def report(self, reports: Sequence[model.ServiceReport]) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Driver:
+    """What a vpn_device_driver line names."""
+
+    profile: str
+    # Takes the oslo.config options.
+    make_daemon: Callable[[Any], Daemon]

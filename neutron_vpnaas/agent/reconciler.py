@@ -1,0 +1,150 @@
+"""One pass over one router: make it right, then say how it is."""
+
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
+import dataclasses
+import logging
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import statusbook
+
+LOG = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class _Memory:
+    retry: backoff.Backoff = dataclasses.field(
+        default_factory=lambda: backoff.Backoff(first=0.5, cap=30)
+    )
+    # Kept so that each refusal is logged once.
+    refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+
+class Reconciler:
+    def __init__(
+        self,
+        desired: Callable[[str], model.Router | None],
+        site: protocols.Site,
+        daemon: protocols.Daemon,
+        book: statusbook.StatusBook,
+        poll_interval: float,
+    ) -> None:
+        self._desired = desired
+        self._site = site
+        self._daemon = daemon
+        self._book = book
+        self._poll_interval = poll_interval
+        self._memories: dict[str, _Memory] = {}
+
+    def reconcile(self, router_id: str) -> float | None:
+        """Return the seconds until the next pass, or None if none is due."""
+        router = self._desired(router_id)
+        memory = self._memories.setdefault(router_id, _Memory())
+        try:
+            if router is None:
+                self._remove(router_id)
+                return None
+            outcome = self._apply(router)
+        except Exception as error:
+            delay = memory.retry.next_delay()
+            LOG.error(
+                "Router %s: %s; trying again in %.1f s",
+                router_id,
+                error,
+                delay,
+                exc_info=not isinstance(error, protocols.Failure),
+            )
+            if router is None:
+                return delay
+            # Tunnels that were up may well have survived the failure.
+            outcome = protocols.Outcome(
+                self._daemon.observe(router_id), memory.refused, delay
+            )
+            return self._record(router, outcome, failed=True)
+        memory.retry.reset()
+        for id_, reason in outcome.refused.items() - memory.refused.items():
+            LOG.error(
+                "Router %s: connection %s cannot run: %s",
+                router_id,
+                id_,
+                reason,
+            )
+        memory.refused = outcome.refused
+        return self._record(router, outcome, failed=False)
+
+    def _remove(self, router_id: str) -> None:
+        self._book.observe(router_id, ())
+        self._daemon.stop(router_id)
+        self._site.remove(router_id)
+        del self._memories[router_id]
+        LOG.info("Router %s: nothing of its VPN is left here", router_id)
+
+    def _apply(self, router: model.Router) -> protocols.Outcome:
+        connections = router.enabled_connections
+        if not connections:
+            # First, so that trouble with the site cannot keep a tunnel up.
+            self._daemon.stop(router.id)
+        # The site stays even then: it drops what the router still sends.
+        placement = self._site.ensure(router)
+        outcome = protocols.Outcome()
+        if connections:
+            outcome = self._daemon.apply(
+                router.id,
+                placement,
+                [c for c in connections if c.id not in placement.refused],
+            )
+        unreadable = {
+            connection.id: connection.reason
+            for service in router.services
+            for connection in service.unreadable
+        }
+        return dataclasses.replace(
+            outcome,
+            refused={**unreadable, **placement.refused, **outcome.refused},
+        )
+
+    def _record(
+        self, router: model.Router, outcome: protocols.Outcome, failed: bool
+    ) -> float:
+        doubt_ends = self._book.observe(
+            router.id,
+            [
+                reading
+                for service in router.services
+                for reading in _readings(service, outcome, failed)
+            ],
+        )
+        waits = (self._poll_interval, outcome.look_again, doubt_ends)
+        return min(wait for wait in waits if wait is not None)
+
+
+def _readings(
+    service: model.Service, outcome: protocols.Outcome, failed: bool
+) -> Iterator[statusbook.Reading]:
+    def read(id_: str, status: str, certain: bool) -> statusbook.Reading:
+        return statusbook.Reading(id_, service.id, status, certain)
+
+    any_up = any_trying = False
+    for unreadable in service.unreadable:
+        yield read(unreadable.id, constants.ERROR, certain=True)
+    for connection in service.connections:
+        if connection.id in outcome.up:
+            any_up = True
+            yield read(connection.id, constants.ACTIVE, certain=True)
+        elif not connection.enabled:
+            yield read(connection.id, constants.DOWN, certain=True)
+        elif connection.id in outcome.refused:
+            yield read(connection.id, constants.ERROR, certain=True)
+        else:
+            any_trying = True
+            status = constants.ERROR if failed else constants.DOWN
+            yield read(connection.id, status, certain=False)
+    # A service is ACTIVE once any of its connections is loaded, up or not.
+    if any_up or (any_trying and not failed):
+        yield read(service.id, constants.ACTIVE, certain=True)
+    else:
+        yield read(service.id, constants.DOWN, certain=not any_trying)

@@ -1,0 +1,122 @@
+"""The agent's two ends of RPC: its client, and what it lets others call."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import logging
+from typing import Any
+
+from neutron_lib import context
+from neutron_lib import exceptions
+from neutron_lib import rpc
+import oslo_messaging
+from oslo_utils import uuidutils
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import model
+from neutron_vpnaas import wire
+from neutron_vpnaas.agent import fetcher
+from neutron_vpnaas.agent import protocols
+
+LOG = logging.getLogger(__name__)
+
+
+class ServerClient:
+    def __init__(self, host: str, timeout: float) -> None:
+        self._host = host
+        self._timeout = timeout
+
+    def fetch_host(self) -> tuple[dict[str, model.Router], dict[str, str]]:
+        services = self._call("get_vpn_services_on_host", host=self._host)
+        return wire.read_routers(services), wire.read_statuses(services)
+
+    def fetch_transit(self, router_id: str) -> model.Transit:
+        try:
+            return wire.read_transit(
+                self._call(
+                    "get_vpn_transit_network_details", router_id=router_id
+                ),
+                lambda id_: self._call("get_subnet_info", subnet_id=id_),
+            )
+        except (
+            oslo_messaging.RemoteError,
+            exceptions.NeutronException,
+            # Built-in errors from the server arrive as themselves.
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ) as error:
+            # The lines after the first are the server's traceback.
+            cause = str(error).partition("\n")[0]
+            raise protocols.RouterFailure(
+                f"the server gave no usable VPN gateway: {cause}"
+            ) from error
+
+    def report(self, reports: Sequence[model.ServiceReport]) -> None:
+        self._call("update_status", status=wire.write_reports(reports))
+
+    def _call(self, method: str, **arguments: Any) -> Any:
+        target = oslo_messaging.Target(
+            topic=constants.SERVER_TOPIC, version=constants.RPC_VERSION
+        )
+        # Without a timeout of its own, neutron-lib doubles it at each miss.
+        client = rpc.get_client(target).prepare(timeout=self._timeout)
+        try:
+            return client.call(
+                context.get_admin_context_without_session(),
+                method,
+                **arguments,
+            )
+        except oslo_messaging.MessagingTimeout:
+            raise protocols.Failure(
+                f"no answer to {method} in {self._timeout} s. Check that "
+                "neutron-rpc-server runs with the VPN service plugin, and "
+                "that its rpc_workers is not 0"
+            ) from None
+
+
+class Endpoint:
+    """Every public method here can be called by anyone on the broker."""
+
+    target = oslo_messaging.Target(version=constants.RPC_VERSION)
+
+    def __init__(self, desired: fetcher.Fetcher) -> None:
+        self._desired = desired
+
+    def vpnservice_updated(
+        self,
+        context: object,
+        router: Mapping[str, str] | None = None,
+        **_others: object,
+    ) -> None:
+        if router:
+            self._desired.refresh(router["id"])
+        else:
+            self._desired.refresh_all()
+
+    def vpnservice_added_to_agent(
+        self, context: object, router_ids: Sequence[str]
+    ) -> None:
+        for router_id in router_ids:
+            self._desired.refresh(router_id)
+
+    def vpnservice_removed_from_agent(
+        self, context: object, router_id: str
+    ) -> None:
+        # The id becomes part of a path that is then removed.
+        if uuidutils.is_uuid_like(router_id):
+            self._desired.drop(router_id)
+        else:
+            LOG.warning("Not removing %r: it is no router id", router_id)
+
+    def agent_updated(self, context: object, payload: object) -> None:
+        """Do nothing: Neutron lets no one disable an OVN agent."""
+
+
+def listen(host: str, desired: fetcher.Fetcher) -> oslo_messaging.RPCServer:
+    target = oslo_messaging.Target(topic=constants.AGENT_TOPIC, server=host)
+    server = rpc.get_server(target, [Endpoint(desired)])
+    # The methods only queue work. One thread keeps "removed" and "added"
+    # in the order in which they were sent.
+    server.start(override_pool_size=1)
+    return server

@@ -1,0 +1,94 @@
+"""The machinery that both profiles share, wired together.
+
+fetcher -> desired state -> queue -> workers -> status book -> reporter
+"""
+
+from collections.abc import Callable
+import logging
+import threading
+
+import futurist
+from oslo_config import cfg
+
+from neutron_vpnaas.agent import fetcher
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import reconciler
+from neutron_vpnaas.agent import reporter
+from neutron_vpnaas.agent import statusbook
+from neutron_vpnaas.agent import workqueue
+
+LOG = logging.getLogger(__name__)
+
+# So many routers can be stuck before another has to wait.
+WORKERS = 8
+
+
+class Runtime:
+    def __init__(
+        self,
+        conf: cfg.ConfigOpts,
+        server: protocols.Server,
+        site: protocols.Site,
+        daemon: protocols.Daemon,
+    ) -> None:
+        self._site = site
+        self._daemon = daemon
+        self._poll_interval = conf.ipsec.ipsec_status_check_interval
+        self._queue = workqueue.WorkQueue()
+        self._idle_workers = threading.Semaphore(WORKERS)
+        book = statusbook.StatusBook(conf.ipsec.first_status_grace_period)
+        self._reporter = reporter.Reporter(server, book)
+        self.fetcher = fetcher.Fetcher(
+            server,
+            book,
+            fetcher.Listeners(
+                wake_router=self._queue.add,
+                wake_reporter=self._reporter.wake,
+                existing=lambda: site.existing() | daemon.existing(),
+            ),
+            conf.ipsec.resync_interval,
+        )
+        self._reconciler = reconciler.Reconciler(
+            self.fetcher.get, site, daemon, book, self._poll_interval
+        )
+
+    def start(self) -> None:
+        self._site.start(self._wake_if_known)
+        self._daemon.start(self._wake_if_known)
+        _spawn("vpn-dispatcher", self._dispatch)
+        _spawn("vpn-reporter", self._reporter.run)
+        _spawn("vpn-fetcher", self.fetcher.run)
+
+    def stop(self) -> None:
+        """Stop working. The IKE daemons run on, and are adopted later."""
+        self.fetcher.stop()
+        self._queue.close()
+        self._reporter.stop()
+
+    def _wake_if_known(self, router_id: str) -> None:
+        # A pass over an unknown router removes it. Only the server's word
+        # may cause that, never an event that came before the first fetch.
+        if self.fetcher.get(router_id):
+            self._queue.add(router_id)
+
+    def _dispatch(self) -> None:
+        with futurist.ThreadPoolExecutor(max_workers=WORKERS) as pool:
+            # Keys stay in the queue until a worker is free, so that urgent
+            # ones can still overtake.
+            while self._idle_workers.acquire() and (key := self._queue.take()):
+                pool.submit(self._work, key)
+
+    def _work(self, router_id: str) -> None:
+        again_after: float | None = self._poll_interval
+        try:
+            again_after = self._reconciler.reconcile(router_id)
+        except Exception:
+            LOG.exception("Router %s: the pass broke off", router_id)
+        finally:
+            self._queue.done(router_id, again_after)
+            self._idle_workers.release()
+            self._reporter.wake()
+
+
+def _spawn(name: str, target: Callable[[], None]) -> None:
+    threading.Thread(name=name, target=target, daemon=True).start()

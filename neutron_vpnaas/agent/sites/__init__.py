@@ -1,0 +1,1 @@
+"""The places where a router's IKE daemon can run."""

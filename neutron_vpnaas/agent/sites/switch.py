@@ -1,0 +1,136 @@
+"""The VPN namespaces' ports on the local Open vSwitch."""
+
+from collections.abc import Collection
+import dataclasses
+from typing import Any
+
+from ovsdbapp.backend.ovs_idl import event
+from ovsdbapp.schema.open_vswitch import impl_idl
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.privileged import transit
+
+# The columns to monitor. The others hold counters, which change all the time.
+COLUMNS = {
+    "Open_vSwitch": ["external_ids", "cur_cfg", "next_cfg"],
+    "Bridge": ["name", "ports", "datapath_type"],
+    "Port": ["name", "interfaces"],
+    "Interface": ["name", "type", "external_ids", "ofport", "mtu_request"],
+}
+
+# Lets us find a port whose namespace is gone, as after a reboot.
+_ROUTER_KEY = "neutron-vpnaas-router"
+_VETH_PREFIX = "tap"
+
+
+@dataclasses.dataclass(frozen=True)
+class PortState:
+    # It changes when the port is made anew.
+    ofport: int
+    # OVN has bound the port to this chassis and installed its flows.
+    bound: bool
+
+
+class Switch:
+    def __init__(
+        self, api: impl_idl.OvsdbIdl, bridge: str, use_veth: bool
+    ) -> None:
+        self._api = api
+        self._bridge = bridge
+        self._use_veth = use_veth
+
+    def watch(self, wake: protocols.Wake) -> None:
+        self._api.idl.events.watch_event(_InterfaceChanged(wake))
+
+    def state(self, device: str) -> PortState | None:
+        row = self._interface(self._port_name(device))
+        if row is None or not row.ofport or row.ofport[0] < 0:
+            return None
+        return PortState(
+            row.ofport[0], row.external_ids.get("ovn-installed") == "true"
+        )
+
+    def plug(
+        self, router_id: str, ports: dict[str, model.Port], mtu: int
+    ) -> None:
+        """Make these devices the router's only ports."""
+        if self._use_veth:
+            # The user-space datapath fills in no checksums for a veth.
+            bridge = self._api.lookup("Bridge", self._bridge)
+            offload = bridge.datapath_type != "netdev"
+            for device in ports:
+                transit.create_veth(_veth_name(device), device, mtu, offload)
+        names = {self._port_name(device): ports[device] for device in ports}
+        with self._api.transaction(check_error=True) as transaction:
+            for name in self._ports_of(router_id) - names.keys():
+                transaction.add(self._api.del_port(name))
+            for name, port in names.items():
+                columns = {
+                    "type": "" if self._use_veth else "internal",
+                    "mtu_request": mtu,
+                    "external_ids": {
+                        "iface-id": port.id,
+                        "iface-status": "active",
+                        "attached-mac": port.mac,
+                        _ROUTER_KEY: router_id,
+                    },
+                }
+                transaction.add(
+                    self._api.db_set("Interface", name, **columns)
+                    if self._interface(name)
+                    else self._api.add_port(self._bridge, name, **columns)
+                )
+
+    def unplug(self, router_id: str, devices: Collection[str] = ()) -> None:
+        """Remove the router's ports, and any that upstream's agent made."""
+        names = self._ports_of(router_id) | {
+            name
+            for device in devices
+            for name in (device, _veth_name(device))
+            if self._interface(name)
+        }
+        if veths := [name for name in names if name.startswith(_VETH_PREFIX)]:
+            transit.delete_veths(veths)
+        if names:
+            with self._api.transaction(check_error=True) as transaction:
+                for name in names:
+                    transaction.add(self._api.del_port(name))
+
+    def router_ids(self) -> set[str]:
+        return set(self._routers_by_port().values())
+
+    def _ports_of(self, router_id: str) -> set[str]:
+        owners = self._routers_by_port()
+        return {name for name in owners if owners[name] == router_id}
+
+    def _routers_by_port(self) -> dict[str, str]:
+        with self._api.ovsdb_connection.lock:
+            return {
+                row.name: router_id
+                for row in self._api.tables["Interface"].rows.values()
+                if (router_id := row.external_ids.get(_ROUTER_KEY))
+            }
+
+    def _interface(self, name: str) -> Any:
+        return self._api.lookup("Interface", name, default=None)
+
+    def _port_name(self, device: str) -> str:
+        return _veth_name(device) if self._use_veth else device
+
+
+class _InterfaceChanged(event.RowEvent):
+    def __init__(self, wake: protocols.Wake) -> None:
+        super().__init__((self.ROW_UPDATE, self.ROW_DELETE), "Interface", None)
+        self._wake = wake
+
+    def match_fn(self, event: str, row: Any, old: Any) -> bool:
+        return _ROUTER_KEY in row.external_ids
+
+    def run(self, event: str, row: Any, old: Any) -> None:
+        self._wake(row.external_ids[_ROUTER_KEY])
+
+
+def _veth_name(device: str) -> str:
+    """Name the outer end as Neutron's interface driver does."""
+    return _VETH_PREFIX + device[2:]

@@ -1,0 +1,140 @@
+"""The OVN profile's site: a namespace between the router and the outside."""
+
+import dataclasses
+import time
+
+from oslo_utils import uuidutils
+
+from neutron_vpnaas import model
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.sites import switch
+from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import transit
+
+_PREFIX = "qvpn-"
+_OUTER, _INNER = "vg", "vr"
+_DEVICE_NAME_LENGTH = 14
+# Reading a namespace back needs root, so passes in between trust it.
+_RECHECK_AFTER = 300.0
+
+
+@dataclasses.dataclass(frozen=True)
+class _Built:
+    layout: transit.Layout
+    ofports: list[int | None]
+    at: float
+
+
+class TransitSite:
+    def __init__(self, ports: switch.Switch, userspace_esp: bool) -> None:
+        self._switch = ports
+        self._userspace_esp = userspace_esp
+        self._built: dict[str, _Built] = {}
+
+    def start(self, wake: protocols.Wake) -> None:
+        self._switch.watch(wake)
+
+    def ensure(self, router: model.Router) -> protocols.Placement:
+        if router.transit is None:
+            raise protocols.Failure("its VPN gateway is not known yet")
+        layout = self._layout(router, router.transit)
+        if not self._is_built(router.id, layout):
+            self._build(router.id, router.transit, layout)
+        gateway = self._switch.state(layout["outer"]["name"])
+        return protocols.Placement(
+            namespace=_PREFIX + router.id,
+            reachable=gateway is not None and gateway.bound,
+            refused={
+                connection.id: "the OVN profile carries no IPv6 subnets"
+                for connection in router.enabled_connections
+                if connection.local.cidrs[0].version == 6
+            },
+        )
+
+    def remove(self, router_id: str) -> None:
+        self._built.pop(router_id, None)
+        namespace = _PREFIX + router_id
+        self._switch.unplug(
+            router_id,
+            [
+                device
+                for device in transit.list_links(namespace)
+                if device.startswith((_OUTER, _INNER))
+            ],
+        )
+        transit.remove(namespace)
+
+    def existing(self) -> set[str]:
+        found = self._switch.router_ids() | {
+            path.name.removeprefix(_PREFIX)
+            for path in namespaces.FOLDER.glob(f"{_PREFIX}*")
+        }
+        return set(filter(uuidutils.is_uuid_like, found))
+
+    def _layout(
+        self, router: model.Router, wiring: model.Transit
+    ) -> transit.Layout:
+        local_cidrs = {
+            str(cidr)
+            for connection in router.enabled_connections
+            for cidr in connection.local.cidrs
+            if cidr.version == 4
+        }
+        return {
+            "outer": _link(_OUTER, wiring.gateway_port),
+            "inner": _link(_INNER, wiring.transit_port),
+            "mtu": wiring.mtu,
+            "default_gateways": list(map(str, wiring.default_gateways)),
+            "local_cidrs": sorted(local_cidrs),
+            "router_address": str(wiring.router_address),
+            "userspace_esp": self._userspace_esp,
+        }
+
+    def _is_built(self, router_id: str, layout: transit.Layout) -> bool:
+        built = self._built.get(router_id)
+        return (
+            built is not None
+            and built.layout == layout
+            and built.ofports == self._ofports(layout)
+            and time.monotonic() - built.at < _RECHECK_AFTER
+            and namespaces.path(_PREFIX + router_id).exists()
+        )
+
+    def _build(
+        self, router_id: str, wiring: model.Transit, layout: transit.Layout
+    ) -> None:
+        self._built.pop(router_id, None)
+        namespace = _PREFIX + router_id
+        ports = {
+            layout["outer"]["name"]: wiring.gateway_port,
+            layout["inner"]["name"]: wiring.transit_port,
+        }
+        try:
+            if not ports.keys() <= set(transit.list_links(namespace)):
+                # Ports that have lost their devices get none back.
+                self.remove(router_id)
+            self._switch.plug(router_id, ports, wiring.mtu)
+            transit.configure(namespace, layout)
+        except privileged.Error as error:
+            raise protocols.Failure(
+                f"cannot build its namespace: {error}"
+            ) from None
+        self._built[router_id] = _Built(
+            layout, self._ofports(layout), time.monotonic()
+        )
+
+    def _ofports(self, layout: transit.Layout) -> list[int | None]:
+        states = (
+            self._switch.state(link["name"])
+            for link in (layout["outer"], layout["inner"])
+        )
+        return [state.ofport if state else None for state in states]
+
+
+def _link(prefix: str, port: model.Port) -> transit.Link:
+    return {
+        "name": (prefix + port.id)[:_DEVICE_NAME_LENGTH],
+        "mac": port.mac,
+        "addresses": list(map(str, port.addresses)),
+    }

@@ -1,0 +1,72 @@
+"""A queue of keys, in which repeats collapse and no key runs twice at once."""
+
+from collections.abc import Callable
+import heapq
+import threading
+import time
+
+
+class WorkQueue:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._changed = threading.Condition()
+        # Dicts serve as sets that remember the order of arrival.
+        self._urgent: dict[str, None] = {}
+        self._routine: dict[str, None] = {}
+        self._running: set[str] = set()
+        self._due: dict[str, float] = {}
+        # May hold outdated entries; _due has the last word.
+        self._timers: list[tuple[float, str]] = []
+        self._closed = False
+
+    def add(self, key: str) -> None:
+        """Queue the key ahead of all timed work."""
+        with self._changed:
+            self._routine.pop(key, None)
+            self._urgent[key] = None
+            self._changed.notify_all()
+
+    def take(self, block: bool = True) -> str | None:
+        """Claim a key until done() is called; None once closed."""
+        with self._changed:
+            while not self._closed:
+                self._release_timers()
+                key = self._claim()
+                if key is not None or not block:
+                    return key
+                self._changed.wait(self._until_next_timer())
+            return None
+
+    def done(self, key: str, again_after: float | None = None) -> None:
+        """Release the key, and perhaps queue it again after some seconds."""
+        with self._changed:
+            self._running.remove(key)
+            if again_after is not None:
+                self._due[key] = self._clock() + again_after
+                heapq.heappush(self._timers, (self._due[key], key))
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _claim(self) -> str | None:
+        for waiting in (self._urgent, self._routine):
+            for key in waiting:
+                if key not in self._running:
+                    del waiting[key]
+                    self._due.pop(key, None)
+                    self._running.add(key)
+                    return key
+        return None
+
+    def _release_timers(self) -> None:
+        now = self._clock()
+        while self._timers and self._timers[0][0] <= now:
+            due, key = heapq.heappop(self._timers)
+            if self._due.get(key) == due and key not in self._urgent:
+                self._routine[key] = None
+
+    def _until_next_timer(self) -> float | None:
+        return self._timers[0][0] - self._clock() if self._timers else None

@@ -1,0 +1,103 @@
+"""Options that the agents read."""
+
+import copy
+
+from oslo_config import cfg
+
+Options = list[tuple[str, list[cfg.Opt]]]
+
+OVN_STRONGSWAN_DRIVER = (
+    "neutron_vpnaas.services.vpn.device_drivers.ovn_ipsec.OvnStrongSwanDriver"
+)
+
+_IPSEC: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "config_base_dir",
+        default="$state_path/ipsec",
+        help="Folder that holds one private folder for each router.",
+    ),
+    cfg.IntOpt(
+        "ipsec_status_check_interval",
+        default=60,
+        min=1,
+        help="Seconds between checks of a router's tunnels. The daemon "
+        "announces changes as they happen, so this is only a safety net.",
+    ),
+    cfg.IntOpt(
+        "first_status_grace_period",
+        default=30,
+        min=0,
+        help="Seconds for which a new connection that has not come up stays "
+        "PENDING_CREATE before it reads DOWN. Heat fails a stack as soon as "
+        "it sees DOWN.",
+    ),
+    cfg.IntOpt(
+        "resync_interval",
+        default=60,
+        min=1,
+        help="Longest time, in seconds, between fetches of this host's VPNs "
+        "from the server. A fetch makes up for any lost message.",
+    ),
+    cfg.BoolOpt(
+        "enable_detailed_logging",
+        default=False,
+        help="Make each IKE daemon log its negotiations in the log folder "
+        "of its router. The file grows until the daemon is restarted.",
+    ),
+]
+
+_STRONGSWAN: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "esp",
+        default="kernel",
+        choices=[
+            ("kernel", "The kernel encrypts the packets."),
+            (
+                "userspace",
+                "The kernel-libipsec plugin does. It is slower, offers only "
+                "ESP in tunnel mode, and always uses UDP port 4500.",
+            ),
+        ],
+        help="Where tunnel traffic is encrypted. Choose userspace only for "
+        "a kernel without ESP.",
+    ),
+]
+
+_OVN_VPNAGENT: list[cfg.Opt] = [
+    cfg.MultiStrOpt(
+        "vpn_device_driver",
+        default=[OVN_STRONGSWAN_DRIVER],
+        help="Class path of the driver, which chooses the IKE daemon.",
+    ),
+]
+
+_OVS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "ovsdb_connection",
+        default="unix:/usr/local/var/run/openvswitch/db.sock",
+        regex=r"^(tcp|ssl|unix):.+",
+        help="Address of the local Open vSwitch database: tcp:IP:PORT, "
+        "ssl:IP:PORT or unix:FILE.",
+    ),
+    cfg.IntOpt(
+        "ovsdb_connection_timeout",
+        default=180,
+        help="Seconds to wait for the local Open vSwitch database.",
+    ),
+]
+
+_OVN_OPTIONS: Options = [
+    ("vpnagent", _OVN_VPNAGENT),
+    ("ipsec", _IPSEC),
+    ("strongswan", _STRONGSWAN),
+    ("ovs", _OVS),
+]
+
+
+def register_ovn_options(conf: cfg.ConfigOpts) -> None:
+    for group, options in _OVN_OPTIONS:
+        conf.register_opts(options, group)
+
+
+def list_ovn_options() -> Options:
+    return copy.deepcopy(_OVN_OPTIONS)

@@ -1,0 +1,137 @@
+"""What an agent is asked to run, as immutable values.
+
+Names, descriptions and statuses are left out, so two routers are equal
+exactly when they need the same tunnels. Algorithms keep the API's spelling.
+"""
+
+import dataclasses
+import ipaddress
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposal:
+    encryption: str
+    auth: str
+    group: str
+
+
+@dataclasses.dataclass(frozen=True)
+class IkePolicy:
+    version: int
+    aggressive: bool
+    proposal: Proposal
+    lifetime: int
+
+
+@dataclasses.dataclass(frozen=True)
+class IpsecPolicy:
+    protocol: str
+    mode: str
+    proposal: Proposal
+    lifetime: int
+
+
+@dataclasses.dataclass(frozen=True)
+class DeadPeerDetection:
+    action: str
+    interval: int
+    timeout: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """An IKE identity; its kind is "address", "name" or "email"."""
+
+    kind: str
+    text: str
+
+
+@dataclasses.dataclass(frozen=True)
+class End:
+    """One side of a tunnel."""
+
+    address: Address
+    identity: Identity
+    cidrs: tuple[Network, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Connection:
+    id: str
+    # False when it or its service is administratively down.
+    enabled: bool
+    local: End
+    peer: End
+    psk: str = dataclasses.field(repr=False)
+    initiates: bool
+    dpd: DeadPeerDetection
+    ike: IkePolicy
+    ipsec: IpsecPolicy
+    # False for a connection that upstream created, whose far end may rest
+    # on algorithms outside the policy.
+    strict: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Unreadable:
+    """A connection whose stored values make no sense."""
+
+    id: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Service:
+    id: str
+    external_ips: tuple[str, ...]
+    connections: tuple[Connection, ...]
+    unreadable: tuple[Unreadable, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    id: str
+    mac: str
+    addresses: tuple[Interface, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Transit:
+    """How the VPN namespace of an OVN router is wired."""
+
+    gateway_port: Port
+    default_gateways: tuple[Address, ...]
+    mtu: int
+    transit_port: Port
+    router_address: Address
+
+
+@dataclasses.dataclass(frozen=True)
+class Router:
+    id: str
+    services: tuple[Service, ...]
+    transit: Transit | None = None
+
+    @property
+    def enabled_connections(self) -> tuple[Connection, ...]:
+        return tuple(
+            connection
+            for service in self.services
+            for connection in service.connections
+            if connection.enabled
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class ServiceReport:
+    """The statuses to store for one service and some of its connections."""
+
+    id: str
+    status: str
+    # Whether the status may replace PENDING_CREATE.
+    ends_pending: bool
+    connections: tuple[tuple[str, str], ...]

@@ -1,0 +1,27 @@
+"""All that the agents do as root, in one privsep daemon.
+
+Arguments and results are plain values. Keys never pass through here:
+privsep logs them at DEBUG.
+"""
+
+from oslo_privsep import capabilities
+from oslo_privsep import priv_context
+
+# A section of its own: [privsep] would overwrite Neutron's capabilities.
+context = priv_context.PrivContext(
+    __name__,
+    cfg_section="privsep_vpnaas",
+    pypath=f"{__name__}.context",
+    capabilities=[
+        capabilities.CAP_DAC_OVERRIDE,
+        capabilities.CAP_KILL,
+        capabilities.CAP_NET_ADMIN,
+        capabilities.CAP_SYS_ADMIN,
+        capabilities.CAP_SYS_PTRACE,
+    ],
+    timeout=60,
+)
+
+
+class Error(Exception):
+    """A privileged step failed; the text says which, and why."""

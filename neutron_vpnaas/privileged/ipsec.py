@@ -1,0 +1,198 @@
+"""Starting and stopping IKE daemons, and what they need from the kernel."""
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import ipaddress
+import os
+import pathlib
+import re
+import select
+import signal
+import subprocess
+import uuid
+
+import pyroute2
+
+from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import guard
+from neutron_vpnaas.privileged import namespaces
+
+# Debian's AppArmor profile lets charon open /run/charon.* and little else.
+CHARON_SETTINGS = "charon.conf"
+CHARON_LOG = "charon.log"
+
+_CHARON_PROGRAMS = (
+    "/usr/lib/ipsec/charon",
+    "/usr/libexec/ipsec/charon",
+    "/usr/sbin/charon-systemd",
+)
+_DAEMON_NAMES = {"charon", "charon-systemd", "starter"}
+# Marks a daemon as ours even after its folder or namespace has gone.
+_FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
+_STOP_TIMEOUT = 3.0
+_START_TIMEOUT = 10.0
+_USERSPACE_DEVICE = "ipsec0"
+_MAIN_TABLE = 254
+
+
+def find_charon() -> str | None:
+    return next(filter(os.path.exists, _CHARON_PROGRAMS), None)
+
+
+@privileged.context.entrypoint
+def probe_kernel_esp() -> str | None:
+    """Say why the kernel refuses an ESP SA, or None if it takes one."""
+    state = "src 192.0.2.1 dst 192.0.2.2 proto esp spi 256 mode tunnel"
+    try:
+        # The namespace, and the SA in it, end with the command.
+        namespaces.run(
+            *("unshare", "--net", "ip", "-batch", "-"),
+            lines=[f"xfrm state add {state} enc cbc(aes) 0x{'00' * 16}"],
+        )
+    except privileged.Error as error:
+        return str(error)
+    return None
+
+
+@privileged.context.entrypoint
+def start_charon(folder: str, namespace: str) -> None:
+    """Start a charon that outlives us, with the folder's var/run as /run."""
+    home = _checked(folder)
+    program = find_charon()
+    if program is None:
+        raise privileged.Error("strongSwan is not installed")
+
+    def launch() -> None:
+        _flush_dead_daemon_state()
+        with (home / "log" / CHARON_LOG).open("ab") as log:
+            subprocess.run(
+                [
+                    *("setsid", "--fork", "unshare", "--mount", "sh", "-c"),
+                    'mount --no-mtab --bind "$1" /run && exec "$2"',
+                    *("sh", home / "var" / "run", program),
+                ],
+                env={
+                    **namespaces.ENVIRONMENT,
+                    "STRONGSWAN_CONF": f"/run/{CHARON_SETTINGS}",
+                    _FOLDER_VARIABLE: folder,
+                },
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                umask=0o027,
+                timeout=_START_TIMEOUT,
+            )
+
+    # The pid in it may by now belong to any other process.
+    (home / "var" / "run" / "charon.pid").unlink(missing_ok=True)
+    namespaces.inside(namespace, launch)
+
+
+@privileged.context.entrypoint
+def stop_daemon(folder: str) -> None:
+    """End whatever runs from the folder, letting it tell its peers."""
+    for handle in _daemons(_checked(folder)):
+        with contextlib.suppress(ProcessLookupError):
+            for signal_number in (signal.SIGTERM, signal.SIGKILL):
+                signal.pidfd_send_signal(handle, signal_number)
+                exited = select.poll()
+                exited.register(handle, select.POLLIN)
+                if exited.poll(_STOP_TIMEOUT * 1000):
+                    break
+
+
+@privileged.context.entrypoint
+def prepare_userspace_esp(namespace: str, local_cidrs: Sequence[str]) -> None:
+    """Give kernel-libipsec an address of ours in each local subnet.
+
+    It refuses a child SA otherwise. The subnet's first address is the one
+    that no host has.
+    """
+    wanted = {
+        ipaddress.ip_network(cidr).network_address for cidr in local_cidrs
+    }
+
+    def prepare() -> None:
+        with pyroute2.IPRoute() as route:
+            # Else a peer CIDR that contains a local subnet would send
+            # decrypted packets back into the tunnel.
+            guard.add_rule(
+                route,
+                priority=200,
+                iifname=_USERSPACE_DEVICE,
+                table=_MAIN_TABLE,
+            )
+            (index,) = route.link_lookup(ifname="lo")
+            present = {
+                ipaddress.ip_address(found.get("address"))
+                for found in route.get_addr(index=index)
+            }
+            for address in wanted ^ present:
+                if not address.is_loopback:
+                    route.addr(
+                        "add" if address in wanted else "del",
+                        index=index,
+                        address=str(address),
+                        prefixlen=address.max_prefixlen,
+                    )
+
+    namespaces.inside(namespace, prepare)
+
+
+def _checked(folder: str) -> pathlib.Path:
+    home = pathlib.Path(folder)
+    try:
+        uuid.UUID(home.name)
+    except ValueError:
+        raise privileged.Error(f"{folder!r} is no router's folder") from None
+    return home
+
+
+def _daemons(home: pathlib.Path) -> Iterator[int]:
+    """Yield handles, which unlike pids cannot come to mean another process."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        process = pathlib.Path("/proc", pid)
+        try:
+            if (process / "comm").read_text().strip() not in _DAEMON_NAMES:
+                continue
+            handle = os.pidfd_open(int(pid))
+        except (FileNotFoundError, ProcessLookupError, UnicodeError):
+            continue
+        try:
+            if _runs_from(process, home):
+                yield handle
+        finally:
+            os.close(handle)
+
+
+def _runs_from(process: pathlib.Path, home: pathlib.Path) -> bool:
+    mark = os.fsencode(f"{_FOLDER_VARIABLE}={home}")
+    try:
+        # The second test finds the daemons that upstream's agent started.
+        return mark in (process / "environ").read_bytes().split(b"\0") or (
+            process / "root" / "run"
+        ).samefile(home / "var" / "run")
+    except OSError:
+        return False
+
+
+def _flush_dead_daemon_state() -> None:
+    """A killed daemon's SAs go on forwarding, and no new one removes them."""
+    try:
+        listing = namespaces.run("ip", "xfrm", "policy", "list")
+    except privileged.Error:
+        # A kernel without XFRM has nothing to flush.
+        return
+    priorities = set(map(int, re.findall(r"\bpriority (\d+)", listing)))
+    namespaces.run(
+        *("ip", "-batch", "-"),
+        lines=[
+            "xfrm state flush",
+            *(
+                f"xfrm policy deleteall priority {priority}"
+                for priority in priorities
+                if priority < guard.ALLOW_PRIORITY
+            ),
+        ],
+    )

@@ -1,0 +1,73 @@
+"""Working inside a network namespace."""
+
+from collections.abc import Callable
+from collections.abc import Sequence
+from concurrent import futures
+import os
+import pathlib
+import subprocess
+from typing import TypeVar
+
+import pyroute2
+from pyroute2 import netns
+
+from neutron_vpnaas import privileged
+
+T = TypeVar("T")
+
+FOLDER = pathlib.Path("/run/netns")
+ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
+_COMMAND_TIMEOUT = 20
+
+
+def path(namespace: str) -> pathlib.Path:
+    if "/" in namespace or not namespace.startswith("qvpn-"):
+        raise privileged.Error(f"{namespace!r} is no VPN namespace")
+    return FOLDER / namespace
+
+
+def inside(namespace: str, work: Callable[[], T]) -> T:
+    """Call `work` in the namespace, as will any command that it runs."""
+
+    def enter_and_work() -> T:
+        descriptor = os.open(path(namespace), os.O_RDONLY)
+        try:
+            netns.setns(descriptor, flags=0)
+        finally:
+            os.close(descriptor)
+        return work()
+
+    # A namespace is a property of the thread, so the thread is thrown away.
+    with futures.ThreadPoolExecutor(max_workers=1) as thread:
+        try:
+            return thread.submit(enter_and_work).result()
+        except (OSError, pyroute2.NetlinkError) as error:
+            raise privileged.Error(f"in {namespace}: {error}") from error
+
+
+def run(*command: str, lines: Sequence[str] = ()) -> str:
+    """Run a command with these lines as its input; return its output."""
+    try:
+        finished = subprocess.run(
+            command,
+            input="".join(f"{line}\n" for line in lines),
+            capture_output=True,
+            text=True,
+            env=ENVIRONMENT,
+            timeout=_COMMAND_TIMEOUT,
+            umask=0o022,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise privileged.Error(str(error)) from error
+    if finished.returncode:
+        raise privileged.Error(
+            f"{command[0]}: {' '.join(finished.stderr.split())}"
+        )
+    return finished.stdout
+
+
+def set_sysctl(name: str, value: int) -> None:
+    """Set a value under /proc/sys/net, if this kernel has it."""
+    setting = pathlib.Path("/proc/sys/net", name)
+    if setting.exists():
+        setting.write_text(str(value))

@@ -1,0 +1,194 @@
+"""Building and removing the VPN namespace of an OVN router."""
+
+from collections.abc import Sequence
+import ipaddress
+import socket
+from typing import Any
+from typing import TypedDict
+
+import pyroute2
+from pyroute2.netlink.rtnl import ifaddrmsg
+from pyroute2.netlink.rtnl import rt_proto
+from pyroute2.netlink.rtnl import rt_scope
+
+from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import guard
+from neutron_vpnaas.privileged import namespaces
+
+_MAIN_TABLE = 254
+_STATIC = rt_proto["static"]
+# As upstream's, so that its routes are taken over in place.
+_LOCAL_ROUTE_METRIC = 100
+
+
+class Link(TypedDict):
+    name: str
+    mac: str
+    addresses: Sequence[str]
+
+
+class Layout(TypedDict):
+    outer: Link
+    inner: Link
+    mtu: int
+    default_gateways: Sequence[str]
+    local_cidrs: Sequence[str]
+    router_address: str
+    userspace_esp: bool
+
+
+@privileged.context.entrypoint
+def create_veth(outside: str, inside: str, mtu: int, offload: bool) -> None:
+    """Make a pair for ovs_use_veth; configure() moves its inner end."""
+    with pyroute2.IPRoute() as route:
+        if not route.link_lookup(ifname=outside):
+            route.link("add", ifname=outside, kind="veth", peer=inside)
+            if not offload:
+                namespaces.run("ethtool", "-K", inside, "tx", "off")
+        namespaces.set_sysctl(f"ipv6/conf/{outside}/disable_ipv6", 1)
+        route.link("set", index=_index(route, outside), mtu=mtu, state="up")
+
+
+@privileged.context.entrypoint
+def delete_veths(names: Sequence[str]) -> None:
+    _delete_links(names)
+
+
+@privileged.context.entrypoint
+def configure(namespace: str, layout: Layout) -> None:
+    if not namespaces.path(namespace).exists():
+        namespaces.run("ip", "netns", "add", namespace)
+    for link in (layout["outer"], layout["inner"]):
+        _move_in(namespace, link["name"])
+    namespaces.inside(namespace, lambda: _configure(layout))
+
+
+@privileged.context.entrypoint
+def list_links(namespace: str) -> list[str]:
+    def names() -> list[str]:
+        return [name for _, name in socket.if_nameindex()]
+
+    if not namespaces.path(namespace).is_mount():
+        return []
+    return namespaces.inside(namespace, names)
+
+
+@privileged.context.entrypoint
+def remove(namespace: str) -> None:
+    if namespaces.path(namespace).exists():
+        namespaces.run("ip", "netns", "delete", namespace)
+
+
+def _delete_links(names: Sequence[str]) -> None:
+    with pyroute2.IPRoute() as route:
+        for name in names:
+            for index in route.link_lookup(ifname=name):
+                route.link("del", index=index)
+
+
+def _move_in(namespace: str, name: str) -> None:
+    with pyroute2.IPRoute() as route:
+        for index in route.link_lookup(ifname=name):
+            # A restarted ovs-vswitchd makes its devices anew, outside.
+            namespaces.inside(namespace, lambda: _delete_links([name]))
+            with namespaces.path(namespace).open() as handle:
+                route.link("set", index=index, net_ns_fd=handle.fileno())
+
+
+def _configure(layout: Layout) -> None:
+    outer, inner = layout["outer"], layout["inner"]
+    # New namespaces copy the host's filter, which drops decrypted packets.
+    namespaces.set_sysctl("ipv4/conf/all/rp_filter", 0)
+    namespaces.set_sysctl("ipv4/conf/default/rp_filter", 0)
+    with pyroute2.IPRoute() as route:
+        outer_index = _index(route, outer["name"])
+        inner_index = _index(route, inner["name"])
+        # The guard goes up before anything can be forwarded.
+        if layout["userspace_esp"]:
+            guard.raise_for_userspace_esp(route, outer["name"], inner["name"])
+        else:
+            own = [address.partition("/")[0] for address in outer["addresses"]]
+            guard.raise_for_kernel_esp(
+                route, outer["name"], inner["name"], own
+            )
+        route.link("set", index=_index(route, "lo"), state="up")
+        _set_link(route, outer_index, outer, layout["mtu"])
+        _set_link(route, inner_index, inner, layout["mtu"])
+        _set_default_routes(route, outer_index, layout["default_gateways"])
+        _set_local_routes(route, inner_index, layout)
+    namespaces.set_sysctl("ipv4/ip_forward", 1)
+
+
+def _set_link(
+    route: pyroute2.IPRoute, index: int, link: Link, mtu: int
+) -> None:
+    namespaces.set_sysctl(f"ipv6/conf/{link['name']}/accept_ra", 0)
+    namespaces.set_sysctl(f"ipv6/conf/{link['name']}/accept_dad", 0)
+    (current,) = route.get_links(index)
+    # Setting even the same address flushes the neighbours.
+    if current.get("address") != link["mac"]:
+        route.link("set", index=index, address=link["mac"])
+    route.link("set", index=index, mtu=mtu, state="up")
+    wanted = set(map(ipaddress.ip_interface, link["addresses"]))
+    present = {
+        ipaddress.ip_interface((found.get("address"), found["prefixlen"]))
+        for found in route.get_addr(index=index)
+        if found["scope"] == rt_scope["universe"]
+    }
+    # Old ones go first: a secondary address would vanish with its primary.
+    for command, addresses in (
+        ("del", present - wanted),
+        ("add", wanted - present),
+    ):
+        for address in addresses:
+            route.addr(
+                command,
+                index=index,
+                address=str(address.ip),
+                prefixlen=address.network.prefixlen,
+                flags=ifaddrmsg.IFA_F_NODAD,
+            )
+
+
+def _set_default_routes(
+    route: pyroute2.IPRoute, index: int, gateways: Sequence[str]
+) -> None:
+    # The kernel routes a packet before it encrypts it, so IPv4 subnets need
+    # a default route even when there is no IPv4 gateway.
+    hops: dict[str, dict[str, Any]] = {"0.0.0.0/0": {"scope": "link"}}
+    for gateway in gateways:
+        anywhere = "::/0" if ":" in gateway else "0.0.0.0/0"
+        # Neutron allows a gateway outside its subnet.
+        hops[anywhere] = {"gateway": gateway, "flags": ["onlink"]}
+    for anywhere, hop in hops.items():
+        route.route("replace", dst=anywhere, oif=index, proto=_STATIC, **hop)
+
+
+def _set_local_routes(
+    route: pyroute2.IPRoute, index: int, layout: Layout
+) -> None:
+    present = {
+        f"{found.get('dst')}/{found['dst_len']}"
+        for found in route.get_routes(family=socket.AF_INET, oif=index)
+        if found["proto"] == _STATIC and found["table"] == _MAIN_TABLE
+    }
+    wanted = set(layout["local_cidrs"])
+    for command, cidrs in (
+        ("add", wanted - present),
+        ("del", present - wanted),
+    ):
+        for cidr in cidrs:
+            route.route(
+                command,
+                dst=cidr,
+                oif=index,
+                gateway=layout["router_address"],
+                proto=_STATIC,
+                priority=_LOCAL_ROUTE_METRIC,
+            )
+
+
+def _index(route: pyroute2.IPRoute, name: str) -> int:
+    for index in route.link_lookup(ifname=name):
+        return int(index)
+    raise privileged.Error(f"there is no device {name}")

@@ -1,0 +1,1 @@
+"""Class paths for the vpn_device_driver option."""

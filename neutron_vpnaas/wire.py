@@ -1,0 +1,177 @@
+"""RPC payloads to and from the model."""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Mapping
+import ipaddress
+from typing import Any
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import model
+
+Payload = Mapping[str, Any]
+
+
+def read_routers(services: Iterable[Payload]) -> dict[str, model.Router]:
+    """Group the reply of get_vpn_services_on_host by router."""
+    by_router = collections.defaultdict(list)
+    for service in sorted(services, key=_id):
+        by_router[service["router_id"]].append(_service(service))
+    return {
+        router_id: model.Router(router_id, tuple(found))
+        for router_id, found in by_router.items()
+    }
+
+
+def read_statuses(services: Iterable[Payload]) -> dict[str, str]:
+    """Give the stored status of each service and connection in that reply."""
+    return {
+        resource["id"]: resource["status"]
+        for service in services
+        for resource in (service, *service["ipsec_site_connections"])
+    }
+
+
+def read_transit(
+    details: Payload, subnet_info: Callable[[str], Payload]
+) -> model.Transit:
+    """Read the reply of get_vpn_transit_network_details."""
+    gateway_port = details["gw_port"]
+    addresses = []
+    gateways: dict[int, model.Address] = {}
+    for fixed_ip in sorted(gateway_port["fixed_ips"], key=_ip_address):
+        subnet = subnet_info(fixed_ip["subnet_id"])
+        addresses.append(_interface(fixed_ip, subnet["cidr"]))
+        if subnet["gateway_ip"]:
+            gateway = ipaddress.ip_address(subnet["gateway_ip"])
+            gateways.setdefault(gateway.version, gateway)
+    transit_port = details["transit_port"]
+    return model.Transit(
+        gateway_port=_port(gateway_port, addresses),
+        default_gateways=tuple(gateways.values()),
+        mtu=details["external_network"]["mtu"],
+        transit_port=_port(
+            transit_port,
+            (
+                _interface(fixed_ip, constants.TRANSIT_CIDR)
+                for fixed_ip in transit_port["fixed_ips"]
+                if ":" not in _ip_address(fixed_ip)
+            ),
+        ),
+        router_address=ipaddress.ip_address(details["transit_gateway_ip"]),
+    )
+
+
+def write_reports(reports: Iterable[model.ServiceReport]) -> list[Payload]:
+    """Build the argument of update_status."""
+    return [
+        {
+            "id": report.id,
+            "status": report.status,
+            "updated_pending_status": report.ends_pending,
+            "ipsec_site_connections": {
+                id_: {"status": status, "updated_pending_status": True}
+                for id_, status in report.connections
+            },
+        }
+        for report in reports
+    ]
+
+
+def _service(service: Payload) -> model.Service:
+    connections = []
+    unreadable = []
+    for row in sorted(service["ipsec_site_connections"], key=_id):
+        try:
+            connections.append(_connection(row, service["admin_state_up"]))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            reason = f"its stored values cannot be read: {error!r}"
+            unreadable.append(model.Unreadable(row["id"], reason))
+    external_ips = (service["external_v4_ip"], service["external_v6_ip"])
+    return model.Service(
+        id=service["id"],
+        external_ips=tuple(filter(None, external_ips)),
+        connections=tuple(connections),
+        unreadable=tuple(unreadable),
+    )
+
+
+def _connection(row: Payload, service_enabled: bool) -> model.Connection:
+    ike, ipsec = row["ikepolicy"], row["ipsecpolicy"]
+    local = _end(row["external_ip"], row["local_id"], row["local_cidrs"])
+    peer = _end(row["peer_address"], row["peer_id"], row["peer_cidrs"])
+    if len({cidr.version for cidr in local.cidrs + peer.cidrs}) > 1:
+        raise ValueError("its subnets mix IPv4 and IPv6")
+    if not row["psk"]:
+        raise ValueError("its key is empty")
+    return model.Connection(
+        id=row["id"],
+        enabled=bool(service_enabled and row["admin_state_up"]),
+        local=local,
+        peer=peer,
+        psk=row["psk"],
+        initiates=row["initiator"] == "bi-directional",
+        dpd=model.DeadPeerDetection(
+            row["dpd_action"], row["dpd_interval"], row["dpd_timeout"]
+        ),
+        ike=model.IkePolicy(
+            version={"v1": 1, "v2": 2}[ike["ike_version"]],
+            aggressive=ike["phase1_negotiation_mode"] == "aggressive",
+            proposal=_proposal(ike),
+            lifetime=ike["lifetime_value"],
+        ),
+        ipsec=model.IpsecPolicy(
+            protocol=ipsec["transform_protocol"],
+            mode=ipsec["encapsulation_mode"],
+            proposal=_proposal(ipsec),
+            lifetime=ipsec["lifetime_value"],
+        ),
+        strict=bool(row.get("strict")),
+    )
+
+
+def _end(address: str, identity: str | None, cidrs: list[str]) -> model.End:
+    networks = {ipaddress.ip_network(cidr, strict=False) for cidr in cidrs}
+    if not networks:
+        raise ValueError("one side has no subnets")
+    return model.End(
+        address=ipaddress.ip_address(address),
+        identity=_identity(identity or address),
+        cidrs=tuple(sorted(networks, key=str)),
+    )
+
+
+def _identity(text: str) -> model.Identity:
+    # The prefixes mean what they mean in an ipsec.conf.
+    if text.startswith("@@"):
+        return model.Identity("email", text[2:])
+    if text.startswith("@"):
+        return model.Identity("name", text[1:])
+    try:
+        return model.Identity("address", str(ipaddress.ip_address(text)))
+    except ValueError:
+        return model.Identity("email" if "@" in text else "name", text)
+
+
+def _proposal(policy: Payload) -> model.Proposal:
+    return model.Proposal(
+        policy["encryption_algorithm"], policy["auth_algorithm"], policy["pfs"]
+    )
+
+
+def _port(port: Payload, addresses: Iterable[model.Interface]) -> model.Port:
+    return model.Port(port["id"], port["mac_address"], tuple(addresses))
+
+
+def _interface(fixed_ip: Payload, cidr: str) -> model.Interface:
+    prefix = ipaddress.ip_network(cidr).prefixlen
+    return ipaddress.ip_interface(f"{_ip_address(fixed_ip)}/{prefix}")
+
+
+def _id(resource: Payload) -> str:
+    return str(resource["id"])
+
+
+def _ip_address(fixed_ip: Payload) -> str:
+    return str(fixed_ip["ip_address"])
