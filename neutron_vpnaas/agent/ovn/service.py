@@ -1,6 +1,7 @@
 """neutron-ovn-vpn-agent, as an oslo.service."""
 
 import logging
+import signal
 import threading
 
 from oslo_config import cfg
@@ -27,6 +28,8 @@ class OvnVpnAgent(service.ServiceBase):
 
     def start(self) -> None:
         conf = self._conf
+        # Before oslo.service 4.9, its own handler ends an unforked service.
+        signal.signal(signal.SIGHUP, lambda *_: self.reset())
         # Now, so that the first tunnel does not wait for it.
         privileged.context.start()
         ovsdb.load_certificates(conf)
@@ -66,6 +69,10 @@ class OvnVpnAgent(service.ServiceBase):
         self._stopped.set()
 
     def reset(self) -> None:
-        """Follow SIGHUP, after the configuration files were read again."""
+        """Apply the options that can change, and fetch everything anew."""
+        try:
+            self._conf.mutate_config_files()
+        except cfg.Error as error:
+            LOG.error("Keeping the old configuration: %s", error)
         if self._runtime:
             self._runtime.fetcher.refresh_all()
