@@ -1,0 +1,15 @@
+"""Tests with real servers, daemons and packets. They need root."""
+
+import os
+import unittest
+
+import testtools
+
+
+def load_tests(loader, standard_tests, pattern):
+    """Put the tests that share a kind of cloud together, to boot it once."""
+    found = loader.discover(os.path.dirname(__file__), pattern or "test*.py")
+    tests = list(testtools.iterate_tests(found))
+    kinds = [getattr(test, "spec", None) for test in tests]
+    tests.sort(key=lambda test: kinds.index(getattr(test, "spec", None)))
+    return unittest.TestSuite(tests)

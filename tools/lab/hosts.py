@@ -85,7 +85,7 @@ class PingStream:
     def __init__(self, source: Host, address: str, interval: float) -> None:
         self.sent = self.lost = 0
         argv = ["ip", "netns", "exec", source.netns]
-        argv += ["ping", "-n", f"-i{interval}", address]
+        argv += ["stdbuf", "-oL", "ping", "-n", f"-i{interval}", address]
         self._ping: services.Service = services.Service(
             source.node,
             f"ping{next(_serials)}",

@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 import subprocess
 import tempfile
+import threading
 from types import TracebackType
 from typing import Self
 
 from tools.lab import cache
+from tools.lab import errors
 from tools.lab import machine
 from tools.lab import nodes
 from tools.lab import roots
@@ -26,6 +28,9 @@ class Lab:
 
     def __init__(self) -> None:
         self.nodes: dict[str, nodes.Node] = {}
+        self._is_open = False
+        # Threads that are booting nodes may outlast an interrupted owner.
+        self._changing = threading.Lock()
         self._kept = False
         self._logs_kept = False
 
@@ -56,6 +61,7 @@ class Lab:
             )
             os.close(held)
             os.close(watched)
+        self._is_open = True
         return self
 
     def add_node(
@@ -63,7 +69,6 @@ class Lab:
     ) -> nodes.Node:
         """Boot a node, with the programs of `venv` first on its PATH."""
         folder = self.folder / name
-        folder.mkdir(exist_ok=True)
         root = roots.full()
         binds = [
             sandbox.Bind(folder, nodes.SHARED, "rw"),
@@ -71,8 +76,12 @@ class Lab:
             sandbox.Bind(venvs.CHECKOUT, venvs.SOURCE),
         ]
         node = nodes.Node(name, folder, venv)
-        node.boot(root, binds, self._lifeline, self._presence)
-        self.nodes[name] = node
+        with self._changing:
+            if not self._is_open:
+                raise errors.LabError("The lab is not open")
+            folder.mkdir(exist_ok=True)
+            node.boot(root, binds, self._lifeline, self._presence)
+            self.nodes[name] = node
         return node
 
     def log_tails(self, *services: str, lines: int = 25) -> dict[str, str]:
@@ -99,12 +108,14 @@ class Lab:
         self._order(f"keep {seconds}")
 
     def close(self) -> None:
-        orders = self._janitor.stdin
-        if not orders or orders.closed:
-            return
+        with self._changing:
+            if not self._is_open:
+                return
+            self._is_open = False
         os.close(self._lifeline)
         os.close(self._presence)
-        orders.close()
+        assert self._janitor.stdin
+        self._janitor.stdin.close()
         if not self._kept:
             self._janitor.wait()
             for node in self.nodes.values():

@@ -137,6 +137,17 @@ class Node:
             )
         return result
 
+    def spawn(self, *argv: str) -> subprocess.Popen[str]:
+        """Start a command to talk to through its input and output."""
+        return subprocess.Popen(
+            [*_enter(self.pid), *argv],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self._environment,
+            start_new_session=True,
+            encoding="utf-8",
+        )
+
     def shell(
         self, script: str, *arguments: str, netns: str | None = None
     ) -> str:

@@ -1,0 +1,163 @@
+"""Run ruff, mypy, and the unit, contract and functional tests.
+
+The functional tests need root. With CI=true, a test that is skipped or left
+out counts as a failure.
+"""
+
+import argparse
+import collections
+import hashlib
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+from tools.lab import cloud
+from tools.lab import errors
+from tools.lab import machine
+from tools.lab import venvs
+from tools.lab import waiting
+
+_VENV = venvs.CHECKOUT / ".venv"
+_CODE = (".", "tools/demo", "tools/test")
+_CHECKS = (
+    ("ruff", "check", *_CODE),
+    ("ruff", "format", "--check", *_CODE),
+    ("mypy",),
+)
+_NOTHING_MATCHED = "doesn't match with anything"
+
+# How many tests passed, failed and were skipped.
+Tally = collections.Counter[str]
+
+
+def tally(output: str, status: int) -> Tally:
+    """Count by the totals with which a run of stestr ends."""
+    if _NOTHING_MATCHED in output:
+        return Tally()
+    found = re.findall(r"^ - ([A-Za-z ]+): (\d+)$", output, re.MULTILINE)
+    totals = Tally({name: int(count) for name, count in found})
+    failed = totals["Failed"] + totals["Unexpected Success"]
+    return Tally(
+        passed=totals["Passed"] + totals["Expected Fail"],
+        # A run can also fail as a whole, as when a module does not import.
+        failed=failed or int(status != 0),
+        skipped=totals["Skipped"],
+    )
+
+
+def _refresh_venv() -> None:
+    wanted = hashlib.sha256(
+        bytes(venvs.CHECKOUT)
+        + (venvs.CHECKOUT / "pyproject.toml").read_bytes()
+    ).hexdigest()
+    stamp = _VENV / "installed-from"
+    python = _VENV / "bin/python"
+    if python.exists() and stamp.exists() and stamp.read_text() == wanted:
+        return
+    waiting.say("Installing the package and its test tools in .venv")
+    if not (python.exists() and (_VENV / "bin/pip").exists()):
+        if not importlib.util.find_spec("ensurepip"):
+            machine.install("python3-venv")
+        _install(sys.executable, "-m", "venv", "--clear", str(_VENV))
+    pip = (str(python), "-m", "pip", "install", "--no-compile")
+    _install(*pip, "--editable", ".[test]")
+    stamp.write_text(wanted)
+
+
+def _install(*argv: str) -> None:
+    result = subprocess.run(argv, capture_output=True, text=True)
+    if result.returncode:
+        reason = (result.stderr or result.stdout)[-3000:]
+        raise errors.LabError(f"Could not make .venv:\n{reason}")
+
+
+def _check(program: str, *arguments: str) -> Tally:
+    print(f"\n== {' '.join((program, *arguments))}", flush=True)
+    result = subprocess.run([_VENV / "bin" / program, *arguments])
+    return Tally(failed=int(result.returncode != 0))
+
+
+def _test(title: str, *arguments: str) -> Tally:
+    print(f"\n== {title}", flush=True)
+    stestr = (_VENV / "bin/python", "-m", "stestr", "--test-path", "tests")
+    lines = []
+    with subprocess.Popen(
+        [*stestr, "run", *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            print(line, end="", flush=True)
+            lines.append(line)
+    return tally("".join(lines), process.returncode)
+
+
+def _without_lab(filters: list[str]) -> Tally:
+    _refresh_venv()
+    total = Tally()
+    for check in () if filters else _CHECKS:
+        total += _check(*check)
+    selection = ("--exclude-regex", r"^tests\.functional\.", *filters)
+    return total + _test("Unit and contract tests", *selection)
+
+
+def _install_lab() -> Tally:
+    cloud.install(venvs.OURS, venvs.CLIENT)
+    return Tally()
+
+
+def run(filters: list[str], strict: bool) -> Tally:
+    try:
+        machine.check()
+    except errors.MissingPrerequisite as reason:
+        total = _without_lab(filters)
+        print(f"\nLeft out the functional tests. {reason}")
+        return total + Tally(failed=int(strict))
+    # With a filter the lab may not be needed; a test that needs it waits.
+    total, _ = waiting.together(
+        lambda: _without_lab(filters), Tally if filters else _install_lab
+    )
+    selection = ("--exclude-regex", r"^tests\.(?!functional\.)", *filters)
+    return total + _test("Functional tests", "--serial", *selection)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/test", description=__doc__)
+    parser.add_argument(
+        "filter",
+        nargs="*",
+        help="run only the tests whose ids match this regular expression",
+    )
+    filters = parser.parse_args().filter
+    strict = os.environ.get("CI") == "true"
+    os.chdir(venvs.CHECKOUT)
+    # Neutron takes seconds longer to import without its byte code.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHON"] = str(_VENV / "bin/python")
+    os.environ["PYTHONUNBUFFERED"] = "1"
+
+    started = time.monotonic()
+    total = run(filters, strict)
+    print(f"\nFinished in {time.monotonic() - started:.0f} s.")
+    if total["skipped"]:
+        rule = ", which CI counts as failed" if strict else ""
+        print(f"Skipped {total['skipped']}{rule}.")
+        total["failed"] += total["skipped"] if strict else 0
+    if not total:
+        print("No test matches the filter.")
+    print(f"{total['passed']} passed, {total['failed']} failed")
+    return 1 if total["failed"] or not total else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except errors.LabError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

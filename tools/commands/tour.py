@@ -1,0 +1,111 @@
+"""What the demo shows, step by step."""
+
+import functools
+import secrets
+import time
+
+from tools.lab import cli
+from tools.lab import cloud
+from tools.lab import errors
+from tools.lab import sites
+from tools.lab import waiting
+
+_CIDRS = {"east": "10.1.0.0/24", "west": "10.2.0.0/24"}
+_DIRECTIONS = (("east", "west"), ("west", "east"))
+_PINGS = 5
+
+
+def run(ovn: cloud.Cloud) -> None:
+    _heading("Booting MariaDB, RabbitMQ, OVN, Neutron and two chassis")
+    started = time.monotonic()
+    ovn.boot()
+    print(f"Up after {time.monotonic() - started:.0f} s")
+    with cli.Session(ovn.controller) as session:
+        by_name = _build_sites(ovn)
+        _join(ovn, session)
+    _send_traffic(ovn, by_name["east"], by_name["west"])
+
+
+def _build_sites(ovn: cloud.Cloud) -> dict[str, sites.Site]:
+    _heading("Building two sites, each a router, a subnet and a VM")
+    east, west = waiting.together(
+        *(
+            functools.partial(sites.build, ovn, name, [_CIDRS[name]], chassis)
+            for name, chassis in zip(_CIDRS, ovn.chassis, strict=True)
+        )
+    )
+    for name, site in zip(_CIDRS, (east, west), strict=True):
+        print(f"{name}: VM {site.vms[0].address} on {site.vms[0].node.name}")
+    if east.vms[0].ping(west.vms[0].address):
+        raise errors.LabError("The VMs reach each other without a VPN")
+    print("They cannot reach each other yet.")
+    return {"east": east, "west": west}
+
+
+def _join(ovn: cloud.Cloud, session: cli.Session) -> None:
+    def openstack(command: str) -> str:
+        print(f"$ openstack {command}", flush=True)
+        return session.run(command).stdout
+
+    _heading("Joining them")
+    strength = "--auth-algorithm sha256 --pfs group14"
+    openstack(f"vpn ike policy create ike --ike-version v2 {strength}")
+    openstack(f"vpn ipsec policy create esp {strength}")
+    for name, cidr in _CIDRS.items():
+        group = "vpn endpoint group create"
+        openstack(f"vpn service create {name} --router {name}")
+        openstack(f"{group} {name}-subnets --type subnet --value {name}-1")
+        openstack(f"{group} {name}-cidrs --type cidr --value {cidr}")
+    addresses = {
+        service["name"]: service["external_v4_ip"]
+        for service in ovn.api.list("vpn/vpnservices")
+    }
+    key = secrets.token_hex(12)
+    for here, there in _DIRECTIONS:
+        openstack(
+            f"vpn ipsec site connection create {here}-to-{there} \\\n"
+            f"    --vpnservice {here} --ikepolicy ike --ipsecpolicy esp \\\n"
+            f"    --peer-address {addresses[there]}"
+            f" --peer-id {addresses[there]} --psk {key} \\\n"
+            f"    --local-endpoint-group {here}-subnets"
+            f" --peer-endpoint-group {there}-cidrs"
+        )
+    seconds = _time_until_active(ovn)
+    print(openstack("vpn ipsec site connection list"), end="")
+    print(f"Both were ACTIVE {seconds:.1f} s after the second create's reply.")
+
+
+def _time_until_active(ovn: cloud.Cloud) -> float:
+    def both_active() -> bool:
+        connections = ovn.api.list("vpn/ipsec-site-connections")
+        return [each["status"] for each in connections] == ["ACTIVE"] * 2
+
+    started = time.monotonic()
+    waiting.wait_until(both_active, "both connections to be ACTIVE", 150)
+    return time.monotonic() - started
+
+
+def _send_traffic(
+    ovn: cloud.Cloud, east: sites.Site, west: sites.Site
+) -> None:
+    source, target = east.vms[0], west.vms[0].address
+    _heading(f"Pinging {target} from {source.address}")
+    source.wait_for_reply(target)
+    ping = ("ping", f"-c{_PINGS}", "-i0.2", target)
+    print(source.node.run(*ping, netns=source.netns).stdout, end="")
+
+    _heading("The security associations that carried it")
+    for site in (east, west):
+        name, children = site.router["name"], ovn.child_sas(site.router["id"])
+        for sa in children:
+            print(
+                f"{name}: {' '.join(sa.local_ts)} <-> {' '.join(sa.remote_ts)}"
+                f"  out {sa.packets_out} packets, {sa.bytes_out} bytes;"
+                f" in {sa.packets_in} packets, {sa.bytes_in} bytes"
+            )
+        if sum(sa.packets_out for sa in children) < _PINGS:
+            raise errors.LabError(f"The pings bypassed the tunnel at {name}")
+
+
+def _heading(text: str) -> None:
+    print(f"\n== {text}", flush=True)
