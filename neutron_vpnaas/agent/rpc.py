@@ -113,10 +113,9 @@ class Endpoint:
         """Do nothing: Neutron lets no one disable an OVN agent."""
 
 
-def listen(host: str, desired: fetcher.Fetcher) -> oslo_messaging.RPCServer:
+def listen(host: str, desired: fetcher.Fetcher) -> None:
     target = oslo_messaging.Target(topic=constants.AGENT_TOPIC, server=host)
     server = rpc.get_server(target, [Endpoint(desired)])
     # The methods only queue work. One thread keeps "removed" and "added"
     # in the order in which they were sent.
     server.start(override_pool_size=1)
-    return server

@@ -1,0 +1,144 @@
+import dataclasses
+import unittest
+
+import hypothesis
+from hypothesis import strategies
+from neutron_lib.api.definitions import vpn
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
+from neutron_vpnaas.agent.daemons import strongswan_config
+from tests.unit.agent import fakes
+
+PLAIN = fakes.connection()
+SIBLING = fakes.connection("c2", peer=fakes.end("192.0.2.2", "10.3.0.0/24"))
+
+
+def plan(*connections, loaded=(), salt=b"salt", userspace_esp=False):
+    return strongswan_config.plan(connections, salt, userspace_esp, loaded)
+
+
+def tunnel(connection, **settings):
+    (only,) = plan(connection, **settings).tunnels
+    return only
+
+
+def changed(value, **changes):
+    return dataclasses.replace(value, **changes)
+
+
+class NamesTest(unittest.TestCase):
+    def test_each_setting_that_charon_gets_renames_the_children(self):
+        weaker = model.Proposal("aes-128", "sha1", "group5")
+        variants = [
+            {},
+            {"psk": "another"},
+            {"strict": False},
+            {"local": fakes.end("192.0.2.9", "10.1.0.0/24")},
+            {"local": fakes.end("192.0.2.1", "10.1.0.0/25")},
+            {"peer": fakes.end("192.0.2.9", "10.2.0.0/24")},
+            {
+                "peer": changed(
+                    PLAIN.peer, identity=model.Identity("name", "x")
+                )
+            },
+            {"dpd": changed(PLAIN.dpd, interval=5)},
+            {"ike": changed(PLAIN.ike, version=1)},
+            {"ike": changed(PLAIN.ike, proposal=weaker)},
+            {"ipsec": changed(PLAIN.ipsec, lifetime=60)},
+            {"ipsec": changed(PLAIN.ipsec, proposal=weaker)},
+        ]
+        names = {
+            name
+            for changes in variants
+            for name in tunnel(changed(PLAIN, **changes)).children
+        }
+        self.assertEqual(len(variants), len(names))
+        self.assertEqual(
+            {"c1"}, set(map(strongswan_config.connection_id, names))
+        )
+
+    def test_sibling_shares_the_conn_and_renames_nothing(self):
+        ((name, alone),) = plan(PLAIN).conns.items()
+        ((shared_name, shared),) = plan(PLAIN, SIBLING).conns.items()
+        self.assertEqual(name, shared_name)
+        self.assertLess(alone["children"].keys(), shared["children"].keys())
+
+    def test_names_cannot_be_used_to_guess_the_key(self):
+        one, other = tunnel(PLAIN), tunnel(PLAIN, salt=b"other")
+        self.assertNotEqual(one.key_name, other.key_name)
+        self.assertNotEqual(one.ike_name, other.ike_name)
+        self.assertNotIn(PLAIN.psk, repr(plan(PLAIN)))
+
+    @fakes.seeded
+    @hypothesis.given(strategies.text(min_size=1))
+    def test_any_identity_and_key_stay_text(self, text):
+        peer = changed(PLAIN.peer, identity=model.Identity("name", text))
+        made = tunnel(changed(PLAIN, peer=peer, psk=text))
+        kind, _, digits = made.ike["remote"]["id"].partition(":#")
+        self.assertEqual(
+            ("fqdn", text.encode()), (kind, bytes.fromhex(digits))
+        )
+        self.assertEqual(text, made.key["data"])
+
+
+class RefusalTest(unittest.TestCase):
+    def test_what_runs_keeps_its_identity_against_another_key(self):
+        rival = changed(SIBLING, psk="another")
+        made = plan(PLAIN, rival, loaded=tunnel(rival).children)
+        self.assertEqual([rival], [each.connection for each in made.tunnels])
+        self.assertIn("c2 has the same peer_id", made.refused["c1"])
+
+    def test_conn_that_charon_rejects_keeps_what_it_had(self):
+        running = tunnel(PLAIN)
+        made = plan(PLAIN, SIBLING).without(
+            running.ike_name, set(running.children), "too big"
+        )
+        self.assertEqual((running,), made.tunnels)
+        self.assertEqual({"c2": "too big"}, made.refused)
+
+    def test_combinations_that_would_never_come_up(self):
+        gcm = model.Proposal("aes-128-gcm-16", "sha256", "group14")
+        for words, changes in {
+            "aes-128-gcm-16": {"ike": model.IkePolicy(1, False, gcm, 60)},
+            "AH and ESP": {"ipsec": changed(PLAIN.ipsec, protocol="ah-esp")},
+        }.items():
+            connection = changed(PLAIN, **changes)
+            self.assertIn(words, plan(connection).refused["c1"])
+            # Upstream's connections fall back on the daemon's defaults.
+            self.assertEqual(
+                {}, plan(changed(connection, strict=False)).refused
+            )
+
+
+class ProposalTest(unittest.TestCase):
+    def test_words(self):
+        gcm = model.Proposal("aes-192-gcm-12", "aes-xcbc", "group31")
+        self.assertEqual(
+            [
+                "aes256-sha256-modp2048",
+                "aes256-sha256-modp2048",
+                "aes192gcm12-prfaesxcbc-curve25519",
+                "aes192gcm12-curve25519",
+                "aesxcbc-curve25519",
+            ],
+            [
+                algorithms.ike(fakes.PROPOSAL),
+                algorithms.esp(fakes.PROPOSAL),
+                algorithms.ike(gcm),
+                algorithms.esp(gcm),
+                algorithms.ah(gcm),
+            ],
+        )
+
+    def test_each_group_of_the_api_has_a_word_of_its_own(self):
+        words = {
+            algorithms.ah(changed(fakes.PROPOSAL, group=group))
+            for group in vpn.VPN_SUPPORTED_PFSES
+        }
+        self.assertEqual(len(vpn.VPN_SUPPORTED_PFSES), len(words))
+
+    def test_only_upstreams_connections_accept_the_defaults(self):
+        lenient = tunnel(changed(PLAIN, strict=False))
+        self.assertIn("default", lenient.ike["proposals"])
+        self.assertNotIn("default", tunnel(PLAIN).ike["proposals"])

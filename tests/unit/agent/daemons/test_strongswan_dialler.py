@@ -1,0 +1,87 @@
+import unittest
+
+from neutron_vpnaas.agent.daemons import strongswan_config
+from neutron_vpnaas.agent.daemons import strongswan_dialler
+from neutron_vpnaas.agent.daemons import strongswan_sas
+from tests.unit.agent import fakes
+
+
+class DiallerTest(unittest.TestCase):
+    def setUp(self):
+        peer = fakes.end("192.0.2.2", "10.2.0.0/24", "10.3.0.0/24")
+        (self.tunnel,) = strongswan_config.plan(
+            [fakes.connection(peer=peer)], b"salt", False, ()
+        ).tunnels
+        self.wide = (self.tunnel.wide_child,)
+        self.pairs = tuple(self.tunnel.pair_children.values())
+        self.now = 0.0
+        self.dialler = strongswan_dialler.Dialler(self.tunnel, self.now)
+
+    def listed(self, *selectors, state=b"ESTABLISHED", tasks=()):
+        child = {
+            "name": self.tunnel.wide_child.encode(),
+            "uniqueid": b"9",
+            "state": b"INSTALLED",
+            "local-ts": [b"10.1.0.0/24"],
+            "remote-ts": list(selectors),
+        }
+        return strongswan_sas.read(
+            self.tunnel.ike_name,
+            {
+                "uniqueid": b"7",
+                "state": state,
+                "initiator": b"yes",
+                "tasks-active": tasks,
+                "child-sas": {"only": child} if selectors else {},
+            },
+        )
+
+    def step(self, *sas):
+        step = self.dialler.step(sas, self.now)
+        self.now += step.look_again or 0
+        return step
+
+    def test_refusals_back_off_to_a_cap(self):
+        steps = [self.step() for _ in range(8)]
+        self.assertEqual({self.wide}, {step.initiate for step in steps})
+        self.assertEqual(
+            [0.5, 1, 2, 4, 8, 16, 30, 30], [step.look_again for step in steps]
+        )
+
+    def test_event_does_not_cut_the_delay_short(self):
+        self.dialler.step([], now=0)
+        self.assertEqual((), self.dialler.step([], now=0.1).initiate)
+
+    def test_only_what_the_far_end_left_out_is_offered(self):
+        self.step()
+        step = self.step(self.listed(b"10.2.0.0/24"))
+        self.assertEqual(self.pairs[1:], step.initiate)
+
+    def test_narrowed_subnets_are_not_offered_again(self):
+        narrowed = self.listed(b"10.2.0.0/25[tcp/80]", b"10.3.0.5..10.3.0.9")
+        self.assertEqual(strongswan_dialler.Step(), self.step(narrowed))
+
+    def test_pairs_are_offered_when_the_wide_child_is_refused(self):
+        self.step()
+        self.assertEqual(self.pairs, self.step(self.listed()).initiate)
+
+    def test_nothing_is_added_while_a_child_is_being_made(self):
+        busy = self.listed(tasks=[b"CHILD_CREATE"])
+        self.assertEqual({()}, {self.step(busy).initiate for _ in range(40)})
+
+    def test_silent_attempt_is_replaced_in_the_end(self):
+        self.step()
+        connecting = self.listed(state=b"CONNECTING")
+        while self.now < strongswan_dialler.MAX_DELAY:
+            self.assertEqual((), self.step(connecting).initiate)
+        step = self.step(connecting)
+        self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))
+
+    def test_only_a_steady_tunnel_resets_the_back_off(self):
+        def delay_after(uptime):
+            self.step(self.listed(b"10.0.0.0/8"))
+            self.now += uptime
+            return self.step().look_again
+
+        self.assertEqual([0.5, 1, 2], [delay_after(1) for _ in range(3)])
+        self.assertEqual(0.5, delay_after(strongswan_dialler.STEADY_AFTER))

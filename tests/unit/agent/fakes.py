@@ -1,0 +1,128 @@
+"""Fakes of the agent's protocols, and builders of model values."""
+
+import dataclasses
+import ipaddress
+
+import hypothesis
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+
+PROPOSAL = model.Proposal("aes-256", "sha256", "group14")
+
+seeded = hypothesis.settings(derandomize=True, deadline=None, database=None)
+
+
+class Clock:
+    def __init__(self):
+        self.now = 100.0
+
+    def __call__(self):
+        return self.now
+
+
+def end(address, *cidrs):
+    return model.End(
+        ipaddress.ip_address(address),
+        model.Identity("address", address),
+        tuple(map(ipaddress.ip_network, cidrs)),
+    )
+
+
+def connection(id="c1", **changes):
+    plain = model.Connection(
+        id=id,
+        enabled=True,
+        local=end("192.0.2.1", "10.1.0.0/24"),
+        peer=end("192.0.2.2", "10.2.0.0/24"),
+        psk="secret",
+        initiates=True,
+        dpd=model.DeadPeerDetection("hold", 30, 120),
+        ike=model.IkePolicy(2, False, PROPOSAL, 3600),
+        ipsec=model.IpsecPolicy("esp", "tunnel", PROPOSAL, 3600),
+        strict=True,
+    )
+    return dataclasses.replace(plain, **changes)
+
+
+def router(id, *connections):
+    service = model.Service(f"service-of-{id}", ("192.0.2.1",), connections)
+    return model.Router(id, (service,))
+
+
+class Server:
+    """It stores statuses by the real server's rules."""
+
+    def __init__(self, *routers):
+        self.routers = {each.id: each for each in routers}
+        self.statuses = {}
+        self.away = False
+        self.without_gateway = set()
+        self.transit_fetches = 0
+        self.during_fetch = lambda: None
+
+    def fetch_host(self):
+        if self.away:
+            raise protocols.Failure("no answer")
+        reply = dict(self.routers), dict(self.statuses)
+        self.during_fetch()
+        return reply
+
+    def fetch_transit(self, router_id):
+        if router_id in self.without_gateway:
+            raise protocols.RouterFailure("no gateway")
+        self.transit_fetches += 1
+        return f"wiring {self.transit_fetches}"
+
+    def report(self, reports):
+        for report in reports:
+            pending = self.statuses.get(report.id) == "PENDING_CREATE"
+            if report.ends_pending or not pending:
+                self.statuses[report.id] = report.status
+            self.statuses.update(report.connections)
+
+
+class Site:
+    def __init__(self):
+        self.built = set()
+        self.broken = False
+
+    def start(self, wake):
+        self.wake = wake
+
+    def existing(self):
+        return set(self.built)
+
+    def ensure(self, router):
+        if self.broken:
+            raise protocols.Failure("the switch is away")
+        self.built.add(router.id)
+        return protocols.Placement(f"qvpn-{router.id}", reachable=True)
+
+    def remove(self, router_id):
+        if self.broken:
+            raise protocols.Failure("the switch is away")
+        self.built.discard(router_id)
+
+
+class Daemon:
+    def __init__(self):
+        self.running = {}
+        self.answering_peers = set()
+
+    def start(self, wake):
+        self.wake = wake
+
+    def existing(self):
+        return set(self.running)
+
+    def apply(self, router_id, placement, connections):
+        self.running[router_id] = {each.id for each in connections}
+        return protocols.Outcome(self.observe(router_id))
+
+    def observe(self, router_id):
+        loaded = self.running.get(router_id, set())
+        return frozenset(loaded & self.answering_peers)
+
+    def stop(self, router_id):
+        self.running.pop(router_id, None)

@@ -1,0 +1,80 @@
+import dataclasses
+import unittest
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import reconciler
+from neutron_vpnaas.agent import statusbook
+from tests.unit.agent import fakes
+
+POLL = 60
+SERVICE = "service-of-r"
+
+
+class ReconcilerTest(unittest.TestCase):
+    def setUp(self):
+        self.clock = fakes.Clock()
+        self.server = fakes.Server()
+        self.server.statuses = dict.fromkeys((SERVICE, "c1", "c2"), "DOWN")
+        self.site, self.daemon = fakes.Site(), fakes.Daemon()
+        self.daemon.answering_peers = {"c1"}
+        self.book = statusbook.StatusBook(30, self.clock)
+        self.book.end_fetch(self.server.statuses)
+        self.reconciler = reconciler.Reconciler(
+            self.server.routers.get, self.site, self.daemon, self.book, POLL
+        )
+        self.want(fakes.connection("c1"), fakes.connection("c2"))
+
+    def want(self, *connections):
+        self.server.routers["r"] = fakes.router("r", *connections)
+
+    def settle(self):
+        """Make two passes, so that doubts end. Return the statuses."""
+        self.clock.now += self.reconciler.reconcile("r")
+        self.clock.now += statusbook.SECOND_LOOK
+        self.next_pass = self.reconciler.reconcile("r")
+        reports = self.book.begin_report()
+        self.server.report(reports)
+        self.book.end_report(reports)
+        return [self.server.statuses[id] for id in (SERVICE, "c1", "c2")]
+
+    def test_statuses_follow_the_daemon_and_the_poll_goes_on(self):
+        self.assertEqual(["ACTIVE", "ACTIVE", "DOWN"], self.settle())
+        self.assertEqual(POLL, self.next_pass)
+
+    def test_failure_spares_the_status_of_a_live_tunnel(self):
+        self.settle()
+        self.site.broken = True
+        with self.assertLogs(level="ERROR"):
+            self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
+
+    def test_failures_back_off_to_a_cap(self):
+        self.site.broken = True
+        del self.server.routers["r"]
+        with self.assertLogs(level="ERROR") as logs:
+            delays = [self.reconciler.reconcile("r") for _ in range(8)]
+        self.assertEqual([0.5, 1, 2, 4, 8, 16, 30, 30], delays)
+        self.assertIn("Router r: the switch is away", logs.output[0])
+
+    def test_disabling_stops_the_daemon_even_if_the_site_is_broken(self):
+        self.settle()
+        self.site.broken = True
+        self.want(fakes.connection("c1", enabled=False))
+        with self.assertLogs(level="ERROR"):
+            self.assertEqual(["DOWN", "DOWN"], self.settle()[:2])
+        self.assertEqual({}, self.daemon.running)
+
+    def test_unreadable_row_is_an_error_of_its_own_and_is_logged_once(self):
+        (service,) = fakes.router("r", fakes.connection("c1")).services
+        bad = (model.Unreadable("c2", "no key"),)
+        self.server.routers["r"] = model.Router(
+            "r", (dataclasses.replace(service, unreadable=bad),)
+        )
+        with self.assertLogs(level="ERROR") as logs:
+            self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
+        self.assertEqual(1, len(logs.output))
+
+    def test_router_that_left_is_removed_and_not_polled(self):
+        self.settle()
+        del self.server.routers["r"]
+        self.assertIsNone(self.reconciler.reconcile("r"))
+        self.assertEqual(({}, set()), (self.daemon.running, self.site.built))

@@ -1,0 +1,63 @@
+import threading
+import unittest
+
+from oslo_config import cfg
+
+from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.conf import agent as options
+from tests.unit.agent import fakes
+from tools.lab import waiting
+
+
+class StuckSite(fakes.Site):
+    def __init__(self):
+        super().__init__()
+        self.release = threading.Event()
+
+    def ensure(self, router):
+        if router.id == "stuck":
+            self.release.wait()
+        return super().ensure(router)
+
+
+class RuntimeTest(unittest.TestCase):
+    def setUp(self):
+        conf = cfg.ConfigOpts()
+        options.register_ovn_options(conf)
+        self.server = fakes.Server(
+            fakes.router("stuck", fakes.connection("c1")),
+            fakes.router("free", fakes.connection("c2")),
+        )
+        self.server.statuses = dict.fromkeys(("c1", "c2"), "PENDING_CREATE")
+        self.site, self.daemon = StuckSite(), fakes.Daemon()
+        self.daemon.answering_peers = {"c1", "c2"}
+        self.runtime = runtime.Runtime(
+            conf, self.server, self.site, self.daemon
+        )
+        self.addCleanup(self.runtime.stop)
+        self.addCleanup(self.site.release.set)
+
+    def wait_for_active(self, id):
+        waiting.wait_until(
+            lambda: self.server.statuses[id] == "ACTIVE", id, interval=0.01
+        )
+
+    def test_stuck_router_holds_up_no_other(self):
+        self.runtime.start()
+        self.wait_for_active("c2")
+        self.assertEqual("PENDING_CREATE", self.server.statuses["c1"])
+        self.site.release.set()
+        self.wait_for_active("c1")
+
+    def test_event_before_the_first_fetch_removes_nothing(self):
+        self.site.built = {"free"}
+        self.server.away = True
+        self.runtime.start()
+        self.site.wake("free")
+        # This goes through the queue after the event would have.
+        self.site.built.add("marker")
+        self.runtime.fetcher.drop("marker")
+        waiting.wait_until(
+            lambda: "marker" not in self.site.built, "a pass", interval=0.01
+        )
+        self.assertEqual({"free"}, self.site.built)

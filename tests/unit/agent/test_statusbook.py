@@ -1,0 +1,118 @@
+import unittest
+
+import hypothesis
+from hypothesis import strategies
+
+from neutron_vpnaas.agent import statusbook
+from tests.unit.agent import fakes
+
+GRACE = 30
+STEPS = strategies.lists(
+    strategies.sampled_from(
+        [
+            *("up", "down", "wait", "fetch asked", "fetch answered"),
+            *("report", "report lost", "answer lost", "server says DOWN"),
+        ]
+    )
+)
+
+
+class StatusBookTest(unittest.TestCase):
+    def setUp(self):
+        self.clock = fakes.Clock()
+        self.book = statusbook.StatusBook(GRACE, self.clock)
+        self.server = fakes.Server()
+        self.server.statuses = dict.fromkeys("sc", "PENDING_CREATE")
+        self.fetch()
+
+    def fetch(self):
+        self.book.begin_fetch()
+        self.book.end_fetch(self.server.statuses)
+
+    def observe(self, up):
+        connection = statusbook.Reading(
+            "c", "s", "ACTIVE" if up else "DOWN", up
+        )
+        service = statusbook.Reading("s", "s", "ACTIVE", certain=True)
+        return self.book.observe("router", [connection, service])
+
+    def report(self):
+        reports = self.book.begin_report()
+        self.server.report(reports)
+        self.book.end_report(reports)
+        return self.server.statuses["c"]
+
+    def test_new_connection_is_pending_until_the_grace_period_ends(self):
+        self.assertEqual(GRACE, self.observe(up=False))
+        self.clock.now += GRACE - 1
+        self.assertEqual(1, self.observe(up=False))
+        self.assertEqual("PENDING_CREATE", self.report())
+        self.clock.now += 1
+        self.assertIsNone(self.observe(up=False))
+        self.assertEqual("DOWN", self.report())
+
+    def test_down_needs_a_second_look(self):
+        self.observe(up=True)
+        self.assertEqual("ACTIVE", self.report())
+        wait = self.observe(up=False)
+        self.clock.now += wait
+        self.assertEqual("ACTIVE", self.report())
+        self.observe(up=False)
+        self.assertEqual("DOWN", self.report())
+
+    def test_what_the_server_knows_is_not_sent(self):
+        self.observe(up=True)
+        self.report()
+        self.observe(up=True)
+        self.fetch()
+        self.assertEqual([], self.book.begin_report())
+
+    def test_service_in_doubt_stays_pending_beside_a_settled_connection(self):
+        self.book.observe(
+            "router",
+            [
+                statusbook.Reading("c", "s", "ERROR", certain=True),
+                statusbook.Reading("s", "s", "DOWN", certain=False),
+            ],
+        )
+        self.report()
+        self.assertEqual(
+            {"s": "PENDING_CREATE", "c": "ERROR"}, self.server.statuses
+        )
+
+    def test_router_that_left_is_not_reported(self):
+        self.observe(up=True)
+        self.book.observe("router", [])
+        self.assertEqual([], self.book.begin_report())
+
+    @fakes.seeded
+    @hypothesis.given(STEPS, strategies.booleans())
+    def test_server_ends_up_with_the_truth(self, steps, finally_up):
+        self.setUp()
+        reply = None
+        for step in steps:
+            if step in ("up", "down"):
+                self.observe(step == "up")
+            elif step == "wait":
+                self.clock.now += GRACE
+            elif step == "fetch asked":
+                self.book.begin_fetch()
+                reply = dict(self.server.statuses)
+            elif step == "fetch answered" and reply:
+                self.book.end_fetch(reply)
+                reply = None
+            elif step == "report":
+                self.report()
+            elif step == "report lost":
+                self.book.begin_report()
+            elif step == "answer lost":
+                self.server.report(self.book.begin_report())
+            elif step == "server says DOWN" and not reply:
+                self.server.statuses["c"] = "DOWN"
+                self.fetch()
+        if reply:
+            self.book.end_fetch(reply)
+        self.clock.now += self.observe(finally_up) or 0
+        self.observe(finally_up)
+        self.assertEqual("ACTIVE" if finally_up else "DOWN", self.report())
+        self.assertEqual([], self.book.begin_report())

@@ -1,0 +1,79 @@
+import unittest
+
+import hypothesis
+from hypothesis import strategies
+
+from neutron_vpnaas.agent import workqueue
+from tests.unit.agent import fakes
+
+STEPS = strategies.lists(
+    strategies.tuples(
+        strategies.sampled_from(["add", "take", "done", "later", "wait"]),
+        strategies.sampled_from("abc"),
+    )
+)
+
+
+class WorkQueueTest(unittest.TestCase):
+    def setUp(self):
+        self.clock = fakes.Clock()
+        self.queue = workqueue.WorkQueue(self.clock)
+
+    def take_all(self):
+        return list(iter(lambda: self.queue.take(block=False), None))
+
+    def run_once(self, key, again_after):
+        self.queue.add(key)
+        self.assertEqual([key], self.take_all())
+        self.queue.done(key, again_after)
+
+    def test_repeats_collapse(self):
+        for key in "abab":
+            self.queue.add(key)
+        self.assertEqual(["a", "b"], self.take_all())
+
+    def test_changes_overtake_timed_work(self):
+        self.run_once("timed", again_after=5)
+        self.clock.now += 5
+        self.queue.add("changed")
+        self.assertEqual(["changed", "timed"], self.take_all())
+
+    def test_a_pass_replaces_the_earlier_timer(self):
+        self.run_once("a", again_after=5)
+        self.run_once("a", again_after=60)
+        self.clock.now += 59
+        self.assertEqual([], self.take_all())
+        self.clock.now += 1
+        self.assertEqual(["a"], self.take_all())
+
+    def test_closing_ends_a_wait(self):
+        self.queue.close()
+        self.assertIsNone(self.queue.take())
+
+    @fakes.seeded
+    @hypothesis.given(STEPS)
+    def test_no_key_is_lost_invented_or_run_twice_at_once(self, steps):
+        self.setUp()
+        owed, running = set(), set()
+
+        def claim(key):
+            self.assertIn(key, owed - running)
+            owed.remove(key)
+            running.add(key)
+
+        for action, key in steps:
+            if action == "add":
+                self.queue.add(key)
+                owed.add(key)
+            elif action == "take" and (taken := self.queue.take(block=False)):
+                claim(taken)
+            elif action == "wait":
+                self.clock.now += 1
+            elif action in ("done", "later") and key in running:
+                running.remove(key)
+                self.queue.done(key, 2 if action == "later" else None)
+                owed.update(key if action == "later" else "")
+        for key in running:
+            self.queue.done(key)
+        self.clock.now += 2
+        self.assertCountEqual(owed, self.take_all())
