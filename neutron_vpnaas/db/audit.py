@@ -14,6 +14,11 @@ import sqlalchemy as sa
 WEAK_ALGORITHMS = frozenset({"sha1", "3des", "group2", "group22"})
 
 _CONNECTIONS = "ipsec_site_connections"
+# Each kind, its table, and the column by which a connection names one.
+_POLICIES = (
+    ("IKE", "ikepolicies", "ikepolicy_id"),
+    ("IPsec", "ipsecpolicies", "ipsecpolicy_id"),
+)
 
 
 class Tables:
@@ -48,10 +53,7 @@ class Tables:
 
 def weak_policies(tables: Tables) -> Iterator[str]:
     """Describe each policy that gives a connection a weak algorithm."""
-    for kind, table, reference in (
-        ("IKE", "ikepolicies", "ikepolicy_id"),
-        ("IPsec", "ipsecpolicies", "ipsecpolicy_id"),
-    ):
+    for kind, table, reference in _POLICIES:
         in_use = tables.values(_CONNECTIONS, reference)
         for policy, *algorithms in tables.rows(
             table, "id", "auth_algorithm", "encryption_algorithm", "pfs"
@@ -63,6 +65,7 @@ def weak_policies(tables: Tables) -> Iterator[str]:
 
 def broken_rows(tables: Tables) -> Iterator[str]:
     """Describe each row from which no working tunnel can be made."""
+    yield from _broken_policies(tables)
     yield from _broken_services(tables)
     yield from _broken_gateways(tables)
     yield from _broken_groups(tables)
@@ -81,6 +84,14 @@ def _parses(parse: Callable[[str], object], text: str) -> bool:
 def _is_cidr(text: str) -> bool:
     # An interface, because a stored CIDR may have host bits.
     return _parses(ipaddress.ip_interface, text)
+
+
+def _broken_policies(tables: Tables) -> Iterator[str]:
+    # Outside strict mode, MySQL stores this for a value that its enum lacks.
+    where = "auth_algorithm = '' OR encryption_algorithm = ''"
+    for kind, table, _ in _POLICIES:
+        for (policy,) in tables.rows(table, "id", where=where):
+            yield f"{kind} policy {policy} has an empty algorithm"
 
 
 def _broken_services(tables: Tables) -> Iterator[str]:
