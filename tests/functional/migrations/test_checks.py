@@ -1,0 +1,135 @@
+"""neutron-status upgrade check, before and after the migrations."""
+
+from neutron_vpnaas.db import audit
+from tests.functional.migrations import databases
+from tests.functional.migrations import releases
+
+SUCCESS, WARNING, FAILURE = range(3)
+
+DAMAGE = """
+UPDATE ipsec_site_connections SET peer_address = 'a..b', psk = ''
+  WHERE id = 'connection';
+UPDATE ipsecpeercidrs SET cidr = '10.2.0.0/33' WHERE cidr = '10.2.0.0/24';
+SET sql_mode = '';
+UPDATE ikepolicies SET auth_algorithm = 'unknown' WHERE id = 'unused-0';
+"""
+DAMAGE_FOUND = [
+    "IKE policy unused-0 has an empty algorithm",
+    "connection connection has invalid address 'a..b'",
+    "connection connection has an empty key",
+    "connection connection has invalid CIDR '10.2.0.0/33'",
+    "connection bare has no peer networks",
+    "service failed (ERROR) has no gateway address",
+]
+GROUP_DAMAGE = """
+INSERT INTO vpn_endpoints (endpoint, endpoint_group_id)
+  VALUES ('deleted', 'local'), ('10.5\\n', 'peer');
+UPDATE ipsec_site_connections SET local_ep_group_id = NULL
+  WHERE id = 'with-groups';
+"""
+GROUP_DAMAGE_FOUND = [
+    "endpoint group local names missing subnet 'deleted'",
+    "endpoint group peer has invalid CIDR '10.5\\n'",
+    "connection with-groups has no local networks",
+]
+WEAK_FOUND = [
+    "IKE policy ike uses sha1, 3des",
+    "IPsec policy ipsec uses sha1, 3des",
+]
+
+
+def damage(database):
+    """Break what this schema lets one break. Returns what should be found."""
+    database.sql(DAMAGE)
+    database.insert(
+        "ipsec_site_connections", {**releases.CONNECTION, "id": "bare"}
+    )
+    database.insert(
+        "vpnservices",
+        {
+            **releases.SERVICE,
+            "id": "failed",
+            "status": "ERROR",
+            "router_id": "router-without-gateway",
+            "external_v4_ip": None,
+        },
+    )
+    expected = list(DAMAGE_FOUND)
+    if "vpn_endpoints" in database.tables():
+        database.sql(GROUP_DAMAGE)
+        expected += GROUP_DAMAGE_FOUND
+    if "vpn_ext_gws" in database.tables():
+        database.sql("UPDATE vpn_ext_gws SET transit_port_id = NULL")
+        expected.append(
+            "router router lacks its VPN gateway port or transit port"
+        )
+    return expected
+
+
+def findings(database, find):
+    with database.engine().connect() as connection:
+        return list(find(audit.Tables(connection)))
+
+
+def status(database, **options):
+    """Our checks' (code, details) by title, from the real command."""
+    report = database.status_json({"DEFAULT": options})
+    return {
+        check["check"]: (check["result"], check["details"])
+        for check in report["checks"]
+        if check["check"].startswith("VPN")
+    }
+
+
+class ChecksTest(databases.TestCase):
+    def test_findings_on_every_earlier_schema(self):
+        for release in (releases.OLD_NEUTRON, *releases.EXPAND_HEADS):
+            database = self.of_release(release)
+            self.assertEqual(
+                [] if release == "2026.2" else WEAK_FOUND,
+                findings(database, audit.weak_policies),
+                release,
+            )
+            self.assertEqual(
+                [], findings(database, audit.broken_rows), release
+            )
+            expected = damage(database)
+            self.assertCountEqual(
+                expected, findings(database, audit.broken_rows), release
+            )
+
+    def test_command_before_and_after_the_upgrade(self):
+        database = self.of_release("2025.1")
+        broken = damage(database)
+        options = {"service_plugins": "router,vpnaas", "rpc_workers": 0}
+        before = status(database, **options)
+        for title, code, phrases in (
+            ("VPN algorithms", WARNING, WEAK_FOUND),
+            ("VPN resources", WARNING, broken),
+            ("VPN RPC workers", FAILURE, ["rpc_workers = 0"]),
+        ):
+            self.assertEqual(code, before[title][0])
+            for phrase in phrases:
+                self.assertIn(phrase, before[title][1])
+
+        database.migrate("upgrade", "heads")
+        self.assertEqual(before, status(database, **options))
+
+    def test_command_before_the_first_install(self):
+        report = status(self.with_neutron(), service_plugins="ovn-vpnaas")
+        self.assertEqual([(SUCCESS, None)] * 3, list(report.values()))
+
+    def test_long_list_is_cut_and_other_plugins_need_no_workers(self):
+        database = self.of_release("2026.2")
+        database.insert(
+            "vpn_endpoints",
+            *(
+                {"endpoint": f"gone-{number}", "endpoint_group_id": "local"}
+                for number in range(130)
+            ),
+        )
+        report = status(database, service_plugins="bgpvpn", rpc_workers=0)
+        _, details = report["VPN resources"]
+        self.assertEqual(100, details.count("missing subnet"))
+        self.assertTrue(details.endswith("; and 30 more."), details)
+        self.assertEqual((SUCCESS, None), report["VPN RPC workers"])
