@@ -1,0 +1,67 @@
+"""The options of the Neutron server processes."""
+
+import copy
+
+from neutron_lib.api.definitions import vpn
+from neutron_lib.api.definitions import vpn_aes_ctr
+from oslo_config import cfg
+from oslo_config import types
+
+_ALGORITHMS = [
+    *vpn.VPN_SUPPORTED_AUTH_ALGORITHMS,
+    *vpn_aes_ctr.VPN_SUPPORTED_ENCRYPTION_ALGORITHMS_WITH_CTR,
+    *vpn.VPN_SUPPORTED_PFSES,
+]
+
+_OPTIONS: dict[str, list[cfg.Opt]] = {
+    "DEFAULT": [
+        cfg.StrOpt(
+            "vpn_scheduler_driver",
+            default="neutron_vpnaas.scheduler.vpn_agent_scheduler."
+            "LeastRoutersScheduler",
+            help="OVN only: the class that picks the VPN agent of a router. "
+            "The same module has ChanceScheduler and "
+            "AZLeastRoutersScheduler.",
+        ),
+        cfg.BoolOpt(
+            "vpn_auto_schedule",
+            default=True,
+            help="OVN only: give routers that have VPN services but no "
+            "agent to the next agent that asks for its work.",
+        ),
+    ],
+    "vpnaas": [
+        cfg.ListOpt(
+            "denied_algorithms",
+            item_type=types.String(choices=_ALGORITHMS, ignore_case=True),
+            default=["3des"],
+            help="Ciphers, hashes and groups, in their API spelling, that "
+            "new policies and new connections may not use. Existing "
+            "connections keep running.",
+        ),
+        cfg.FloatOpt(
+            "peer_dns_timeout",
+            default=5,
+            min=0.1,
+            help="Seconds to wait for the address of a peer that is given "
+            "as a DNS name.",
+        ),
+        cfg.IntOpt(
+            "address_refresh_interval",
+            default=60,
+            min=1,
+            help="Seconds between the runs that resolve peer names again "
+            "and check the services' public addresses.",
+        ),
+    ],
+}
+
+
+def register(conf: cfg.ConfigOpts) -> None:
+    for group, options in _OPTIONS.items():
+        conf.register_opts(options, None if group == "DEFAULT" else group)
+
+
+def list_options() -> list[tuple[str, list[cfg.Opt]]]:
+    """For oslo-config-generator."""
+    return list(copy.deepcopy(_OPTIONS).items())

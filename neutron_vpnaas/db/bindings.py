@@ -1,0 +1,137 @@
+"""The gateway rows and agent bindings of OVN routers."""
+
+from collections.abc import Collection
+
+from neutron.plugins.ml2 import models as ml2_models
+from neutron_lib import constants as neutron_constants
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import models
+
+_Gateway = models.VPNExtGW
+_Binding = models.RouterVPNAgentBinding
+_PortBinding = ml2_models.PortBinding
+
+_BINDS_GATEWAY_PORT = sa.and_(
+    sa.or_(
+        _PortBinding.port_id == _Gateway.gw_port_id,
+        _PortBinding.port_id == _Gateway.transit_port_id,
+    ),
+    _PortBinding.status == neutron_constants.ACTIVE,
+)
+
+
+def gateway(session: Session, router_id: str) -> models.VPNExtGW | None:
+    return session.scalar(sa.select(_Gateway).filter_by(router_id=router_id))
+
+
+def whole_gateway(session: Session, router_id: str) -> models.VPNExtGW:
+    """The gateway. Older releases could leave a service without one."""
+    row = gateway(session, router_id)
+    if row is None:
+        raise exceptions.RouterIsNotVPNExternal(router_id=router_id)
+    if not row.gw_port_id or not row.transit_port_id:
+        raise exceptions.VPNGatewayInError(router_id=router_id)
+    return row
+
+
+def router_needing(session: Session, object_id: str) -> str | None:
+    """The router whose VPN needs this port, subnet or network to stay."""
+    parts = (
+        _Gateway.gw_port_id,
+        _Gateway.transit_port_id,
+        _Gateway.transit_subnet_id,
+        _Gateway.transit_network_id,
+    )
+    return session.scalar(
+        sa.select(_Gateway.router_id)
+        .where(sa.or_(*(part == object_id for part in parts)))
+        .where(_Gateway.status != neutron_constants.PENDING_DELETE)
+    )
+
+
+def agent_of(session: Session, router_id: str) -> str | None:
+    return session.scalar(
+        sa.select(_Binding.vpn_agent_id).filter_by(router_id=router_id)
+    )
+
+
+def bind(session: Session, router_id: str, agent_id: str) -> None:
+    session.add(_Binding(router_id=router_id, vpn_agent_id=agent_id))
+
+
+def unbind(session: Session, router_id: str) -> None:
+    session.execute(sa.delete(_Binding).filter_by(router_id=router_id))
+
+
+def routers_of(agent_ids: Collection[str]) -> sa.Select[str]:
+    """The agents' routers, less those whose VPN ports are missing."""
+    return (
+        sa.select(_Binding.router_id)
+        .join(_Gateway, _Gateway.router_id == _Binding.router_id)
+        .where(
+            _Binding.vpn_agent_id.in_(agent_ids),
+            _Gateway.gw_port_id.is_not(None),
+            _Gateway.transit_port_id.is_not(None),
+        )
+        .correlate(None)
+    )
+
+
+def router_counts(session: Session) -> dict[str, int]:
+    """How many routers each agent has."""
+    rows = session.execute(
+        sa.select(_Binding.vpn_agent_id, sa.func.count()).group_by(
+            _Binding.vpn_agent_id
+        )
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def port_hosts(session: Session, router_id: str) -> dict[str, str]:
+    """The host that each VPN port of the router is bound to."""
+    rows = session.execute(
+        sa.select(_PortBinding.port_id, _PortBinding.host)
+        .join(_Gateway, _BINDS_GATEWAY_PORT)
+        .where(_Gateway.router_id == router_id)
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def host_has_ports(session: Session, host: str) -> bool:
+    bound_here = sa.exists().where(
+        _BINDS_GATEWAY_PORT, _PortBinding.host == host
+    )
+    return bool(session.scalar(sa.select(bound_here)))
+
+
+def unplaced_routers(session: Session, only: str | None = None) -> list[str]:
+    """Routers with services and a finished gateway, but no agent."""
+    query = sa.select(_Gateway.router_id).where(
+        _Gateway.status == neutron_constants.ACTIVE,
+        _Gateway.router_id.in_(sa.select(models.VPNService.router_id)),
+        _Gateway.router_id.not_in(sa.select(_Binding.router_id)),
+    )
+    if only:
+        query = query.where(_Gateway.router_id == only)
+    return list(session.scalars(query))
+
+
+def routers_with_ports_elsewhere(
+    session: Session, agent_ids: Collection[str], host: str
+) -> list[str]:
+    """The agents' routers that have a VPN port on another host."""
+    return list(
+        session.scalars(
+            sa.select(_Gateway.router_id)
+            .distinct()
+            .join(_PortBinding, _BINDS_GATEWAY_PORT)
+            .where(
+                _Gateway.router_id.in_(routers_of(agent_ids)),
+                _Gateway.status == neutron_constants.ACTIVE,
+                _PortBinding.host != host,
+            )
+        )
+    )

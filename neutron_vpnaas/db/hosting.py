@@ -1,0 +1,148 @@
+"""What agents run and report, read with a fixed number of statements."""
+
+import collections
+from collections.abc import Collection
+from collections.abc import Mapping
+import dataclasses
+from typing import Any
+
+from neutron.db import models_v2
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.db import models
+
+Columns = dict[str, Any]
+
+_Service = models.VPNService
+_Connection = models.IPsecSiteConnection
+_Endpoint = models.VPNEndpoint
+_PeerCidr = models.IPsecPeerCidr
+_Subnet = models_v2.Subnet
+_TABLES = [
+    model.__table__
+    for model in (_Service, _Connection, models.IKEPolicy, models.IPsecPolicy)
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tunnel:
+    """A connection and all that it refers to, as stored and unchecked."""
+
+    service: Columns
+    connection: Columns = dataclasses.field(repr=False)
+    ikepolicy: Columns
+    ipsecpolicy: Columns
+    # None stands for a subnet that no longer exists.
+    local_cidrs: list[str | None]
+    peer_cidrs: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Statuses:
+    service: str
+    connections: dict[str, str]
+
+
+def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
+    """The connections of the services that match the condition."""
+    rows = session.execute(
+        sa.select(*_TABLES, _Subnet.cidr)
+        .select_from(_Connection)
+        .join(_Service)
+        .join(models.IKEPolicy)
+        .join(models.IPsecPolicy)
+        .outerjoin(_Subnet, _Subnet.id == _Service.subnet_id)
+        .where(among)
+        .order_by(_Service.id, _Connection.id)
+    ).all()
+    if not rows:
+        return []
+    local, peer, inline = _cidr_lists(session, among)
+    names = [table.columns.keys() for table in _TABLES]
+    found = []
+    for row in rows:
+        values = iter(row)
+        service, connection, ikepolicy, ipsecpolicy = (
+            dict(zip(keys, values, strict=False)) for keys in names
+        )
+        key = connection["id"]
+        if service["subnet_id"]:
+            sides = [next(values)], inline[key]
+        else:
+            sides = local[key], peer[key]
+        found.append(
+            Tunnel(service, connection, ikepolicy, ipsecpolicy, *sides)
+        )
+    return found
+
+
+def tunnels_of_router(session: Session, router_id: str) -> list[Tunnel]:
+    return tunnels(session, _Service.router_id == router_id)
+
+
+def _cidr_lists(
+    session: Session, among: sa.ColumnElement[bool]
+) -> list[dict[str, list[Any]]]:
+    """By connection: its local group, peer group and own peer CIDRs."""
+    connections = sa.select(_Connection.id).join(_Service).where(among)
+
+    def members(group_id: Any) -> Any:
+        return connections.join(
+            _Endpoint, _Endpoint.endpoint_group_id == group_id
+        ).order_by(_Endpoint.position, _Endpoint.endpoint)
+
+    queries = [
+        members(_Connection.local_ep_group_id)
+        .outerjoin(_Subnet, _Subnet.id == _Endpoint.endpoint)
+        .add_columns(_Subnet.cidr),
+        members(_Connection.peer_ep_group_id).add_columns(_Endpoint.endpoint),
+        connections.join(_PeerCidr)
+        .order_by(_PeerCidr.position, _PeerCidr.cidr)
+        .add_columns(_PeerCidr.cidr),
+    ]
+    lists: list[dict[str, list[Any]]] = []
+    for query in queries:
+        lists.append(collections.defaultdict(list))
+        for connection_id, cidr in session.execute(query):
+            lists[-1][connection_id].append(cidr)
+    return lists
+
+
+def statuses(
+    session: Session, service_ids: Collection[str]
+) -> dict[str, Statuses]:
+    """The stored statuses of those of the services that have connections."""
+    found: dict[str, Statuses] = {}
+    for service_id, service_status, connection_id, status in session.execute(
+        sa.select(
+            _Service.id, _Service.status, _Connection.id, _Connection.status
+        )
+        .join(_Connection)
+        .where(_Service.id.in_(service_ids))
+    ):
+        entry = found.setdefault(service_id, Statuses(service_status, {}))
+        entry.connections[connection_id] = status
+    return found
+
+
+def set_statuses(
+    session: Session,
+    services: Mapping[str, str],
+    connections: Mapping[str, str],
+) -> None:
+    """Write new statuses by id, with one statement per table and value."""
+    # A report may cross with the deletion of the last connection.
+    in_use = sa.exists().where(_Connection.vpnservice_id == _Service.id)
+    for model, changes, condition in (
+        (_Service, services, in_use),
+        (_Connection, connections, sa.true()),
+    ):
+        for status in sorted(set(changes.values())):
+            ids = [key for key, value in changes.items() if value == status]
+            session.execute(
+                sa.update(model)
+                .where(model.id.in_(ids), condition)
+                .values(status=status),
+                execution_options={"synchronize_session": False},
+            )

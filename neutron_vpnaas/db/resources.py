@@ -1,0 +1,183 @@
+"""Finding the rows of the five API resources, as a caller may see them."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+from typing import Any
+from typing import Generic
+from typing import TypeVar
+
+from neutron_lib import exceptions
+from neutron_lib.context import Context
+from neutron_lib.db import model_query
+from neutron_lib.exceptions import vpn as errors
+import sqlalchemy as sa
+from sqlalchemy import orm
+
+from neutron_vpnaas.db import models
+
+Row = TypeVar("Row", bound=models.Resource)
+Filters = Mapping[str, Sequence[Any]]
+
+_Connection = models.IPsecSiteConnection
+_MAX_LIMIT = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind(Generic[Row]):
+    name: str
+    collection: str
+    model: type[Row]
+    not_found: type[exceptions.NotFound]
+    # What the library's error messages call the id.
+    id_argument: str
+    # Filters that are not the column of the same name.
+    filters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def missing(self, row_id: str) -> exceptions.NotFound:
+        return self.not_found(**{self.id_argument: row_id})
+
+
+SERVICE = Kind(
+    "vpnservice",
+    "vpnservices",
+    models.VPNService,
+    errors.VPNServiceNotFound,
+    "vpnservice_id",
+)
+IKE_POLICY = Kind(
+    "ikepolicy",
+    "ikepolicies",
+    models.IKEPolicy,
+    errors.IKEPolicyNotFound,
+    "ikepolicy_id",
+)
+IPSEC_POLICY = Kind(
+    "ipsecpolicy",
+    "ipsecpolicies",
+    models.IPsecPolicy,
+    errors.IPsecPolicyNotFound,
+    "ipsecpolicy_id",
+)
+GROUP = Kind(
+    "endpoint_group",
+    "endpoint_groups",
+    models.VPNEndpointGroup,
+    errors.VPNEndpointGroupNotFound,
+    "endpoint_group_id",
+    {"type": models.VPNEndpointGroup.endpoint_type},
+)
+CONNECTION = Kind(
+    "ipsec_site_connection",
+    "ipsec_site_connections",
+    _Connection,
+    errors.IPsecSiteConnectionNotFound,
+    "ipsec_site_conn_id",
+    {
+        "peer_address": sa.func.coalesce(
+            _Connection.peer_hostname, _Connection.peer_address
+        )
+    },
+)
+
+
+class _Key(str):
+    """Database errors print their parameters, and end up in the log."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
+def unprintable(key: str) -> str:
+    """The form in which a pre-shared key goes into a statement."""
+    return _Key(key)
+
+
+def get(context: Context, kind: Kind[Row], row_id: str) -> Row:
+    return _one(context, kind, row_id, lock=None)
+
+
+def get_to_change(context: Context, kind: Kind[Row], row_id: str) -> Row:
+    """Get a row, once no other transaction is changing or using it."""
+    return _one(context, kind, row_id, lock={"read": False})
+
+
+def get_to_use(context: Context, kind: Kind[Row], row_id: str) -> Row:
+    """Get a row to refer to, and keep it as it is until the commit."""
+    row = _one(context, kind, row_id, lock={"read": True})
+    if not may_use(context, row.project_id):
+        raise kind.missing(row_id)
+    return row
+
+
+def may_use(context: Context, owner: str | None) -> bool:
+    # Seeing all projects, as an auditor does, is no right to build on them.
+    return bool(context.can_set_project_id or owner == context.project_id)
+
+
+def _one(
+    context: Context,
+    kind: Kind[Row],
+    row_id: str,
+    lock: Mapping[str, bool] | None,
+) -> Row:
+    row: Row | None = None
+    # The database refuses to compare its ids with some other text.
+    if row_id.isascii():
+        query = model_query.query_with_hooks(context, kind.model)
+        if lock is not None:
+            query = query.with_for_update(**lock)
+        row = query.filter(kind.model.id == row_id).one_or_none()
+    if row is None:
+        raise kind.missing(row_id)
+    return row
+
+
+def page(
+    context: Context,
+    kind: Kind[Row],
+    filters: Filters | None = None,
+    sorts: Sequence[tuple[str, bool]] | None = None,
+    limit: int | None = None,
+    marker: str | None = None,
+    page_reverse: bool = False,
+) -> list[Row]:
+    """One page of a list, read with one statement."""
+    order: dict[str, bool] = {}
+    for key, ascending in [*(sorts or ()), ("id", True)]:
+        order.setdefault(key.replace("tenant_", "project_"), ascending)
+    query = _filtered(
+        context,
+        kind,
+        filters,
+        sorts=list(order.items()),
+        marker_obj=get(context, kind, marker) if limit and marker else None,
+        page_reverse=page_reverse,
+    )
+    for name in ("peer_cidrs", "endpoints"):
+        if hasattr(kind.model, name):
+            query = query.options(orm.joinedload(getattr(kind.model, name)))
+    if limit:
+        query = query.limit(min(limit, _MAX_LIMIT))
+    rows: list[Row] = query.all()
+    return rows[::-1] if page_reverse else rows
+
+
+def count(context: Context, kind: Kind[Row], filters: Filters | None) -> int:
+    return int(_filtered(context, kind, filters, field="id").count())
+
+
+def _filtered(
+    context: Context, kind: Kind[Row], filters: Filters | None, **options: Any
+) -> Any:
+    by_column = dict(filters or {})
+    if "psk" in by_column:
+        by_column["psk"] = list(map(unprintable, by_column["psk"]))
+    conditions = [
+        expression.in_(by_column.pop(name))
+        for name, expression in kind.filters.items()
+        if name in by_column
+    ]
+    return model_query.get_collection_query(
+        context, kind.model, by_column, **options
+    ).filter(*conditions)

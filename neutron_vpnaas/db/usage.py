@@ -1,0 +1,79 @@
+"""Who uses what, whichever project they belong to."""
+
+from neutron.db import models_v2
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.db import models
+
+_Service = models.VPNService
+_Connection = models.IPsecSiteConnection
+_Endpoint = models.VPNEndpoint
+_Group = models.VPNEndpointGroup
+
+_REFERENCES: dict[type[models.Resource], tuple[str, ...]] = {
+    _Service: ("vpnservice_id",),
+    models.IKEPolicy: ("ikepolicy_id",),
+    models.IPsecPolicy: ("ipsecpolicy_id",),
+    _Group: ("local_ep_group_id", "peer_ep_group_id"),
+}
+
+
+def has_connections(session: Session, row: models.Resource) -> bool:
+    """Whether a connection refers to a service, policy or group."""
+    refers = [
+        getattr(_Connection, column) == row.id
+        for column in _REFERENCES[type(row)]
+    ]
+    return bool(session.scalar(sa.select(sa.exists().where(sa.or_(*refers)))))
+
+
+def service_on_router(
+    session: Session, router_id: str, subnet_id: str | None = None
+) -> str | None:
+    """The id of one of the router's services, of that subnet if given."""
+    query = sa.select(_Service.id).where(_Service.router_id == router_id)
+    if subnet_id:
+        query = query.where(_Service.subnet_id == subnet_id)
+    return session.scalar(query.limit(1))
+
+
+def connection_with_subnet(
+    session: Session, router_id: str, subnet_id: str
+) -> str | None:
+    """The id of a connection on the router whose local group has it."""
+    return session.scalar(
+        sa.select(_Connection.id)
+        .join(_Service)
+        .join(
+            _Endpoint,
+            _Endpoint.endpoint_group_id == _Connection.local_ep_group_id,
+        )
+        .where(_Service.router_id == router_id)
+        .where(_Endpoint.endpoint == subnet_id)
+        .limit(1)
+    )
+
+
+def user_of_subnets(
+    session: Session, among: sa.ColumnElement[bool]
+) -> tuple[str, str] | None:
+    """One of the matching subnets that is in use, and words for its user."""
+    subnet = models_v2.Subnet
+    # A transit subnet has to go with its gateway, listed or not.
+    is_transit = sa.exists().where(
+        models.VPNExtGW.transit_subnet_id == subnet.id
+    )
+    users = {
+        "VPN endpoint group": sa.select(subnet.id, _Group.id)
+        .join(_Endpoint, _Endpoint.endpoint == subnet.id)
+        .join(_Group)
+        .where(_Group.endpoint_type == "subnet", ~is_transit),
+        "VPN service": sa.select(subnet.id, _Service.id).join(
+            _Service, _Service.subnet_id == subnet.id
+        ),
+    }
+    for title, query in users.items():
+        if row := session.execute(query.where(among).limit(1)).first():
+            return row[0], f"{title} {row[1]}"
+    return None

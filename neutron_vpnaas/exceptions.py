@@ -1,0 +1,74 @@
+"""The API errors that neutron-lib lacks.
+
+Clients see the class name as the error's type, so the names are fixed.
+"""
+
+from neutron_lib import exceptions
+
+
+class VPNAlgorithmDenied(exceptions.BadRequest):
+    message = (
+        "This cloud does not allow %(field)s '%(value)s' for new use. "
+        "Choose another value"
+    )
+
+
+class VPNPeerCidrIsLocal(exceptions.BadRequest):
+    message = (
+        "Peer CIDR %(cidr)s is also a local subnet of the connection, so "
+        "no traffic could take the tunnel"
+    )
+
+
+class VPNTooManySubnetPairs(exceptions.BadRequest):
+    message = (
+        "%(local)d local subnets and %(peer)d peer CIDRs make more than "
+        "the %(limit)d pairs that one connection can carry"
+    )
+
+
+class VPNSubnetNotSupported(exceptions.BadRequest):
+    message = "A VPN on this router cannot carry %(cidr)s: %(why)s"
+
+
+class DuplicateIPsecSiteConnection(exceptions.Conflict):
+    message = (
+        "Connection %(connection_id)s already joins the same subnets to "
+        "the same peer with the same policies"
+    )
+
+
+class RouterReschedulingFailed(exceptions.Conflict):
+    message = (
+        "No live VPN agent can host router %(router_id)s. Ask the operator "
+        "to check neutron-ovn-vpn-agent and the router's availability zones"
+    )
+
+
+class RouterIsNotVPNExternal(exceptions.BadRequest):
+    message = (
+        "Router %(router_id)s has no VPN gateway. Create a new VPN service "
+        "on it to build one"
+    )
+
+
+class VPNGatewayInError(exceptions.Conflict):
+    message = (
+        "The VPN gateway of router %(router_id)s is incomplete. Create a "
+        "new VPN service on the router to repair it"
+    )
+
+
+class VPNGatewayNotReady(exceptions.BadRequest):
+    message = (
+        "Another request is still changing the VPN gateway of router "
+        "%(router_id)s. Try again"
+    )
+
+
+class VPNNetworkInUse(exceptions.InUse):
+    message = "Network %(network_id)s links router %(router_id)s to its VPN"
+
+
+class RouteInUseByVPN(exceptions.InUse):
+    message = "A VPN connection needs the route to %(destinations)s"

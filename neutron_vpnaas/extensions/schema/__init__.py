@@ -1,0 +1,1 @@
+"""The fields that the API takes, and how each is read."""

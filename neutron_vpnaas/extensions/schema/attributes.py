@@ -1,0 +1,158 @@
+"""neutron-lib's attribute maps, with our own parser on each field.
+
+The library's validators let through values that the database refuses,
+turn away ordinary spellings, and quote a rejected key in the log.
+"""
+
+from collections.abc import Mapping
+import copy
+from typing import Any
+
+from neutron.api import extensions
+from neutron.api.v2 import resource_helper
+from neutron_lib.api import converters
+from neutron_lib.api.definitions import vpn
+from neutron_lib.api.definitions import vpn_aes_ctr
+from neutron_lib.api.definitions import vpn_endpoint_groups
+from neutron_lib.api.definitions import vpn_flavors
+from neutron_lib.plugins import constants as plugin_constants
+import webob.exc
+
+from neutron_vpnaas.extensions.schema import key_redaction
+from neutron_vpnaas.extensions.schema import parsers
+
+AttributeMap = dict[str, dict[str, dict[str, Any]]]
+
+# gophercloud spells the field this way when it updates an IKE policy.
+NEGOTIATION_MODE_ALIAS = "phase_1_negotiation_mode"
+
+_MAX_SECONDS = 2**31 - 1
+_SECONDS = parsers.integer(0, _MAX_SECONDS)
+_OPTIONAL_ID = parsers.optional(parsers.object_id)
+_NEGOTIATION_MODE = parsers.one_of(vpn.VPN_SUPPORTED_PHASE1_NEGOTIATION_MODES)
+
+# A field has the same meaning in every resource that has it.
+_PARSERS: dict[str, parsers.Parser] = {
+    "tenant_id": parsers.line,
+    "name": parsers.line,
+    "description": parsers.paragraph,
+    "admin_state_up": parsers.boolean,
+    "router_id": parsers.object_id,
+    "subnet_id": _OPTIONAL_ID,
+    "flavor_id": _OPTIONAL_ID,
+    "auth_algorithm": parsers.one_of(vpn.VPN_SUPPORTED_AUTH_ALGORITHMS),
+    "encryption_algorithm": parsers.one_of(
+        vpn_aes_ctr.VPN_SUPPORTED_ENCRYPTION_ALGORITHMS_WITH_CTR
+    ),
+    "pfs": parsers.one_of(vpn.VPN_SUPPORTED_PFSES),
+    "ike_version": parsers.one_of(vpn.VPN_SUPPORTED_IKE_VERSIONS),
+    "phase1_negotiation_mode": _NEGOTIATION_MODE,
+    NEGOTIATION_MODE_ALIAS: _NEGOTIATION_MODE,
+    "transform_protocol": parsers.one_of(
+        vpn.VPN_SUPPORTED_TRANSFORM_PROTOCOLS
+    ),
+    "encapsulation_mode": parsers.one_of(
+        vpn.VPN_SUPPORTED_ENCAPSULATION_MODES
+    ),
+    "lifetime": parsers.record(
+        {
+            "units": parsers.one_of(vpn.VPN_SUPPORTED_LIFETIME_UNITS),
+            "value": parsers.integer(60, _MAX_SECONDS),
+        }
+    ),
+    "type": parsers.one_of(vpn_endpoint_groups.VPN_SUPPORTED_ENDPOINT_TYPES),
+    "endpoints": parsers.words,
+    "vpnservice_id": parsers.object_id,
+    "ikepolicy_id": parsers.object_id,
+    "ipsecpolicy_id": parsers.object_id,
+    "local_ep_group_id": _OPTIONAL_ID,
+    "peer_ep_group_id": _OPTIONAL_ID,
+    "peer_cidrs": parsers.cidrs,
+    "peer_address": parsers.host,
+    "peer_id": parsers.identity,
+    "local_id": parsers.optional(parsers.identity, ""),
+    "psk": key_redaction.read_and_redact,
+    "mtu": parsers.integer(0, 65535),
+    "initiator": parsers.one_of(vpn.VPN_SUPPORTED_INITIATORS),
+    "dpd": parsers.record(
+        {
+            "action": parsers.one_of(vpn.VPN_SUPPORTED_DPD_ACTIONS),
+            "interval": _SECONDS,
+            "timeout": _SECONDS,
+        },
+        # Heat's spelling.
+        actions="action",
+    ),
+}
+_FILTER_CONVERTERS = {
+    "admin_state_up": converters.convert_to_boolean,
+    "mtu": converters.convert_to_int,
+}
+
+
+def _field(name: str, declared: Mapping[str, Any]) -> dict[str, Any]:
+    field = copy.deepcopy(dict(declared))
+    if not field["allow_post"] and not field["allow_put"]:
+        return field
+    parser = _PARSERS[name]
+
+    def convert(value: object) -> Any:
+        try:
+            return parser(value)
+        except ValueError as error:
+            raise webob.exc.HTTPBadRequest(
+                f"Invalid input for {name}. Reason: {error}."
+            ) from None
+
+    field["convert_to"] = convert
+    # Without this Neutron would put filter values through convert too.
+    as_filter = _FILTER_CONVERTERS.get(name, str)
+    field["convert_list_to"] = lambda values: list(map(as_filter, values))
+    # Names also follow the rule that all of Neutron's names do.
+    if name != "name":
+        field.pop("validate", None)
+    return field
+
+
+def _with_parsers(declared: Mapping[str, Any]) -> AttributeMap:
+    return {
+        collection: {name: _field(name, spec) for name, spec in fields.items()}
+        for collection, fields in declared.items()
+    }
+
+
+def _core() -> AttributeMap:
+    resources = _with_parsers(vpn.RESOURCE_ATTRIBUTE_MAP)
+    for collection in (vpn.IKE_POLICIES, vpn.IPSEC_POLICIES):
+        resources[collection]["auth_algorithm"]["default"] = "sha256"
+    resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
+        NEGOTIATION_MODE_ALIAS,
+        {"allow_post": False, "allow_put": True, "is_visible": False},
+    )
+    return resources
+
+
+def _endpoint_groups() -> AttributeMap:
+    resources = _with_parsers(vpn_endpoint_groups.RESOURCE_ATTRIBUTE_MAP)
+    for name in ("id", "name", "tenant_id"):
+        resources["endpoint_groups"][name]["is_sort_key"] = True
+    return resources
+
+
+# Neutron adds the fields of other extensions to these, in place.
+CORE = _core()
+ENDPOINT_GROUPS = _endpoint_groups()
+FLAVORS = _with_parsers(vpn_flavors.RESOURCE_ATTRIBUTE_MAP)
+
+
+def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:
+    """The URLs of the resources, each with a quota."""
+    return list(
+        resource_helper.build_resource_info(
+            resource_helper.build_plural_mappings({}, resources),
+            resources,
+            plugin_constants.VPN,
+            register_quota=True,
+            translate_name=True,
+        )
+    )

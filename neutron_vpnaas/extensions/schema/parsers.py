@@ -1,0 +1,216 @@
+"""Read one value of a request body.
+
+Each function returns the value to store, or raises ValueError with the
+reason. Text comes back as typed, less surrounding spaces, because
+Terraform plans a change whenever a reply differs from its input.
+"""
+
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Mapping
+import ipaddress
+import re
+import reprlib
+from typing import Any
+import unicodedata
+import uuid
+
+from oslo_utils import strutils
+
+Parser = Callable[[Any], Any]
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+MAX_TEXT = 255
+# IKEv2 counts the traffic selectors of one side in a single byte.
+MAX_LIST = 255
+
+_PLAIN_IDENTITY = re.compile(r"@*[\w.:/-][\w.@:/-]*", re.ASCII)
+_NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@:-][\w.@: -]*"
+_DISTINGUISHED_NAME = re.compile(
+    rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
+)
+_HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*([\w-]{1,63})\.?", re.ASCII)
+# Resolvers read a name that ends like this as a shortened IPv4 address.
+_NUMBER = re.compile(r"\d+|0x[0-9a-f]*", re.IGNORECASE)
+
+
+def _shown(value: object) -> str:
+    return reprlib.repr(value)
+
+
+def _string(value: object) -> str:
+    """Check what holds for all text. The reason never quotes the value."""
+    if not isinstance(value, str):
+        raise ValueError("it must be a string")
+    if len(value) > MAX_TEXT:
+        raise ValueError(f"it is longer than {MAX_TEXT} characters")
+    if any(unicodedata.category(char) == "Cs" for char in value):
+        raise ValueError("it is not valid Unicode")
+    return value
+
+
+def _printable(value: object, *, also: str = "") -> str:
+    text = _string(value)
+    for char in text:
+        if unicodedata.category(char) == "Cc" and char not in also:
+            raise ValueError(f"it holds the control character {char!r}")
+    return text
+
+
+def _filled(text: str) -> str:
+    if not text:
+        raise ValueError("it is empty")
+    return text
+
+
+def line(value: object) -> str:
+    return _printable(value)
+
+
+def paragraph(value: object) -> str:
+    return _printable(value, also="\t\r\n")
+
+
+def word(value: object) -> str:
+    return _filled(line(value).strip(" "))
+
+
+def key(value: object) -> str:
+    return _filled(_string(value))
+
+
+def boolean(value: object) -> bool:
+    try:
+        return strutils.bool_from_string(value, strict=True)
+    except ValueError:
+        raise ValueError(f"{_shown(value)} is not true or false") from None
+
+
+def object_id(value: object) -> str:
+    text = word(value)
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise ValueError(f"{_shown(text)} is not a valid UUID") from None
+
+
+def identity(value: object) -> str:
+    text = word(value)
+    if _PLAIN_IDENTITY.fullmatch(text) or _DISTINGUISHED_NAME.fullmatch(text):
+        return text
+    raise ValueError(
+        f"{_shown(text)} is not an address, a name, user@host, or a "
+        "distinguished name such as 'O=Example, CN=gateway'"
+    )
+
+
+def is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    # A zone such as %eth0 means nothing on another machine.
+    return "%" not in text
+
+
+def host(value: object) -> str:
+    text = word(value)
+    if is_address(text):
+        return text
+    try:
+        name = _HOST_NAME.fullmatch(text.encode("idna").decode())
+    except UnicodeError:
+        name = None
+    if not name or _NUMBER.fullmatch(name[1]):
+        raise ValueError(f"{_shown(text)} is not an IP address or DNS name")
+    return text
+
+
+def network(text: str) -> Network:
+    """The network that a CIDR names, without its host bits."""
+    address, slash, _ = text.partition("/")
+    if slash and is_address(address) and len(text) <= 64:
+        try:
+            return ipaddress.ip_network(text, strict=False)
+        except ValueError:
+            pass
+    raise ValueError(f"{_shown(text)} is not a CIDR such as 10.0.0.0/24")
+
+
+def words(value: object) -> list[str]:
+    """A list of strings. The CLI sends a single one bare."""
+    if value is None:
+        return []
+    items = value if isinstance(value, list) else [value]
+    if len(items) > MAX_LIST:
+        raise ValueError(f"it has more than {MAX_LIST} entries")
+    return [word(str(item) if type(item) is int else item) for item in items]
+
+
+def cidrs(value: object) -> list[str]:
+    texts = words(value)
+    seen = set()
+    for text in texts:
+        if (parsed := network(text)) in seen:
+            raise ValueError(f"{parsed} is listed twice")
+        seen.add(parsed)
+    return texts
+
+
+def integer(lowest: int, highest: int) -> Parser:
+    def parse(value: object) -> int:
+        if (
+            isinstance(value, str) and re.fullmatch(r" *\d{1,20} *", value)
+        ) or (isinstance(value, float) and value.is_integer()):
+            value = int(value)
+        if type(value) is not int or not lowest <= value <= highest:
+            raise ValueError(
+                f"{_shown(value)} is not a whole number from {lowest} to "
+                f"{highest}"
+            )
+        return value
+
+    return parse
+
+
+def one_of(choices: Collection[str]) -> Parser:
+    def parse(value: object) -> str:
+        text = word(value).lower()
+        if text not in choices:
+            raise ValueError(
+                f"{_shown(value)} is not one of {', '.join(choices)}"
+            )
+        return text
+
+    return parse
+
+
+def optional(parser: Parser, absent: str | None = None) -> Parser:
+    """Read null and the empty string as `absent`."""
+    return lambda value: absent if value in (None, "") else parser(value)
+
+
+def record(parts: Mapping[str, Parser], **aliases: str) -> Parser:
+    """An object with some of the given keys, or their other spellings."""
+
+    def parse(value: object) -> dict[str, Any]:
+        if value is None:
+            return {}
+        if not isinstance(value, dict):
+            raise ValueError("it must be an object")
+        parsed = {}
+        for typed, item in value.items():
+            name = aliases.get(typed) or str(typed)
+            if name not in parts:
+                raise ValueError(
+                    f"{_shown(typed)} is not one of {', '.join(parts)}"
+                )
+            if name in parsed:
+                raise ValueError(f"{name} is given twice")
+            try:
+                parsed[name] = parts[name](item)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+        return parsed
+
+    return parse

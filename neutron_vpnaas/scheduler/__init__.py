@@ -1,0 +1,1 @@
+"""Class paths that configuration files name."""

@@ -1,0 +1,150 @@
+"""Callbacks that keep Neutron's resources in place while a VPN uses them."""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
+import contextlib
+import functools
+from typing import Any
+
+from neutron.db import models_v2
+from neutron_lib import constants
+from neutron_lib import context as neutron_context
+from neutron_lib import exceptions
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from neutron_lib.db import api as db_api
+from neutron_lib.exceptions import l3 as l3_errors
+from neutron_lib.exceptions import vpn as errors
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import usage
+from neutron_vpnaas.server import neutron_facts
+
+Check = Callable[[Any], None]
+
+
+def on(resource: str, event: str, check: Check) -> None:
+    """Subscribe a function that takes only the event's payload."""
+
+    @functools.wraps(check)
+    def callback(*_: object, payload: Any) -> None:
+        check(payload)
+
+    registry.subscribe(callback, resource, event)
+
+
+def subscribe() -> None:
+    on(resources.ROUTER, events.BEFORE_DELETE, keep_router)
+    on(resources.ROUTER_INTERFACE, events.BEFORE_DELETE, _keep_interface)
+    on(resources.PORT, events.BEFORE_UPDATE, _keep_interface_addresses)
+    on(resources.PORT, events.PRECOMMIT_DELETE, _keep_interface_port)
+    on(resources.NETWORK, events.BEFORE_DELETE, _keep_network)
+    on(resources.SUBNET, events.PRECOMMIT_DELETE, _keep_subnet)
+
+
+@contextlib.contextmanager
+def committed() -> Iterator[Session]:
+    """A session that sees all commits so far, unlike the caller's snapshot."""
+    context = neutron_context.get_admin_context()
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        yield session
+
+
+def keep_router(payload: Any) -> None:
+    check_router(payload.resource_id)
+
+
+def check_router(router_id: str) -> None:
+    with committed() as session:
+        if service_id := usage.service_on_router(session, router_id):
+            reason = f"is still used by VPN service {service_id}"
+        elif bindings.gateway(session, router_id):
+            reason = "still has a VPN gateway that is being built or removed"
+        else:
+            return
+    raise l3_errors.RouterInUse(router_id=router_id, reason=reason)
+
+
+def _keep_interface(payload: Any) -> None:
+    _check_subnets(payload.resource_id, [payload.metadata["subnet_id"]])
+
+
+def _keep_interface_addresses(payload: Any) -> None:
+    """A port can also leave its subnets or its router by being edited."""
+    port, changes = payload.states
+    if port["device_owner"] not in constants.ROUTER_INTERFACE_OWNERS:
+        return
+    after = port | changes
+    kept = set()
+    if (
+        after["device_owner"] in constants.ROUTER_INTERFACE_OWNERS
+        and after["device_id"] == port["device_id"]
+    ):
+        # A request may give an address by its subnet, its value, or both.
+        kept = {value for ip in after["fixed_ips"] for value in ip.values()}
+    _check_subnets(
+        port["device_id"],
+        [
+            ip["subnet_id"]
+            for ip in port["fixed_ips"]
+            if not kept & {ip["subnet_id"], ip["ip_address"]}
+        ],
+    )
+
+
+def _keep_interface_port(payload: Any) -> None:
+    """Catch a connection that was created since _keep_interface ran."""
+    port = payload.latest_state
+    if port["device_owner"] in constants.ROUTER_INTERFACE_OWNERS:
+        session = payload.context.session
+        neutron_facts.lock_router(session, port["device_id"])
+        if neutron_facts.is_attached(session, port["id"]):
+            subnet_ids = [ip["subnet_id"] for ip in port["fixed_ips"]]
+            _check_subnets(port["device_id"], subnet_ids)
+
+
+def _check_subnets(router_id: str, subnet_ids: Iterable[str]) -> None:
+    for subnet_id in subnet_ids:
+        with committed() as session:
+            _check_attachment(session, router_id, subnet_id)
+
+
+def _check_attachment(
+    session: Session, router_id: str, subnet_id: str
+) -> None:
+    if user := usage.service_on_router(session, router_id, subnet_id):
+        raise errors.SubnetInUseByVPNService(
+            subnet_id=subnet_id, vpnservice_id=user
+        )
+    if user := usage.connection_with_subnet(session, router_id, subnet_id):
+        raise errors.SubnetInUseByIPsecSiteConnection(
+            subnet_id=subnet_id, ipsec_site_connection_id=user
+        )
+    if bindings.router_needing(session, subnet_id) == router_id:
+        raise exceptions.SubnetInUse(
+            subnet_id=subnet_id, reason="it links the router to its VPN"
+        )
+
+
+def _keep_network(payload: Any) -> None:
+    # Neutron deletes a network's subnets one by one, each for good.
+    _check_unlisted(models_v2.Subnet.network_id == payload.resource_id)
+
+
+def _keep_subnet(payload: Any) -> None:
+    neutron_facts.lock_subnets(payload.context.session, [payload.resource_id])
+    _check_unlisted(models_v2.Subnet.id == payload.resource_id)
+
+
+def _check_unlisted(subnets: sa.ColumnElement[bool]) -> None:
+    with committed() as session:
+        user = usage.user_of_subnets(session, subnets)
+    if user:
+        subnet_id, what = user
+        raise exceptions.SubnetInUse(
+            subnet_id=subnet_id, reason=f"it is used by {what}"
+        )

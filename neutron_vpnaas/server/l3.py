@@ -1,0 +1,114 @@
+"""The provider for routers that run on L3 agents."""
+
+from collections.abc import Iterable
+import contextlib
+import json
+from typing import Any
+
+from neutron.db.models import agent as agent_models
+from neutron.db.models import l3 as l3_models
+from neutron.db.models import l3agent
+from neutron_lib import constants
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import resources
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from neutron_lib.exceptions import agent as agent_errors
+from neutron_lib.exceptions import vpn as errors
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.extensions.schema.parsers import Network
+from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import neutron_facts
+
+_Agent = agent_models.Agent
+_Binding = l3agent.RouterL3AgentBinding
+_Router = l3_models.Router
+_MODES_WITHOUT_GATEWAYS = (
+    constants.L3_AGENT_MODE_DVR,
+    constants.L3_AGENT_MODE_DVR_NO_EXTERNAL,
+)
+
+
+class L3Driver:
+    """Tunnels end on the router's own gateway, so nothing is built."""
+
+    plugin_name = "vpnaas"
+
+    def __init__(self, plugin: object) -> None:
+        guards.on(
+            resources.ROUTER_GATEWAY, events.BEFORE_DELETE, _keep_gateway
+        )
+        guards.on(resources.PORT, events.BEFORE_UPDATE, _keep_gateway_port)
+        # Neutron publishes this only when `distributed` changes.
+        guards.on(resources.ROUTER, events.BEFORE_UPDATE, guards.keep_router)
+
+    def adding_service(
+        self, context: Context, router: neutron_facts.Router, project_id: str
+    ) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def removing_service(
+        self, context: Context, router_id: str
+    ) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def public_ports(self) -> sa.Subquery:
+        return sa.select(
+            _Router.id.label("router_id"), _Router.gw_port_id.label("port_id")
+        ).subquery()
+
+    def check_gateway(self, session: Session, router_id: str) -> None:
+        if not neutron_facts.router(session, router_id).external_network_id:
+            raise errors.RouterIsNotExternal(router_id=router_id)
+
+    def check_networks(self, networks: Iterable[Network]) -> None:
+        """The router carries any network of either IP version."""
+
+    def update_routes(
+        self, context: Context, router_id: str, *, may_add: bool
+    ) -> None:
+        """The default route already leads traffic to the tunnel."""
+
+    def hosts(self, context: Context, router_id: str) -> set[str]:
+        query = (
+            sa.select(_Agent.host)
+            .join(_Binding, _Binding.l3_agent_id == _Agent.id)
+            .where(_Binding.router_id == router_id)
+        )
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            return set(session.scalars(query))
+
+    def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            agent = session.execute(
+                sa.select(
+                    _Agent.id, _Agent.admin_state_up, _Agent.configurations
+                ).filter_by(agent_type=constants.AGENT_TYPE_L3, host=host)
+            ).first()
+        if agent is None:
+            raise agent_errors.AgentNotFoundByTypeHost(
+                agent_type=constants.AGENT_TYPE_L3, host=host
+            )
+        mode = json.loads(agent.configurations).get(constants.L3_AGENT_MODE)
+        routers = sa.select(_Binding.router_id).filter_by(l3_agent_id=agent.id)
+        if not agent.admin_state_up or mode in _MODES_WITHOUT_GATEWAYS:
+            return routers.where(sa.false())
+        return routers
+
+
+def _keep_gateway(payload: Any) -> None:
+    # The lock makes a service that is being created come first or last.
+    neutron_facts.lock_router(payload.context.session, payload.resource_id)
+    guards.keep_router(payload)
+
+
+def _keep_gateway_port(payload: Any) -> None:
+    """A port that no longer names its router could then be deleted."""
+    port, changes = payload.states
+    if port["device_owner"] == constants.DEVICE_OWNER_ROUTER_GW and any(
+        changes.get(field, port[field]) != port[field]
+        for field in ("device_owner", "device_id")
+    ):
+        guards.check_router(port["device_id"])

@@ -1,0 +1,97 @@
+"""What we ask of Neutron's own tables.
+
+These read columns rather than call the plugins, which load whole object
+trees and would multiply the cost of every request.
+"""
+
+from collections.abc import Collection
+import dataclasses
+import json
+
+from neutron.db import models_v2
+from neutron.db.models import l3 as l3_models
+from neutron.db.models import l3_attrs
+from neutron_lib import constants
+from neutron_lib.context import Context
+from neutron_lib.db import model_query
+from neutron_lib.exceptions import l3 as l3_errors
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.server import validation
+
+_Router = l3_models.Router
+_Subnet = models_v2.Subnet
+
+
+@dataclasses.dataclass(frozen=True)
+class Router:
+    id: str
+    project_id: str
+    external_network_id: str | None
+    zone_hints: tuple[str, ...]
+
+
+def lock_router(session: Session, router_id: str) -> None:
+    """Queue behind other changes to the VPNs of the router."""
+    session.execute(
+        sa.select(_Router.id).filter_by(id=router_id).with_for_update()
+    )
+
+
+def lock_subnets(
+    session: Session, subnet_ids: Collection[str], *, shared: bool = False
+) -> None:
+    session.execute(
+        sa.select(_Subnet.id)
+        .where(_Subnet.id.in_(subnet_ids))
+        .with_for_update(read=shared)
+    )
+
+
+def router(session: Session, router_id: str) -> Router:
+    extra = l3_attrs.RouterExtraAttributes
+    port = models_v2.Port
+    row = session.execute(
+        sa.select(
+            _Router.project_id, port.network_id, extra.availability_zone_hints
+        )
+        .select_from(_Router)
+        .outerjoin(port, port.id == _Router.gw_port_id)
+        .outerjoin(extra, extra.router_id == _Router.id)
+        .where(_Router.id == router_id)
+    ).first()
+    if row is None:
+        raise l3_errors.RouterNotFound(router_id=router_id)
+    owner, network_id, hints = row
+    return Router(
+        router_id, owner, network_id, tuple(json.loads(hints or "[]"))
+    )
+
+
+def router_subnets(
+    session: Session, router_id: str
+) -> validation.RouterSubnets:
+    attachment = l3_models.RouterPort
+    address = models_v2.IPAllocation
+    rows = session.execute(
+        sa.select(_Subnet.id, _Subnet.cidr)
+        .join(address, address.subnet_id == _Subnet.id)
+        .join(attachment, attachment.port_id == address.port_id)
+        .where(
+            attachment.router_id == router_id,
+            attachment.port_type.in_(constants.ROUTER_INTERFACE_OWNERS),
+        )
+    )
+    return validation.RouterSubnets(router_id, {r[0]: r[1] for r in rows})
+
+
+def is_attached(session: Session, port_id: str) -> bool:
+    """Whether a router has the port, whatever its device fields say."""
+    attached = sa.exists().where(l3_models.RouterPort.port_id == port_id)
+    return bool(session.scalar(sa.select(attached)))
+
+
+def visible_subnets(context: Context, subnet_ids: Collection[str]) -> set[str]:
+    query = model_query.query_with_hooks(context, _Subnet, field="id")
+    return {row[0] for row in query.filter(_Subnet.id.in_(subnet_ids))}

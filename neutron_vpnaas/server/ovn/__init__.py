@@ -1,0 +1,1 @@
+"""The server side of VPNs on OVN routers."""

@@ -1,0 +1,108 @@
+"""The provider for OVN routers."""
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+import contextlib
+import ipaddress
+from typing import Any
+
+from neutron_lib import exceptions as neutron_errors
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import resources
+from neutron_lib.context import Context
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import models
+from neutron_vpnaas.extensions.schema.parsers import Network
+from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.ovn import placement
+from neutron_vpnaas.server.ovn import routes
+from neutron_vpnaas.server.ovn import transit
+
+_TRANSIT = ipaddress.IPv4Network(constants.TRANSIT_CIDR)
+
+
+class OvnDriver:
+    """Tunnels end in a namespace beside the router, with its own address."""
+
+    plugin_name = "ovn-vpnaas"
+
+    def __init__(self, plugin: object) -> None:
+        self._placement = placement.Placement()
+        guards.on(resources.PORT, events.BEFORE_DELETE, _keep_port)
+        guards.on(resources.NETWORK, events.BEFORE_DELETE, _keep_network)
+        guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, routes.keep)
+
+    @contextlib.contextmanager
+    def adding_service(
+        self, context: Context, router: neutron_facts.Router, project_id: str
+    ) -> Iterator[None]:
+        with transit.claimed(context, router.id, project_id):
+            host = self._placement.place(context, router)
+            transit.build(context, router, project_id, host)
+            placement.move_ports(context, router.id, host)
+            yield
+
+    def removing_service(
+        self, context: Context, router_id: str
+    ) -> contextlib.AbstractContextManager[None]:
+        return transit.claimed(context, router_id)
+
+    def public_ports(self) -> sa.Subquery:
+        gateway = models.VPNExtGW
+        return sa.select(
+            gateway.router_id, gateway.gw_port_id.label("port_id")
+        ).subquery()
+
+    def check_gateway(self, session: Session, router_id: str) -> None:
+        bindings.whole_gateway(session, router_id)
+
+    def check_networks(self, networks: Iterable[Network]) -> None:
+        for network in networks:
+            if isinstance(network, ipaddress.IPv6Network):
+                why = "IPv6 subnets are not supported on OVN routers"
+            elif network.subnet_of(_TRANSIT):
+                why = f"{_TRANSIT} links the router to its VPN"
+            else:
+                continue
+            raise exceptions.VPNSubnetNotSupported(cidr=network, why=why)
+
+    def update_routes(
+        self, context: Context, router_id: str, *, may_add: bool
+    ) -> None:
+        routes.update(context, router_id, may_add=may_add)
+
+    def hosts(self, context: Context, router_id: str) -> set[str]:
+        return placement.hosts(context, router_id)
+
+    def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
+        return self._placement.routers_on(context, host)
+
+
+def _keep_port(payload: Any) -> None:
+    # Only our own ports have no project, which spares the rest a query.
+    port = payload.metadata.get("port")
+    if port and port["project_id"]:
+        return
+    if router_id := _router_needing(payload.resource_id):
+        raise neutron_errors.ServicePortInUse(
+            port_id=payload.resource_id,
+            reason=f"is used by the VPN of router {router_id}",
+        )
+
+
+def _keep_network(payload: Any) -> None:
+    if router_id := _router_needing(payload.resource_id):
+        raise exceptions.VPNNetworkInUse(
+            network_id=payload.resource_id, router_id=router_id
+        )
+
+
+def _router_needing(object_id: str) -> str | None:
+    with guards.committed() as session:
+        return bindings.router_needing(session, object_id)

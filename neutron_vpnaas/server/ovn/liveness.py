@@ -1,0 +1,150 @@
+"""The VPN agents, as the OVN Southbound database knows them."""
+
+import dataclasses
+import datetime
+from typing import Any
+
+from neutron.common.ovn import utils as ovn_utils
+from neutron.plugins.ml2.drivers.ovn.agent import neutron_agent
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import priority_group
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from ovsdbapp.backend.ovs_idl import event as row_event
+
+from neutron_vpnaas import constants
+
+_NEVER = datetime.datetime.fromtimestamp(0, datetime.UTC)
+
+
+@dataclasses.dataclass(frozen=True)
+class Agent:
+    id: str
+    host: str
+    zones: frozenset[str]
+    alive: bool
+
+
+class _CachedAgent(neutron_agent.NeutronAgent):
+    """Defining this class adds the agent type to Neutron's agent API."""
+
+    agent_type = constants.OVN_AGENT_TYPE
+    binary = constants.OVN_AGENT_BINARY
+    updated_at = _NEVER
+
+    @staticmethod
+    def id_from_chassis_private(row: Any) -> str | None:
+        return _value(row, constants.OVN_AGENT_ID_KEY) or None
+
+    def __init__(self, row: Any, driver: Any) -> None:
+        super().__init__(row, driver)
+        # Kept, because a restart of ovn-controller clears the row's keys.
+        self._id = self.id_from_chassis_private(row)
+
+    @property
+    def agent_id(self) -> str | None:
+        return self._id
+
+    @property
+    def description(self) -> str:
+        return _value(
+            self.chassis_private, constants.OVN_AGENT_DESCRIPTION_KEY
+        )
+
+    @property
+    def nb_cfg(self) -> int:
+        # The agent is of no use while its ovn-controller is stuck.
+        row = self.chassis_private
+        return min(_acknowledged(row), int(row.nb_cfg))
+
+    def update(self, row: Any, clear_down: bool = False) -> None:
+        last_seen = self.updated_at
+        super().update(row, clear_down)
+        # The row's timestamp is ovn-controller's. It speaks for the agent
+        # only if the agent has answered the same ping.
+        if _acknowledged(row) < row.nb_cfg:
+            self.updated_at = last_seen
+
+
+class _ChassisEvent(row_event.RowEvent):
+    # Every worker has its own cache, so every worker needs the event.
+    GLOBAL = True
+
+    def __init__(self) -> None:
+        changes = (self.ROW_CREATE, self.ROW_UPDATE)
+        super().__init__(changes, "Chassis_Private", None)
+
+    def match_fn(self, event: str, row: Any, old: Any) -> bool:
+        return _has_agent(row)
+
+    def run(self, event: str, row: Any, old: Any) -> None:
+        _remember(row)
+
+
+def subscribe() -> None:
+    registry.subscribe(
+        _watch,
+        resources.PROCESS,
+        events.AFTER_INIT,
+        # After the OVN driver, which opens the connection.
+        priority=priority_group.PRIORITY_DEFAULT + 1,
+    )
+
+
+def agents() -> list[Agent]:
+    """The registered agents; none in a worker without an OVN connection."""
+    driver = _ovn_driver()
+    if driver is None:
+        return []
+    # The cache may lag: its events are handled on another thread.
+    rows = driver.sb_ovn.db_list_rows("Chassis_Private").execute(
+        check_error=True
+    )
+    return [
+        Agent(
+            agent.agent_id,
+            agent.chassis.hostname,
+            frozenset(ovn_utils.get_chassis_availability_zones(agent.chassis)),
+            agent.alive,
+        )
+        for agent in map(_remember, filter(_has_agent, rows))
+    ]
+
+
+def ping() -> None:
+    """Ask for a sign of life. Silence counts only once it was asked for."""
+    _ovn_driver().ping_all_chassis()
+
+
+def _watch(*_: object, payload: object = None) -> None:
+    if driver := _ovn_driver():
+        driver.sb_ovn.idl.notify_handler.watch_event(_ChassisEvent())
+        # Rows that were there before the watcher raise no event.
+        agents()
+
+
+def _ovn_driver() -> Any:
+    try:
+        return neutron_agent.AgentCache().driver
+    except ValueError:
+        # Neutron makes the cache only in workers that it connects to OVN.
+        return None
+
+
+def _remember(row: Any) -> Any:
+    return neutron_agent.AgentCache().update(
+        constants.OVN_AGENT_TYPE, row, clear_down=True
+    )
+
+
+def _has_agent(row: Any) -> bool:
+    return bool(_value(row, constants.OVN_AGENT_ID_KEY) and row.chassis)
+
+
+def _acknowledged(row: Any) -> int:
+    text = _value(row, constants.OVN_AGENT_HEARTBEAT_KEY)
+    return int(text) if text.isdecimal() else 0
+
+
+def _value(row: Any, key: str) -> str:
+    return str(row.external_ids.get(key, ""))

@@ -1,0 +1,146 @@
+"""Which agent hosts a router. Its VPN ports follow that binding."""
+
+from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
+
+from neutron_lib.api.definitions import portbindings
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from neutron_lib.exceptions import agent as agent_errors
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+from oslo_log import log
+from oslo_utils import importutils
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import usage
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.ovn import liveness
+from neutron_vpnaas.server.ovn import scheduler
+
+LOG = log.getLogger(__name__)
+
+
+class Placement:
+    def __init__(self) -> None:
+        self._scheduler: scheduler.Scheduler = importutils.import_object(
+            cfg.CONF.vpn_scheduler_driver
+        )
+
+    def place(self, context: Context, router: neutron_facts.Router) -> str:
+        """Bind the router for a new service, and return the agent's host."""
+        liveness.ping()
+        return self._place(context, router, liveness.agents())
+
+    @retried
+    def _place(
+        self,
+        context: Context,
+        router: neutron_facts.Router,
+        agents: Sequence[liveness.Agent],
+    ) -> str:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            neutron_facts.lock_router(session, router.id)
+            # Older releases left a binding behind with the last service.
+            if usage.service_on_router(session, router.id):
+                bound_id = bindings.agent_of(session, router.id)
+                if hosts := [a.host for a in agents if a.id == bound_id]:
+                    return hosts[0]
+            bindings.unbind(session, router.id)
+            live = [agent for agent in agents if agent.alive]
+            if not (chosen := self._choose(session, router, live)):
+                raise exceptions.RouterReschedulingFailed(router_id=router.id)
+            bindings.bind(session, router.id, chosen.id)
+            return chosen.host
+
+    def _choose(
+        self,
+        session: Session,
+        router: neutron_facts.Router,
+        agents: Iterable[liveness.Agent],
+    ) -> scheduler.Candidate | None:
+        load = bindings.router_counts(session)
+        candidates = [
+            scheduler.Candidate(a.id, a.host, a.zones, load.get(a.id, 0))
+            for a in agents
+        ]
+        zones = router.zone_hints or cfg.CONF.default_availability_zones
+        return self._scheduler.choose(candidates, zones)
+
+    def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
+        agents = [agent for agent in liveness.agents() if agent.host == host]
+        agent_ids = [agent.id for agent in agents]
+        if not agents:
+            _check_idle(context, host)
+            return bindings.routers_of(agent_ids)
+        # A replaced chassis can leave a dead namesake behind.
+        caller = max(agents, key=lambda agent: agent.alive)
+        try:
+            if cfg.CONF.vpn_auto_schedule:
+                self._take_unplaced(context, caller)
+            _fetch_ports(context, agent_ids, host)
+        except Exception:
+            # The agent's other routers must not wait for this.
+            LOG.exception("Could not move VPN routers to %s", host)
+        return bindings.routers_of(agent_ids)
+
+    @retried
+    def _take_unplaced(self, context: Context, agent: liveness.Agent) -> None:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            router_ids = bindings.unplaced_routers(session)
+        for router_id in router_ids:
+            with db_api.CONTEXT_WRITER.using(context) as session:
+                neutron_facts.lock_router(session, router_id)
+                if not bindings.unplaced_routers(session, router_id):
+                    continue
+                router = neutron_facts.router(session, router_id)
+                if self._choose(session, router, [agent]):
+                    bindings.bind(session, router_id, agent.id)
+                    LOG.info("Router %s: VPN is on %s", router_id, agent.host)
+
+
+def hosts(context: Context, router_id: str) -> set[str]:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        agent_id = bindings.agent_of(session, router_id)
+    if known := {a.host for a in liveness.agents() if a.id == agent_id}:
+        return known
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return set(bindings.port_hosts(session, router_id).values()) - {""}
+
+
+def move_ports(context: Context, router_id: str, host: str) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        current = bindings.port_hosts(session, router_id)
+    for port_id, current_host in current.items():
+        if current_host != host:
+            directory.get_plugin().update_port(
+                context, port_id, {"port": {portbindings.HOST_ID: host}}
+            )
+
+
+def _fetch_ports(context: Context, agent_ids: list[str], host: str) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        strays = bindings.routers_with_ports_elsewhere(
+            session, agent_ids, host
+        )
+    for router_id in strays:
+        move_ports(context, router_id, host)
+
+
+def _check_idle(context: Context, host: str) -> None:
+    """Refuse to tell an unknown host that it has nothing to run, if it has.
+
+    A chassis drops out of the Southbound database while its ovn-controller
+    restarts, and an empty reply would make the agent end its tunnels.
+    """
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        if bindings.host_has_ports(session, host):
+            raise agent_errors.AgentNotFoundByTypeHost(
+                agent_type=constants.OVN_AGENT_TYPE, host=host
+            )

@@ -1,0 +1,200 @@
+"""The service plugin: the methods that Neutron looks for by name."""
+
+from typing import Any
+
+from neutron import worker
+from neutron_lib import constants as neutron_constants
+from neutron_lib import context as neutron_context
+from neutron_lib import rpc as neutron_rpc
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import resources as neutron_resources
+from neutron_lib.context import Context
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.services import base
+from oslo_config import cfg
+from oslo_log import log
+
+from neutron_vpnaas import constants
+from neutron_vpnaas.conf import server as options
+from neutron_vpnaas.db.resources import CONNECTION
+from neutron_vpnaas.db.resources import GROUP
+from neutron_vpnaas.db.resources import IKE_POLICY
+from neutron_vpnaas.db.resources import IPSEC_POLICY
+from neutron_vpnaas.db.resources import SERVICE
+from neutron_vpnaas.extensions.schema import key_redaction
+from neutron_vpnaas.server import connections
+from neutron_vpnaas.server import crypto_policies
+from neutron_vpnaas.server import groups
+from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import peer_names
+from neutron_vpnaas.server import providers
+from neutron_vpnaas.server import public_addresses
+from neutron_vpnaas.server import reading
+from neutron_vpnaas.server import rpc
+from neutron_vpnaas.server import services
+from neutron_vpnaas.server.views import View
+
+LOG = log.getLogger(__name__)
+
+_PUBLIC_PORT_OWNERS = (
+    neutron_constants.DEVICE_OWNER_ROUTER_GW,
+    neutron_constants.DEVICE_OWNER_VPN_ROUTER_GW,
+)
+
+
+class VpnPlugin(base.ServicePluginBase):
+    plugin_name = "vpnaas"
+    path_prefix = "/vpn"
+    supported_extension_aliases = [  # noqa: RUF012
+        "vpnaas",
+        "vpn-endpoint-groups",
+        "vpn-flavors",
+        "vpn-aes-ctr",
+        "vpn-aes-ccm-gcm",
+        "service-type",
+    ]
+
+    def __init__(self) -> None:
+        options.register(cfg.CONF)
+        # Neutron wants these under the name of the most derived class.
+        for feature in ("pagination", "sorting"):
+            name = f"_{type(self).__name__}__native_{feature}_support"
+            setattr(self, name, True)
+        self._providers = providers.Providers(self)
+        self._providers.check_stored()
+        self._services = services.Services(self._providers)
+        self._connections = connections.Connections(self._providers)
+        guards.subscribe()
+        key_redaction.subscribe()
+        guards.on(
+            neutron_resources.PORT, events.AFTER_UPDATE, self._follow_port
+        )
+        interval = cfg.CONF.vpnaas.address_refresh_interval
+        self.add_worker(  # type: ignore[no-untyped-call]
+            worker.PeriodicWorker(
+                self._refresh_addresses, interval, 0, desc="VPN addresses"
+            )
+        )
+        if getattr(cfg.CONF, "rpc_workers", None) == 0:
+            LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")
+
+    def get_plugin_type(self) -> str:
+        return plugin_constants.VPN
+
+    def get_plugin_description(self) -> str:
+        return "Site-to-site IPsec VPNs"
+
+    def start_rpc_listeners(self) -> list[Any]:
+        connection = neutron_rpc.Connection()
+        connection.create_consumer(constants.SERVER_TOPIC, self._endpoints())
+        return list(connection.consume_in_threads())
+
+    def _endpoints(self) -> list[object]:
+        return [rpc.Endpoint(self._providers)]
+
+    def _follow_port(self, payload: Any) -> None:
+        before, port = payload.states
+        if (
+            port["device_owner"] in _PUBLIC_PORT_OWNERS
+            and before["fixed_ips"] != port["fixed_ips"]
+        ):
+            public_addresses.refresh(
+                payload.context, self._providers, port["device_id"]
+            )
+
+    def _refresh_addresses(self) -> None:
+        context = neutron_context.get_admin_context()
+        # Some changes to a port's addresses raise no event.
+        for refresh in (public_addresses.refresh, peer_names.refresh):
+            try:
+                refresh(context, self._providers)
+            except Exception:
+                # An exception would end the timer for good.
+                LOG.exception("Could not refresh VPN addresses")
+
+    get_vpnservice = reading.show(SERVICE)
+    get_vpnservices = reading.listing(SERVICE)
+    get_vpnservices_count = reading.count(SERVICE)
+
+    def create_vpnservice(self, context: Context, vpnservice: View) -> View:
+        return self._services.create(context, vpnservice[SERVICE.name])
+
+    def update_vpnservice(
+        self, context: Context, row_id: str, vpnservice: View
+    ) -> View:
+        return self._services.update(context, row_id, vpnservice[SERVICE.name])
+
+    def delete_vpnservice(self, context: Context, row_id: str) -> None:
+        self._services.delete(context, row_id)
+
+    get_ikepolicy = reading.show(IKE_POLICY)
+    get_ikepolicies = reading.listing(IKE_POLICY)
+    get_ikepolicies_count = reading.count(IKE_POLICY)
+
+    def create_ikepolicy(self, context: Context, ikepolicy: View) -> View:
+        body = ikepolicy[IKE_POLICY.name]
+        return crypto_policies.create(context, IKE_POLICY, body)
+
+    def update_ikepolicy(
+        self, context: Context, row_id: str, ikepolicy: View
+    ) -> View:
+        body = ikepolicy[IKE_POLICY.name]
+        return crypto_policies.update(context, IKE_POLICY, row_id, body)
+
+    def delete_ikepolicy(self, context: Context, row_id: str) -> None:
+        crypto_policies.delete(context, IKE_POLICY, row_id)
+
+    get_ipsecpolicy = reading.show(IPSEC_POLICY)
+    get_ipsecpolicies = reading.listing(IPSEC_POLICY)
+    get_ipsecpolicies_count = reading.count(IPSEC_POLICY)
+
+    def create_ipsecpolicy(self, context: Context, ipsecpolicy: View) -> View:
+        body = ipsecpolicy[IPSEC_POLICY.name]
+        return crypto_policies.create(context, IPSEC_POLICY, body)
+
+    def update_ipsecpolicy(
+        self, context: Context, row_id: str, ipsecpolicy: View
+    ) -> View:
+        body = ipsecpolicy[IPSEC_POLICY.name]
+        return crypto_policies.update(context, IPSEC_POLICY, row_id, body)
+
+    def delete_ipsecpolicy(self, context: Context, row_id: str) -> None:
+        crypto_policies.delete(context, IPSEC_POLICY, row_id)
+
+    get_endpoint_group = reading.show(GROUP)
+    get_endpoint_groups = reading.listing(GROUP)
+    get_endpoint_groups_count = reading.count(GROUP)
+
+    def create_endpoint_group(
+        self, context: Context, endpoint_group: View
+    ) -> View:
+        return groups.create(context, endpoint_group[GROUP.name])
+
+    def update_endpoint_group(
+        self, context: Context, row_id: str, endpoint_group: View
+    ) -> View:
+        return groups.update(context, row_id, endpoint_group[GROUP.name])
+
+    def delete_endpoint_group(self, context: Context, row_id: str) -> None:
+        groups.delete(context, row_id)
+
+    get_ipsec_site_connection = reading.show(CONNECTION)
+    get_ipsec_site_connections = reading.listing(CONNECTION)
+    get_ipsec_site_connections_count = reading.count(CONNECTION)
+
+    def create_ipsec_site_connection(
+        self, context: Context, ipsec_site_connection: View
+    ) -> View:
+        body = ipsec_site_connection[CONNECTION.name]
+        return self._connections.create(context, body)
+
+    def update_ipsec_site_connection(
+        self, context: Context, row_id: str, ipsec_site_connection: View
+    ) -> View:
+        body = ipsec_site_connection[CONNECTION.name]
+        return self._connections.update(context, row_id, body)
+
+    def delete_ipsec_site_connection(
+        self, context: Context, row_id: str
+    ) -> None:
+        self._connections.delete(context, row_id)

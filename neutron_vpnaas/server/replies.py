@@ -1,0 +1,127 @@
+"""The reply to get_vpn_services_on_host. Nothing here does I/O."""
+
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import functools
+import ipaddress
+from typing import Any
+
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db.hosting import Tunnel
+from neutron_vpnaas.extensions.schema import parsers
+from neutron_vpnaas.extensions.schema.parsers import Network
+
+NetworkCheck = Callable[[Iterable[Network]], None]
+
+# Parsing is most of a large reply's cost, and every fetch repeats it.
+_network = functools.lru_cache(maxsize=16384)(parsers.network)
+
+
+@dataclasses.dataclass
+class Reply:
+    services: list[dict[str, Any]]
+    # The connections that were left out, each with the reason.
+    broken: list[tuple[Tunnel, str]]
+
+
+def build(tunnels: Iterable[Tunnel], check_networks: NetworkCheck) -> Reply:
+    services: dict[str, dict[str, Any]] = {}
+    broken = []
+    for tunnel in tunnels:
+        try:
+            connection = _connection(tunnel, check_networks)
+        except (ValueError, exceptions.VPNSubnetNotSupported) as error:
+            broken.append((tunnel, str(error)))
+            continue
+        stored = tunnel.service
+        if stored["id"] not in services:
+            services[stored["id"]] = stored | {
+                # Agents up to release 28 read these two.
+                "tenant_id": stored["project_id"],
+                "subnet": {"cidr": connection["local_cidrs"][0]},
+                "external_ip": stored["external_v4_ip"]
+                or stored["external_v6_ip"],
+                "ipsec_site_connections": [],
+            }
+        services[stored["id"]]["ipsec_site_connections"].append(connection)
+    return Reply(list(services.values()), broken)
+
+
+def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
+    networks = set()
+    for cidr in cidrs:
+        with contextlib.suppress(ValueError):
+            networks.add(_network(cidr or ""))
+    return networks
+
+
+def _connection(
+    tunnel: Tunnel, check_networks: NetworkCheck
+) -> dict[str, Any]:
+    stored = tunnel.connection
+    local = _networks("local", tunnel.local_cidrs)
+    peer = _networks("peer", tunnel.peer_cidrs)
+    if len({network.version for network in local + peer}) > 1:
+        raise ValueError("its subnets mix IPv4 and IPv6")
+    check_networks(local + peer)
+    address = _peer_address(stored["peer_address"])
+    external_ip = tunnel.service[f"external_v{address.version}_ip"]
+    if not external_ip:
+        raise ValueError(f"its service has no IPv{address.version} address")
+    local_id, peer_id = identities(
+        stored["local_id"], stored["peer_id"], strict=bool(stored["strict"])
+    )
+    connection = stored | {
+        "strict": bool(stored["strict"]),
+        "peer_address": str(address),
+        "external_ip": external_ip,
+        "local_id": local_id,
+        "peer_id": peer_id,
+        "local_cidrs": list(map(str, local)),
+        "peer_cidrs": list(map(str, peer)),
+        "local_ip_vers": local[0].version,
+        "ikepolicy": tunnel.ikepolicy,
+        "ipsecpolicy": tunnel.ipsecpolicy,
+    }
+    del connection["peer_hostname"]
+    return connection
+
+
+def _networks(side: str, cidrs: Sequence[str | None]) -> list[Network]:
+    if not cidrs:
+        raise ValueError(f"it has no {side} subnet")
+    if None in cidrs:
+        raise ValueError(f"one of its {side} subnets was deleted")
+    return list(dict.fromkeys(map(_network, cidrs)))
+
+
+def _peer_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    # A zone may hold any text, which agents would paste into their files.
+    if "%" in text:
+        raise ValueError("its peer address has a zone")
+    return ipaddress.ip_address(text)
+
+
+def identities(
+    local_id: str | None, peer_id: str, *, strict: bool
+) -> tuple[str, str]:
+    """The local and the peer identity, as the daemons spell them."""
+    local, peer = (local_id or "").strip(), peer_id.strip()
+    if not (local + peer).isprintable():
+        raise ValueError("an identity holds a control character")
+    if strict:
+        return local and _spelled(local), _spelled(peer)
+    if parsers.is_address(peer) and (not local or parsers.is_address(local)):
+        return local, peer
+    # Earlier releases marked both as names, and far ends now expect that.
+    return local and f"@{local}", f"@{peer}"
+
+
+def _spelled(identity: str) -> str:
+    if parsers.is_address(identity) or "=" in identity:
+        return identity
+    bare = identity.lstrip("@")
+    return bare if "@" in bare else f"@{bare}"

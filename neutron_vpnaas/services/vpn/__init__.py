@@ -1,0 +1,1 @@
+"""Class paths of the plugins and their drivers."""

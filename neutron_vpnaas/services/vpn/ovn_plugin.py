@@ -1,0 +1,5 @@
+"""The class path of the ``ovn-vpnaas`` service plugin."""
+
+from neutron_vpnaas.server.ovn import plugin
+
+VPNOVNDriverPlugin = plugin.OvnVpnPlugin

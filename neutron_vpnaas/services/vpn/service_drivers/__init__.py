@@ -1,0 +1,1 @@
+"""Class paths for the service_provider option."""
