@@ -21,9 +21,16 @@ LOG = logging.getLogger(__name__)
 
 
 class ServerClient:
-    def __init__(self, host: str, timeout: float) -> None:
+    def __init__(self, host: str) -> None:
         self._host = host
-        self._timeout = timeout
+        client = rpc.get_client(
+            oslo_messaging.Target(
+                topic=constants.SERVER_TOPIC, version=constants.RPC_VERSION
+            )
+        )
+        self._timeout = client.conf.rpc_response_timeout
+        # Without a timeout of its own, neutron-lib doubles it at each miss.
+        self._client = client.prepare(timeout=self._timeout)
 
     def fetch_host(self) -> tuple[dict[str, model.Router], dict[str, str]]:
         services = self._call("get_vpn_services_on_host", host=self._host)
@@ -56,13 +63,8 @@ class ServerClient:
         self._call("update_status", status=wire.write_reports(reports))
 
     def _call(self, method: str, **arguments: Any) -> Any:
-        target = oslo_messaging.Target(
-            topic=constants.SERVER_TOPIC, version=constants.RPC_VERSION
-        )
-        # Without a timeout of its own, neutron-lib doubles it at each miss.
-        client = rpc.get_client(target).prepare(timeout=self._timeout)
         try:
-            return client.call(
+            return self._client.call(
                 context.get_admin_context_without_session(),
                 method,
                 **arguments,

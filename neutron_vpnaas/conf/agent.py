@@ -84,6 +84,11 @@ _OVS: list[cfg.Opt] = [
         default=180,
         help="Seconds to wait for the local Open vSwitch database.",
     ),
+    cfg.StrOpt(
+        "integration_bridge",
+        default="br-int",
+        help="The bridge that ovn-controller manages.",
+    ),
 ]
 
 _OVN_OPTIONS: Options = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import ipaddress
+import os
 import socket
 from typing import Any
 from typing import TypedDict
@@ -68,7 +69,7 @@ def list_links(namespace: str) -> list[str]:
     def names() -> list[str]:
         return [name for _, name in socket.if_nameindex()]
 
-    if not namespaces.path(namespace).is_mount():
+    if not os.path.ismount(namespaces.path(namespace)):
         return []
     return namespaces.inside(namespace, names)
 

@@ -38,11 +38,11 @@ class OvnVpnAgent(service.ServiceBase):
         southbound = ovsdb.connect_southbound(conf, chassis)
         site = transit.TransitSite(
             switch.Switch(
-                local, conf.OVS.integration_bridge, conf.ovs_use_veth
+                local, conf.ovs.integration_bridge, conf.ovs_use_veth
             ),
             userspace_esp=conf.strongswan.esp == "userspace",
         )
-        server = rpc.ServerClient(conf.host, conf.rpc_response_timeout)
+        server = rpc.ServerClient(conf.host)
         self._runtime = runtime.Runtime(conf, server, site, self._daemon)
         desired = self._runtime.fetcher
         # Listening comes before the first fetch, so that no change falls
