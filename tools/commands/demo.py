@@ -6,14 +6,13 @@ are. The first run installs the cloud's software into a cache.
 
 import argparse
 import os
-import signal
 import sys
 from typing import NoReturn
 
+from tools.commands import exits
 from tools.commands import tour
 from tools.lab import cli
 from tools.lab import cloud
-from tools.lab import errors
 from tools.lab import lab
 from tools.lab import machine
 from tools.lab import nodes
@@ -94,10 +93,5 @@ def main(arguments: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with exits.without_traceback():
         main(sys.argv[1:])
-    except errors.LabError as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        print("\nInterrupted; nothing is left running.", file=sys.stderr)
-        sys.exit(128 + signal.SIGINT)

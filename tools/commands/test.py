@@ -10,11 +10,11 @@ import hashlib
 import importlib.util
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
 
+from tools.commands import exits
 from tools.lab import cloud
 from tools.lab import errors
 from tools.lab import machine
@@ -155,9 +155,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
+    with exits.without_traceback():
         sys.exit(main())
-    except errors.LabError as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)

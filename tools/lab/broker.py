@@ -7,7 +7,8 @@ from tools.lab import fabric
 from tools.lab import nodes
 from tools.lab import services
 
-TRANSPORT_URL = f"rabbit://lab:lab@{fabric.CONTROLLER}:5672/"
+_PORT = 5672
+TRANSPORT_URL = f"rabbit://lab:lab@{fabric.CONTROLLER}:{_PORT}/"
 
 _CONFIGURATION = "default_user = lab\ndefault_pass = lab\n"
 _ENVIRONMENT = {
@@ -61,4 +62,4 @@ class RabbitMQ(services.Service):
         return [json.loads(line) for line in output.splitlines()]
 
     def _listens(self) -> bool:
-        return bool(self.node.run("ss", "-Hltn", "sport = 5672").stdout)
+        return self.node.listens_on(_PORT)

@@ -7,17 +7,12 @@ from typing import Any
 from typing import Self
 
 from tools.lab import errors
-from tools.lab import fabric
 from tools.lab import neutron
 from tools.lab import nodes
 from tools.lab import venvs
 
 # A prefix for a command on any node that has the management network.
-CREDENTIALS = (
-    "env",
-    "OS_AUTH_TYPE=none",
-    f"OS_ENDPOINT=http://{fabric.CONTROLLER}:{neutron.API_PORT}",
-)
+CREDENTIALS = ("env", "OS_AUTH_TYPE=none", f"OS_ENDPOINT={neutron.API_URL}")
 
 
 class Session:

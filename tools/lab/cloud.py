@@ -10,6 +10,7 @@ from tools.lab import capture
 from tools.lab import database
 from tools.lab import fabric
 from tools.lab import lab
+from tools.lab import machine
 from tools.lab import neutron
 from tools.lab import nodes
 from tools.lab import ovn
@@ -25,6 +26,7 @@ from tools.lab import waiting
 
 def install(*environments: venvs.Venv) -> None:
     """Fill the cache with the nodes' root and these, side by side."""
+    machine.check()
     waiting.together(roots.full, *(venv.install for venv in environments))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 
+from tools.lab import fabric
 from tools.lab import nodes
 from tools.lab import options
 from tools.lab import services
@@ -11,6 +12,7 @@ from tools.lab import spec
 from tools.lab import venvs
 
 API_PORT = 9696
+API_URL = f"http://{fabric.CONTROLLER}:{API_PORT}"
 API_SOCKET = "api.sock"
 
 # The API takes each caller's word for who it is, in the headers that

@@ -190,6 +190,9 @@ class Node:
         found = self.run("pgrep", "--exact", program, check=False)
         return [int(pid) for pid in found.stdout.split()]
 
+    def listens_on(self, port: int) -> bool:
+        return bool(self.run("ss", "-Hltn", f"sport = {port}").stdout)
+
     def has_process(self, pid: int) -> bool:
         return Path(f"/proc/{self.pid}/root/proc/{pid}").exists()
 

@@ -44,6 +44,8 @@ class Client:
     socket_path: Path
     project: str = ADMIN_PROJECT
     roles: tuple[str, ...] = ("admin", "member", "reader")
+    # With Keystone, this alone decides who the caller is.
+    token: str = ""
 
     def as_project(
         self, project: str, roles: tuple[str, ...] = ("member", "reader")
@@ -62,6 +64,8 @@ class Client:
             "X-Project-Id": self.project,
             "X-Roles": ",".join(self.roles),
         }
+        if self.token:
+            headers["X-Auth-Token"] = self.token
         connection = http.client.HTTPConnection("localhost")
         with socket.socket(socket.AF_UNIX) as connection.sock:
             connection.sock.settimeout(timeout)
