@@ -3,6 +3,8 @@
 SERVER_TOPIC = "ipsec_driver"
 AGENT_TOPIC = "ipsec_agent"
 RPC_VERSION = "1.0"
+# Adds the server's get_vpn_services_on_routers.
+RPC_VERSION_BY_ROUTER = "1.1"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"
@@ -21,3 +23,6 @@ OVN_AGENT_DESCRIPTION_KEY = "neutron:description-vpnagent"
 TRANSIT_CIDR = "169.254.0.0/28"
 TRANSIT_ROUTER_IP = "169.254.0.1"
 TRANSIT_NAMESPACE_IP = "169.254.0.2"
+
+# The device that strongSwan makes for ESP in user space.
+USERSPACE_ESP_DEVICE = "ipsec0"

@@ -10,6 +10,7 @@ import dataclasses
 import logging
 import random
 import threading
+import time
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import backoff
@@ -43,6 +44,7 @@ class Fetcher:
         self._routers: dict[str, model.Router] = {}
         self._stale: set[str] = set()
         self._dropped_during_fetch: set[str] = set()
+        self._resync_at = float("-inf")
         self._wanted = threading.Event()
         self._stopped = threading.Event()
 
@@ -58,6 +60,7 @@ class Fetcher:
     def refresh_all(self) -> None:
         with self._lock:
             self._stale.update(self._routers)
+            self._resync_at = float("-inf")
         self._wanted.set()
 
     def drop(self, router_id: str) -> None:
@@ -85,30 +88,44 @@ class Fetcher:
                 complete = False
             if complete:
                 retry.reset()
-                # Jitter keeps agents that started together out of step.
-                delay = self._resync_interval * random.uniform(0.8, 1)
+                delay = max(self._resync_at - time.monotonic(), 0)
             else:
                 delay = retry.next_delay()
             self._wanted.wait(delay)
 
     def fetch(self) -> bool:
-        """Fetch once; say whether every router could be read whole."""
+        """Fetch what is due; say whether every router could be read whole."""
+        now = time.monotonic()
         with self._lock:
             stale, self._stale = self._stale, set()
             self._dropped_during_fetch = set()
+            resync = now >= self._resync_at
+            if resync:
+                # Jitter keeps agents that started together out of step.
+                jitter = random.uniform(0.8, 1)
+                self._resync_at = now + self._resync_interval * jitter
         try:
-            self._book.begin_fetch()
-            routers, statuses = self._server.fetch_host()
-            self._book.end_fetch(statuses)
-            self._listeners.wake_reporter()
-            self._remove_all_but(set(routers))
-            stale &= routers.keys()
-            for router in routers.values():
-                self._publish(self._with_transit(router, stale))
+            if resync or stale:
+                self._book.begin_fetch()
+                self._take(
+                    self._server.fetch(None if resync else stale), stale
+                )
+            resync = False
         finally:
             with self._lock:
                 self._stale |= stale
+                if resync:
+                    self._resync_at = now
         return not stale
+
+    def _take(self, snapshot: protocols.Snapshot, stale: set[str]) -> None:
+        """Publish a reply, and leave in `stale` what needs another."""
+        self._book.end_fetch(snapshot.statuses, whole=snapshot.scope is None)
+        self._listeners.wake_reporter()
+        self._remove_absent(snapshot)
+        stale.intersection_update(snapshot.routers)
+        for router in snapshot.routers.values():
+            self._publish(self._with_transit(router, stale))
 
     def _with_transit(
         self, router: model.Router, stale: set[str]
@@ -136,10 +153,16 @@ class Fetcher:
         if changed:
             self._listeners.wake_router(router.id)
 
-    def _remove_all_but(self, wanted: set[str]) -> None:
-        existing = self._listeners.existing()
+    def _remove_absent(self, snapshot: protocols.Snapshot) -> None:
+        leftovers = set()
+        if snapshot.scope is None:
+            leftovers = self._listeners.existing()
         with self._lock:
-            unwanted = (existing | self._routers.keys()) - wanted
+            if snapshot.scope is None:
+                here = leftovers.union(self._routers)
+            else:
+                here = {id_ for id_ in snapshot.scope if id_ in self._routers}
+            unwanted = here - snapshot.routers.keys()
             for router_id in unwanted:
                 self._routers.pop(router_id, None)
         for router_id in unwanted:

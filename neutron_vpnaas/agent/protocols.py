@@ -5,9 +5,11 @@ different routers do.
 """
 
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import enum
 from typing import Any
 from typing import Protocol
 
@@ -23,6 +25,24 @@ class Failure(Exception):
 
 class RouterFailure(Failure):
     """The server answered, but has nothing usable for one router."""
+
+
+class Role(enum.Enum):
+    # This host runs the router's daemon, and reports on it.
+    ACTIVE = enum.auto()
+    # Another host does.
+    STANDBY = enum.auto()
+    # It is too early to tell, so whatever runs is left alone.
+    UNKNOWN = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    routers: Mapping[str, model.Router]
+    # As stored, by the id of a service or a connection.
+    statuses: Mapping[str, str]
+    # The routers that it speaks for; None for all of this host's.
+    scope: frozenset[str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +68,8 @@ class Site(Protocol):
     """The network namespace in which a router's daemon runs."""
 
     def start(self, wake: Wake) -> None: ...
+
+    def role(self, router_id: str) -> Role: ...
 
     def ensure(self, router: model.Router) -> Placement: ...
 
@@ -82,10 +104,11 @@ class Daemon(Protocol):
 class Server(Protocol):
     """neutron-server, as an agent sees it."""
 
-    def fetch_host(self) -> tuple[dict[str, model.Router], dict[str, str]]:
-        """Give this host's routers, and the stored statuses by id."""
+    def fetch(self, router_ids: Collection[str] | None) -> Snapshot:
+        """Ask about these routers, or all. An old server answers for all."""
 
-    def fetch_transit(self, router_id: str) -> model.Transit: ...
+    def fetch_transit(self, router_id: str) -> model.Transit | None:
+        """Give None in a profile that has no transit networks."""
 
     def report(self, reports: Sequence[model.ServiceReport]) -> None: ...
 

@@ -22,6 +22,7 @@ class _Memory:
     )
     # Kept so that each refusal is logged once.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    daemon_may_run: bool = True
 
 
 class Reconciler:
@@ -44,11 +45,18 @@ class Reconciler:
         """Return the seconds until the next pass, or None if none is due."""
         router = self._desired(router_id)
         memory = self._memories.setdefault(router_id, _Memory())
+        role = self._site.role(router_id)
+        if router is None or role is not protocols.Role.ACTIVE:
+            # It is not for this host to say how the tunnels are.
+            self._book.observe(router_id, ())
         try:
             if router is None:
                 self._remove(router_id)
                 return None
-            outcome = self._apply(router)
+            if role is not protocols.Role.ACTIVE:
+                self._stand_by(router, role, memory)
+                return self._poll_interval
+            outcome = self._apply(router, memory)
         except Exception as error:
             delay = memory.retry.next_delay()
             LOG.error(
@@ -58,7 +66,7 @@ class Reconciler:
                 delay,
                 exc_info=not isinstance(error, protocols.Failure),
             )
-            if router is None:
+            if router is None or role is not protocols.Role.ACTIVE:
                 return delay
             # Tunnels that were up may well have survived the failure.
             outcome = protocols.Outcome(
@@ -77,21 +85,35 @@ class Reconciler:
         return self._record(router, outcome, failed=False)
 
     def _remove(self, router_id: str) -> None:
-        self._book.observe(router_id, ())
         self._daemon.stop(router_id)
         self._site.remove(router_id)
         del self._memories[router_id]
         LOG.info("Router %s: nothing of its VPN is left here", router_id)
 
-    def _apply(self, router: model.Router) -> protocols.Outcome:
+    def _stand_by(
+        self, router: model.Router, role: protocols.Role, memory: _Memory
+    ) -> None:
+        if role is protocols.Role.STANDBY:
+            self._stop_daemon(router.id, memory)
+            self._site.ensure(router)
+            memory.retry.reset()
+
+    def _stop_daemon(self, router_id: str, memory: _Memory) -> None:
+        if memory.daemon_may_run:
+            self._daemon.stop(router_id)
+            memory.daemon_may_run = False
+
+    def _apply(
+        self, router: model.Router, memory: _Memory
+    ) -> protocols.Outcome:
         connections = router.enabled_connections
         if not connections:
             # First, so that trouble with the site cannot keep a tunnel up.
-            self._daemon.stop(router.id)
-        # The site stays even then: it drops what the router still sends.
+            self._stop_daemon(router.id, memory)
         placement = self._site.ensure(router)
         outcome = protocols.Outcome()
         if connections:
+            memory.daemon_may_run = True
             outcome = self._daemon.apply(
                 router.id,
                 placement,

@@ -1,13 +1,16 @@
 """The agent's two ends of RPC: its client, and what it lets others call."""
 
+from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
 import logging
+import time
 from typing import Any
 
 from neutron_lib import context
 from neutron_lib import exceptions
 from neutron_lib import rpc
+from neutron_lib.exceptions import agent as agent_exceptions
 import oslo_messaging
 from oslo_utils import uuidutils
 
@@ -19,24 +22,43 @@ from neutron_vpnaas.agent import protocols
 
 LOG = logging.getLogger(__name__)
 
+_UNKNOWN_CALL = ("UnsupportedVersion", "NoSuchMethod")
+# Old and new servers share one queue, and each refusal costs an old one a
+# traceback in its log.
+_OLD_SERVER_PAUSE = 600.0
+
 
 class ServerClient:
-    def __init__(self, host: str) -> None:
+    def __init__(self, host: str, with_transit: bool) -> None:
         self._host = host
-        client = rpc.get_client(
-            oslo_messaging.Target(
-                topic=constants.SERVER_TOPIC, version=constants.RPC_VERSION
-            )
+        self._with_transit = with_transit
+        self._old_server_until = float("-inf")
+        self._client = rpc.get_client(
+            oslo_messaging.Target(topic=constants.SERVER_TOPIC)
         )
-        self._timeout = client.conf.rpc_response_timeout
-        # Without a timeout of its own, neutron-lib doubles it at each miss.
-        self._client = client.prepare(timeout=self._timeout)
 
-    def fetch_host(self) -> tuple[dict[str, model.Router], dict[str, str]]:
+    def fetch(self, router_ids: Collection[str] | None) -> protocols.Snapshot:
+        if router_ids and time.monotonic() >= self._old_server_until:
+            try:
+                services = self._call(
+                    "get_vpn_services_on_routers",
+                    version=constants.RPC_VERSION_BY_ROUTER,
+                    host=self._host,
+                    router_ids=sorted(router_ids),
+                )
+            except oslo_messaging.RemoteError as error:
+                if error.exc_type not in _UNKNOWN_CALL:
+                    raise
+                LOG.info("A server is too old to be asked about one router")
+                self._old_server_until = time.monotonic() + _OLD_SERVER_PAUSE
+            else:
+                return _snapshot(services, frozenset(router_ids))
         services = self._call("get_vpn_services_on_host", host=self._host)
-        return wire.read_routers(services), wire.read_statuses(services)
+        return _snapshot(services, None)
 
-    def fetch_transit(self, router_id: str) -> model.Transit:
+    def fetch_transit(self, router_id: str) -> model.Transit | None:
+        if not self._with_transit:
+            return None
         try:
             return wire.read_transit(
                 self._call(
@@ -62,18 +84,29 @@ class ServerClient:
     def report(self, reports: Sequence[model.ServiceReport]) -> None:
         self._call("update_status", status=wire.write_reports(reports))
 
-    def _call(self, method: str, **arguments: Any) -> Any:
+    def _call(
+        self,
+        method: str,
+        version: str = constants.RPC_VERSION,
+        **arguments: Any,
+    ) -> Any:
+        # Without a timeout of its own, neutron-lib doubles it at each miss.
+        timeout = self._client.conf.rpc_response_timeout
         try:
-            return self._client.call(
+            return self._client.prepare(version=version, timeout=timeout).call(
                 context.get_admin_context_without_session(),
                 method,
                 **arguments,
             )
         except oslo_messaging.MessagingTimeout:
             raise protocols.Failure(
-                f"no answer to {method} in {self._timeout} s. Check that "
+                f"no answer to {method} in {timeout} s. Check that "
                 "neutron-rpc-server runs with the VPN service plugin, and "
                 "that its rpc_workers is not 0"
+            ) from None
+        except agent_exceptions.AgentNotFoundByTypeHost:
+            raise protocols.Failure(
+                f"the server does not know an agent on {self._host} yet"
             ) from None
 
 
@@ -121,3 +154,11 @@ def listen(host: str, desired: fetcher.Fetcher) -> None:
     # The methods only queue work. One thread keeps "removed" and "added"
     # in the order in which they were sent.
     server.start(override_pool_size=1)
+
+
+def _snapshot(
+    services: list[wire.Payload], scope: frozenset[str] | None
+) -> protocols.Snapshot:
+    return protocols.Snapshot(
+        wire.read_routers(services), wire.read_statuses(services), scope
+    )

@@ -10,6 +10,7 @@ import threading
 import futurist
 from oslo_config import cfg
 
+from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import fetcher
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import reconciler
@@ -21,6 +22,11 @@ LOG = logging.getLogger(__name__)
 
 # So many routers can be stuck before another has to wait.
 WORKERS = 8
+
+
+def start_privsep() -> None:
+    """Start it now, so that the first tunnel does not wait for it."""
+    privileged.context.start()
 
 
 class Runtime:
@@ -53,8 +59,8 @@ class Runtime:
         )
 
     def start(self) -> None:
-        self._site.start(self._wake_if_known)
-        self._daemon.start(self._wake_if_known)
+        self._site.start(self.wake)
+        self._daemon.start(self.wake)
         _spawn("vpn-dispatcher", self._dispatch)
         _spawn("vpn-reporter", self._reporter.run)
         _spawn("vpn-fetcher", self.fetcher.run)
@@ -65,11 +71,21 @@ class Runtime:
         self._queue.close()
         self._reporter.stop()
 
-    def _wake_if_known(self, router_id: str) -> None:
+    def wake(self, router_id: str) -> None:
         # A pass over an unknown router removes it. Only the server's word
         # may cause that, never an event that came before the first fetch.
         if self.fetcher.get(router_id):
             self._queue.add(router_id)
+
+    def remove(self, router_id: str, timeout: float) -> bool:
+        """Take the router's VPN off this host; say if that was in time."""
+        if not (
+            self.fetcher.get(router_id)
+            or router_id in self._site.existing() | self._daemon.existing()
+        ):
+            return True
+        self.fetcher.drop(router_id)
+        return self._queue.wait_until_idle(router_id, timeout)
 
     def _dispatch(self) -> None:
         with futurist.ThreadPoolExecutor(max_workers=WORKERS) as pool:

@@ -78,14 +78,14 @@ class StatusBook:
         with self._lock:
             self._stored_during_fetch = {}
 
-    def end_fetch(self, stored: Mapping[str, str]) -> None:
+    def end_fetch(self, stored: Mapping[str, str], whole: bool = True) -> None:
         """Learn what the server holds, unless a report has overtaken it."""
         with self._lock:
-            self._stored = {
-                id_: self._stored_during_fetch.get(id_, status)
-                for id_, status in stored.items()
-            }
-            self._unanswered &= stored.keys()
+            if whole:
+                self._stored = {}
+                self._unanswered &= stored.keys()
+            for id_, status in stored.items():
+                self._stored[id_] = self._stored_during_fetch.get(id_, status)
 
     def begin_report(self) -> list[model.ServiceReport]:
         """Give all that the server may not know yet."""

@@ -46,6 +46,14 @@ class WorkQueue:
                 heapq.heappush(self._timers, (self._due[key], key))
             self._changed.notify_all()
 
+    def wait_until_idle(self, key: str, timeout: float) -> bool:
+        """Wait for the passes that add() has asked for so far."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: key not in self._urgent and key not in self._running,
+                timeout,
+            )
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

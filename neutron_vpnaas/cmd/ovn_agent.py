@@ -12,10 +12,8 @@ from oslo_config import cfg
 from oslo_service import service
 from ovsdbapp.backend.ovs_idl import vlog
 
-from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import drivers
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent import runtime
 from neutron_vpnaas.agent.ovn import service as ovn_service
 from neutron_vpnaas.conf import agent as options
 
@@ -29,9 +27,6 @@ def main() -> int:
     neutron_agent_options.register_root_helper(conf)
     neutron_agent_options.register_interface_opts(conf)
     options.register_ovn_options(conf)
-    conf.set_default(
-        "thread_pool_size", runtime.WORKERS, privileged.context.cfg_section
-    )
     config.init(sys.argv[1:])
     config.setup_logging()
     config.setup_gmr()

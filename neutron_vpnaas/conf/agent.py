@@ -1,14 +1,13 @@
 """Options that the agents read."""
 
-import copy
-
 from oslo_config import cfg
 
 Options = list[tuple[str, list[cfg.Opt]]]
 
-OVN_STRONGSWAN_DRIVER = (
-    "neutron_vpnaas.services.vpn.device_drivers.ovn_ipsec.OvnStrongSwanDriver"
-)
+_DRIVERS = "neutron_vpnaas.services.vpn.device_drivers"
+OVN_STRONGSWAN_DRIVER = f"{_DRIVERS}.ovn_ipsec.OvnStrongSwanDriver"
+# Upstream's default, which hosts of the Red Hat family rely on.
+_L3_LIBRESWAN_DRIVER = f"{_DRIVERS}.libreswan_ipsec.LibreSwanDriver"
 
 _IPSEC: list[cfg.Opt] = [
     cfg.StrOpt(
@@ -63,14 +62,6 @@ _STRONGSWAN: list[cfg.Opt] = [
     ),
 ]
 
-_OVN_VPNAGENT: list[cfg.Opt] = [
-    cfg.MultiStrOpt(
-        "vpn_device_driver",
-        default=[OVN_STRONGSWAN_DRIVER],
-        help="Class path of the driver, which chooses the IKE daemon.",
-    ),
-]
-
 _OVS: list[cfg.Opt] = [
     cfg.StrOpt(
         "ovsdb_connection",
@@ -91,18 +82,36 @@ _OVS: list[cfg.Opt] = [
     ),
 ]
 
-_OVN_OPTIONS: Options = [
-    ("vpnagent", _OVN_VPNAGENT),
-    ("ipsec", _IPSEC),
-    ("strongswan", _STRONGSWAN),
-    ("ovs", _OVS),
-]
 
-
-def register_ovn_options(conf: cfg.ConfigOpts) -> None:
-    for group, options in _OVN_OPTIONS:
-        conf.register_opts(options, group)
+def list_l3_options() -> Options:
+    return _shared_options(_L3_LIBRESWAN_DRIVER)
 
 
 def list_ovn_options() -> Options:
-    return copy.deepcopy(_OVN_OPTIONS)
+    return [*_shared_options(OVN_STRONGSWAN_DRIVER), ("ovs", _OVS)]
+
+
+def register_l3_options(conf: cfg.ConfigOpts) -> None:
+    _register(conf, list_l3_options())
+
+
+def register_ovn_options(conf: cfg.ConfigOpts) -> None:
+    _register(conf, list_ovn_options())
+
+
+def _shared_options(default_driver: str) -> Options:
+    driver = cfg.MultiStrOpt(
+        "vpn_device_driver",
+        default=[default_driver],
+        help="Class path of the driver, which chooses the IKE daemon.",
+    )
+    return [
+        ("vpnagent", [driver]),
+        ("ipsec", _IPSEC),
+        ("strongswan", _STRONGSWAN),
+    ]
+
+
+def _register(conf: cfg.ConfigOpts, groups: Options) -> None:
+    for group, options in groups:
+        conf.register_opts(options, group)

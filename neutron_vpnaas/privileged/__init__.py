@@ -4,6 +4,7 @@ Arguments and results are plain values. Keys never pass through here:
 privsep logs them at DEBUG.
 """
 
+from oslo_config import cfg
 from oslo_privsep import capabilities
 from oslo_privsep import priv_context
 
@@ -21,6 +22,10 @@ context = priv_context.PrivContext(
     ],
     timeout=60,
 )
+
+# The daemon reads this itself. Its default, the number of CPUs, could leave
+# routers waiting behind one that is stuck.
+cfg.CONF.set_default("thread_pool_size", 8, context.cfg_section)
 
 
 class Error(Exception):

@@ -1,104 +1,138 @@
-"""Keeping a VPN namespace from forwarding anything in clear.
+"""Keeping tunnel traffic from being forwarded in clear.
 
-The guard denies by default and needs no daemon, so it also holds while a
-daemon restarts, and for routes that the agent has not heard of yet. All of
-this runs inside the namespace.
+A guard needs no daemon, so it also holds while one restarts. With ESP in
+the kernel it is made of XFRM policies, which IKE sockets and ESP packets
+bypass. With ESP in user space, tunnel traffic crosses a device of its own,
+and routing rules suffice. All of this runs inside the namespace.
 """
 
+from collections.abc import Iterable
 from collections.abc import Sequence
-import contextlib
-import errno
 import ipaddress
-import socket
-from typing import Any
 
-import pyroute2
-
-from neutron_vpnaas import privileged
+from neutron_vpnaas import constants
 from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import rules
+from neutron_vpnaas.privileged import xfrm
 
-# The lower number wins, and the daemons' policies stay far below these.
-ALLOW_PRIORITY = 2_000_000_000
-_BLOCK_PRIORITY = ALLOW_PRIORITY + 1
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Pair = tuple[Network, Network]
 
-# kernel-libipsec routes into its tunnel device at priority 220.
-_BEFORE_TUNNEL_ROUTES = 210
-_AFTER_TUNNEL_ROUTES = 230
+# Holds routes for peer CIDRs that the router has no other route to.
+FALLBACK_TABLE = 221
 
-_FAMILIES = (socket.AF_INET, socket.AF_INET6)
-_ECHO_REPLY = {4: "icmp type 0", 6: "ipv6-icmp type 129"}
-_NEIGHBOUR_DISCOVERY = ("ipv6-icmp type 135", "ipv6-icmp type 136")
+_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
+# Echo replies, and neighbour discovery.
+_OWN_ICMP = {
+    4: ["icmp type 0"],
+    6: [f"ipv6-icmp type {number}" for number in (129, 135, 136)],
+}
 
 
-def raise_for_kernel_esp(
-    route: pyroute2.IPRoute,
-    outer: str,
-    inner: str,
-    own_addresses: Sequence[str],
+def raise_on_transit(
+    outer: str, inner: str, own_addresses: Sequence[str], userspace_esp: bool
 ) -> None:
-    """Block by XFRM policy. IKE sockets and ESP packets bypass policies."""
-    policies = [
-        f"src {anywhere} dst {anywhere} dev {device} dir {direction} "
-        f"action block priority {_BLOCK_PRIORITY}"
-        for anywhere in ("0.0.0.0/0", "::/0")
-        for device, direction in ((outer, "out"), (inner, "fwd"))
-    ]
-    for source in map(ipaddress.ip_network, [*own_addresses, "fe80::/10"]):
-        kinds = [_ECHO_REPLY[source.version]]
-        kinds += _NEIGHBOUR_DISCOVERY if source.version == 6 else ()
-        policies += (
-            f"src {source} proto {kind} dev {outer} dir out "
-            f"action allow priority {ALLOW_PRIORITY}"
-            for kind in kinds
-        )
-    _batch([f"xfrm policy update {policy}" for policy in policies])
+    """Deny by default, which covers routes that we have not heard of yet."""
+    if userspace_esp:
+        rules.set_own(list(_transit_rules(outer, inner)))
+        xfrm.set_own(())
+    else:
+        xfrm.set_own(list(_transit_policies(outer, inner, own_addresses)))
+        rules.set_own(())
     # Keeps the outside from feeding the tunnel under a local address.
-    namespaces.set_sysctl(f"ipv4/conf/{outer}/rp_filter", 1)
-    _set_rules(route, {})
-
-
-def raise_for_userspace_esp(
-    route: pyroute2.IPRoute, outer: str, inner: str
-) -> None:
-    """Block by routing rule: all tunnel traffic crosses a third device."""
-    _set_rules(
-        route, {_BEFORE_TUNNEL_ROUTES: outer, _AFTER_TUNNEL_ROUTES: inner}
+    namespaces.set_sysctl(
+        f"ipv4/conf/{outer}/rp_filter", 0 if userspace_esp else 1
     )
-    namespaces.set_sysctl(f"ipv4/conf/{outer}/rp_filter", 0)
-    # The other mode's guard would block this one; the kernel may lack XFRM.
-    with contextlib.suppress(privileged.Error):
-        _batch([f"xfrm policy deleteall priority {_BLOCK_PRIORITY}"])
 
 
-def add_rule(route: pyroute2.IPRoute, **rule: Any) -> None:
-    """Add a routing rule for both IP versions, unless it is there."""
-    for family in _FAMILIES:
-        try:
-            route.rule("add", family=family, **rule)
-        except pyroute2.NetlinkError as error:
-            if error.code not in (errno.EEXIST, errno.EAFNOSUPPORT):
-                raise
+def raise_on_router(pairs: Sequence[Pair], userspace_esp: bool) -> list[Pair]:
+    """Guard these pairs of subnets alone. Return those that are new."""
+    if userspace_esp:
+        new_rules = rules.set_own(list(_router_rules(pairs)))
+        xfrm.set_own(())
+        return [pair for pair in pairs if _drop_rule(pair) in new_rules]
+    new = xfrm.set_own(list(_router_policies(pairs)))
+    rules.set_own(
+        [
+            rules.Rule(rules.LAST_RESORT, peer.version, FALLBACK_TABLE)
+            for _, peer in pairs
+        ]
+    )
+    return [pair for pair in pairs if _block_policies(pair) <= new]
 
 
-def _set_rules(route: pyroute2.IPRoute, devices: dict[int, str]) -> None:
-    """Drop what arrives on each device, at the given priority."""
-    for priority, device in devices.items():
-        add_rule(route, priority=priority, iifname=device, action="blackhole")
-    for family in _FAMILIES:
-        for rule in list(route.get_rules(family=family)):
-            priority, device = rule.get("priority"), rule.get("iifname")
-            if (
-                priority in (_BEFORE_TUNNEL_ROUTES, _AFTER_TUNNEL_ROUTES)
-                and devices.get(priority) != device
-            ):
-                route.rule(
-                    "del",
-                    family=family,
-                    priority=priority,
-                    iifname=device,
-                    action="blackhole",
-                )
+def _transit_policies(
+    outer: str, inner: str, own_addresses: Sequence[str]
+) -> Iterable[xfrm.Policy]:
+    for anywhere in _ANYWHERE.values():
+        for device, direction in ((outer, "out"), (inner, "fwd")):
+            selector = f"src {anywhere} dst {anywhere} dev {device}"
+            yield xfrm.Policy(selector, direction, xfrm.BLOCK)
+    for source in map(ipaddress.ip_network, [*own_addresses, "fe80::/10"]):
+        ends = f"src {source} dst {_ANYWHERE[source.version]}"
+        for kind in _OWN_ICMP[source.version]:
+            selector = f"{ends} proto {kind} dev {outer}"
+            yield xfrm.Policy(selector, "out", xfrm.ALLOW)
 
 
-def _batch(commands: Sequence[str]) -> None:
-    namespaces.run("ip", "-batch", "-", lines=commands)
+def _transit_rules(outer: str, inner: str) -> Iterable[rules.Rule]:
+    for version in rules.ip_versions():
+        yield _decrypted_rule(version)
+        yield rules.Rule(rules.BEFORE_TUNNEL, version, None, outer)
+        yield rules.Rule(rules.AFTER_TUNNEL, version, None, inner)
+
+
+def _router_policies(pairs: Sequence[Pair]) -> Iterable[xfrm.Policy]:
+    for local, peer in pairs:
+        yield from _block_policies((local, peer))
+        if _swallows(peer, local):
+            for direction in ("in", "out"):
+                selector = f"src {local} dst {local}"
+                yield xfrm.Policy(selector, direction, xfrm.BYPASS)
+
+
+def _router_rules(pairs: Sequence[Pair]) -> Iterable[rules.Rule]:
+    for local, peer in pairs:
+        yield _decrypted_rule(local.version)
+        yield _drop_rule((local, peer))
+        if _swallows(peer, local):
+            yield rules.Rule(
+                rules.BEFORE_TUNNEL,
+                local.version,
+                rules.MAIN_TABLE,
+                destination=str(local),
+            )
+
+
+def _swallows(peer: Network, local: Network) -> bool:
+    """Whether the router's own word with its hosts would enter the tunnel."""
+    return peer.overlaps(local) and peer.prefixlen < local.prefixlen
+
+
+def _block_policies(pair: Pair) -> set[xfrm.Policy]:
+    local, peer = pair
+    # The kernel keeps one policy for each selector, so a daemon would
+    # overwrite ours. With host bits set it differs, yet matches the same.
+    ours = f"{local.broadcast_address}/{local.prefixlen}"
+    return {
+        xfrm.Policy(f"src {ours} dst {peer}", "out", xfrm.BLOCK),
+        xfrm.Policy(f"src {peer} dst {ours}", "fwd", xfrm.BLOCK),
+    }
+
+
+def _drop_rule(pair: Pair) -> rules.Rule:
+    source, destination = (str(c) if c.prefixlen else None for c in pair)
+    return rules.Rule(
+        rules.AFTER_TUNNEL, pair[0].version, None, None, source, destination
+    )
+
+
+def _decrypted_rule(ip_version: int) -> rules.Rule:
+    # Else a peer CIDR that contains a local subnet would send decrypted
+    # packets back into the tunnel.
+    return rules.Rule(
+        rules.BEFORE_TUNNEL,
+        ip_version,
+        rules.MAIN_TABLE,
+        constants.USERSPACE_ESP_DEVICE,
+    )

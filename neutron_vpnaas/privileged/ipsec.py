@@ -1,22 +1,17 @@
 """Starting and stopping IKE daemons, and what they need from the kernel."""
 
 from collections.abc import Iterator
-from collections.abc import Sequence
 import contextlib
-import ipaddress
 import os
 import pathlib
-import re
 import select
 import signal
 import subprocess
 import uuid
 
-import pyroute2
-
 from neutron_vpnaas import privileged
-from neutron_vpnaas.privileged import guard
 from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import xfrm
 
 # Debian's AppArmor profile lets charon open /run/charon.* and little else.
 CHARON_SETTINGS = "charon.conf"
@@ -32,8 +27,6 @@ _DAEMON_NAMES = {"charon", "charon-systemd", "starter"}
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
-_USERSPACE_DEVICE = "ipsec0"
-_MAIN_TABLE = 254
 
 
 def find_charon() -> str | None:
@@ -64,7 +57,8 @@ def start_charon(folder: str, namespace: str) -> None:
         raise privileged.Error("strongSwan is not installed")
 
     def launch() -> None:
-        _flush_dead_daemon_state()
+        # A killed daemon's SAs go on forwarding, and no new one ends them.
+        xfrm.flush_daemon_state()
         with (home / "log" / CHARON_LOG).open("ab") as log:
             subprocess.run(
                 [
@@ -102,44 +96,6 @@ def stop_daemon(folder: str) -> None:
                     break
 
 
-@privileged.context.entrypoint
-def prepare_userspace_esp(namespace: str, local_cidrs: Sequence[str]) -> None:
-    """Give kernel-libipsec an address of ours in each local subnet.
-
-    It refuses a child SA otherwise. The subnet's first address is the one
-    that no host has.
-    """
-    wanted = {
-        ipaddress.ip_network(cidr).network_address for cidr in local_cidrs
-    }
-
-    def prepare() -> None:
-        with pyroute2.IPRoute() as route:
-            # Else a peer CIDR that contains a local subnet would send
-            # decrypted packets back into the tunnel.
-            guard.add_rule(
-                route,
-                priority=200,
-                iifname=_USERSPACE_DEVICE,
-                table=_MAIN_TABLE,
-            )
-            (index,) = route.link_lookup(ifname="lo")
-            present = {
-                ipaddress.ip_address(found.get("address"))
-                for found in route.get_addr(index=index)
-            }
-            for address in wanted ^ present:
-                if not address.is_loopback:
-                    route.addr(
-                        "add" if address in wanted else "del",
-                        index=index,
-                        address=str(address),
-                        prefixlen=address.max_prefixlen,
-                    )
-
-    namespaces.inside(namespace, prepare)
-
-
 def _checked(folder: str) -> pathlib.Path:
     home = pathlib.Path(folder)
     try:
@@ -175,24 +131,3 @@ def _runs_from(process: pathlib.Path, home: pathlib.Path) -> bool:
         ).samefile(home / "var" / "run")
     except OSError:
         return False
-
-
-def _flush_dead_daemon_state() -> None:
-    """A killed daemon's SAs go on forwarding, and no new one removes them."""
-    try:
-        listing = namespaces.run("ip", "xfrm", "policy", "list")
-    except privileged.Error:
-        # A kernel without XFRM has nothing to flush.
-        return
-    priorities = set(map(int, re.findall(r"\bpriority (\d+)", listing)))
-    namespaces.run(
-        *("ip", "-batch", "-"),
-        lines=[
-            "xfrm state flush",
-            *(
-                f"xfrm policy deleteall priority {priority}"
-                for priority in priorities
-                if priority < guard.ALLOW_PRIORITY
-            ),
-        ],
-    )

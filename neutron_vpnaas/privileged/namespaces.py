@@ -17,11 +17,12 @@ T = TypeVar("T")
 
 FOLDER = pathlib.Path("/run/netns")
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
+_PREFIXES = ("qvpn-", "qrouter-", "snat-")
 _COMMAND_TIMEOUT = 20
 
 
 def path(namespace: str) -> pathlib.Path:
-    if "/" in namespace or not namespace.startswith("qvpn-"):
+    if "/" in namespace or not namespace.startswith(_PREFIXES):
         raise privileged.Error(f"{namespace!r} is no VPN namespace")
     return FOLDER / namespace
 

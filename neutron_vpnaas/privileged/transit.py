@@ -15,8 +15,9 @@ from pyroute2.netlink.rtnl import rt_scope
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import guard
 from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import rules
+from neutron_vpnaas.privileged import xfrm
 
-_MAIN_TABLE = 254
 _STATIC = rt_proto["static"]
 # As upstream's, so that its routes are taken over in place.
 _LOCAL_ROUTE_METRIC = 100
@@ -105,19 +106,21 @@ def _configure(layout: Layout) -> None:
         outer_index = _index(route, outer["name"])
         inner_index = _index(route, inner["name"])
         # The guard goes up before anything can be forwarded.
-        if layout["userspace_esp"]:
-            guard.raise_for_userspace_esp(route, outer["name"], inner["name"])
-        else:
-            own = [address.partition("/")[0] for address in outer["addresses"]]
-            guard.raise_for_kernel_esp(
-                route, outer["name"], inner["name"], own
-            )
-        route.link("set", index=_index(route, "lo"), state="up")
+        guard.raise_on_transit(
+            outer["name"],
+            inner["name"],
+            [address.partition("/")[0] for address in outer["addresses"]],
+            layout["userspace_esp"],
+        )
+        _set_loopback(route, layout)
         _set_link(route, outer_index, outer, layout["mtu"])
         _set_link(route, inner_index, inner, layout["mtu"])
         _set_default_routes(route, outer_index, layout["default_gateways"])
         _set_local_routes(route, inner_index, layout)
     namespaces.set_sysctl("ipv4/ip_forward", 1)
+    if not layout["local_cidrs"]:
+        # No tunnel runs here, and a daemon that was killed left its SAs.
+        xfrm.flush_daemon_state()
 
 
 def _set_link(
@@ -130,18 +133,33 @@ def _set_link(
     if current.get("address") != link["mac"]:
         route.link("set", index=index, address=link["mac"])
     route.link("set", index=index, mtu=mtu, state="up")
-    wanted = set(map(ipaddress.ip_interface, link["addresses"]))
+    _set_addresses(route, index, link["addresses"])
+
+
+def _set_loopback(route: pyroute2.IPRoute, layout: Layout) -> None:
+    index = _index(route, "lo")
+    route.link("set", index=index, state="up")
+    # kernel-libipsec refuses a subnet in which we have no address. The
+    # subnet's first address is the one that no host has.
+    cidrs = layout["local_cidrs"] if layout["userspace_esp"] else ()
+    _set_addresses(route, index, [cidr.partition("/")[0] for cidr in cidrs])
+
+
+def _set_addresses(
+    route: pyroute2.IPRoute, index: int, addresses: Sequence[str]
+) -> None:
+    wanted = set(map(ipaddress.ip_interface, addresses))
     present = {
         ipaddress.ip_interface((found.get("address"), found["prefixlen"]))
         for found in route.get_addr(index=index)
         if found["scope"] == rt_scope["universe"]
     }
     # Old ones go first: a secondary address would vanish with its primary.
-    for command, addresses in (
+    for command, changes in (
         ("del", present - wanted),
         ("add", wanted - present),
     ):
-        for address in addresses:
+        for address in changes:
             route.addr(
                 command,
                 index=index,
@@ -171,7 +189,7 @@ def _set_local_routes(
     present = {
         f"{found.get('dst')}/{found['dst_len']}"
         for found in route.get_routes(family=socket.AF_INET, oif=index)
-        if found["proto"] == _STATIC and found["table"] == _MAIN_TABLE
+        if found["proto"] == _STATIC and found["table"] == rules.MAIN_TABLE
     }
     wanted = set(layout["local_cidrs"])
     for command, cidrs in (

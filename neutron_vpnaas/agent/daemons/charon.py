@@ -39,10 +39,12 @@ class Charon:
     def keys(self) -> set[str]:
         return {key.decode() for key in self._session.get_shared()["keys"]}
 
-    def conns(self) -> dict[str, set[str]]:
-        """Give the names of each loaded conn's children."""
+    def conns(self) -> dict[str, strongswan_config.Outline]:
         return {
-            name: set(conn["children"])
+            name: strongswan_config.Outline(
+                frozenset(conn["children"]),
+                conn["unique"].decode().removeprefix("UNIQUE_").lower(),
+            )
             for listed in list(self._session.list_conns())
             for name, conn in listed.items()
         }
@@ -74,9 +76,11 @@ class Charon:
         with _refusals():
             self._session.request("initiate", request)
 
-    def terminate_ike(self, unique_id: str) -> None:
-        # Without force, the SA would live on until a silent peer timed out.
-        self._terminate({"ike-id": unique_id, "force": "yes"})
+    def terminate_ike(self, unique_id: str, force: bool = True) -> None:
+        """Without force, the SA lives on until the peer has answered."""
+        self._terminate(
+            {"ike-id": unique_id, "force": "yes" if force else "no"}
+        )
 
     def terminate_child(self, unique_id: str) -> None:
         self._terminate({"child-id": unique_id})

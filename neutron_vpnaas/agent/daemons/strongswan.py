@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import pathlib
+import random
 import time
 
 from oslo_config import cfg
@@ -24,6 +25,7 @@ LOG = logging.getLogger(__name__)
 
 # A charon that leaves so many passes in a row unanswered is replaced.
 _HUNG_AFTER = 2
+_FAREWELL_TIMEOUT = 0.5
 _NO_KERNEL_ESP = (
     "this kernel cannot do ESP ({cause}). Load its esp4 and esp6 modules, "
     "or set [strongswan] esp = userspace"
@@ -36,7 +38,6 @@ class _Router:
     diallers: dict[str, strongswan_dialler.Dialler] = dataclasses.field(
         default_factory=dict
     )
-    anchored: frozenset[model.Network] | None = None
     timeouts: int = 0
 
 
@@ -95,6 +96,10 @@ class StrongSwan:
     def stop(self, router_id: str) -> None:
         self._watcher.forget(router_id)
         process = self._router(router_id).process
+        with contextlib.suppress(OSError):
+            if session := process.connect():
+                with contextlib.closing(session):
+                    _take_leave(session)
         process.stop()
         process.folder.remove()
         del self._routers[router_id]
@@ -133,7 +138,7 @@ class StrongSwan:
             return session
         self._watcher.forget(router_id)
         self._check_host()
-        router.diallers, router.anchored, router.timeouts = {}, None, 0
+        router.diallers, router.timeouts = {}, 0
         return process.restart(namespace, self._settings)
 
     def _converge(
@@ -143,14 +148,12 @@ class StrongSwan:
         placement: protocols.Placement,
         connections: Sequence[model.Connection],
     ) -> protocols.Outcome:
-        if self._userspace_esp:
-            _anchor(router, placement.namespace, connections)
         loaded = session.conns()
         plan = strongswan_config.plan(
             connections,
             router.process.folder.salt(),
             self._userspace_esp,
-            set().union(*loaded.values()),
+            {child for conn in loaded.values() for child in conn.children},
         )
         plan = _load(session, plan, loaded)
         sas = _terminate_outdated(session, plan)
@@ -162,21 +165,21 @@ class StrongSwan:
         )
 
 
-def _anchor(
-    router: _Router, namespace: str, connections: Sequence[model.Connection]
-) -> None:
-    cidrs = frozenset(
-        cidr for connection in connections for cidr in connection.local.cidrs
-    )
-    if cidrs != router.anchored:
-        ipsec.prepare_userspace_esp(namespace, [str(cidr) for cidr in cidrs])
-        router.anchored = cidrs
+def _take_leave(session: charon.Charon) -> None:
+    """Tell the peers. On SIGTERM, charon may exit before it has."""
+    for name in session.conns():
+        session.unload_conn(name)
+    for sa in session.sas():
+        session.terminate_ike(sa.unique_id, force=not sa.established)
+    deadline = time.monotonic() + _FAREWELL_TIMEOUT
+    while session.sas() and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _load(
     session: charon.Charon,
     plan: strongswan_config.Plan,
-    loaded: Mapping[str, set[str]],
+    loaded: Mapping[str, strongswan_config.Outline],
 ) -> strongswan_config.Plan:
     """Make charon's conns and keys those of the plan; return what it took."""
     conns = plan.conns
@@ -190,11 +193,11 @@ def _load(
     for name in keys.keys() - loaded_keys:
         session.load_key(name, keys[name])
     for name, conn in conns.items():
-        if loaded.get(name) != conn["children"].keys():
+        if loaded.get(name) != strongswan_config.outline(conn):
             try:
                 session.load_conn(name, conn)
             except charon.Refused as refusal:
-                kept = loaded.get(name, set())
+                kept = loaded[name].children if name in loaded else frozenset()
                 plan = plan.without(name, kept, f"charon said: {refusal}")
     return plan
 
@@ -235,7 +238,9 @@ def _dial(
             continue
         dialler = earlier.get(tunnel.connection.id)
         if dialler is None or dialler.tunnel != tunnel:
-            dialler = strongswan_dialler.Dialler(tunnel, now)
+            dialler = strongswan_dialler.Dialler(
+                tunnel, now, random.uniform(1, 1.5)
+            )
         router.diallers[tunnel.connection.id] = dialler
         step = dialler.step(sas, now)
         for unique_id in step.abandon:

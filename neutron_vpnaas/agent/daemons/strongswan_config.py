@@ -5,9 +5,11 @@ lists tell exactly what is outdated, with no record on our side to get lost,
 and a change to one connection renames nothing of another.
 """
 
+import collections
 from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
+from collections.abc import Set
 import dataclasses
 import hmac
 import itertools
@@ -37,6 +39,18 @@ class Tunnel:
     # The IKEv2 child that holds all pairs at once, if there are several.
     wide_child: str | None
 
+    @property
+    def identities(self) -> tuple[model.Identity, model.Identity]:
+        return self.connection.local.identity, self.connection.peer.identity
+
+
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """All that can differ between two conns of one name."""
+
+    children: frozenset[str]
+    unique: str
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
@@ -45,23 +59,32 @@ class Plan:
 
     @property
     def conns(self) -> dict[str, Section]:
+        sharing = collections.defaultdict(set)
+        for tunnel in self.tunnels:
+            sharing[tunnel.identities].add(tunnel.ike_name)
         conns: dict[str, dict[str, Any]] = {}
         for tunnel in self.tunnels:
+            # "replace" also announces INITIAL_CONTACT, so that a peer drops
+            # the SA of a daemon that crashed. It goes by identities alone,
+            # so conns that share those would end each other.
+            alone = len(sharing[tunnel.identities]) == 1
+            unique = "replace" if alone else "no"
             conn = conns.setdefault(
-                tunnel.ike_name, {**tunnel.ike, "children": {}}
+                tunnel.ike_name,
+                {**tunnel.ike, "unique": unique, "children": {}},
             )
             conn["children"].update(tunnel.children)
         return dict(conns)
 
     def without(
-        self, ike_name: str, loaded_children: set[str], reason: str
+        self, ike_name: str, loaded_children: Set[str], reason: str
     ) -> "Plan":
         """Refuse the tunnels of a conn, except those loaded earlier."""
         lost = {
             tunnel.connection.id: reason
             for tunnel in self.tunnels
             if tunnel.ike_name == ike_name
-            and not loaded_children.issuperset(tunnel.children)
+            and not tunnel.children.keys() <= loaded_children
         }
         return Plan(
             tuple(t for t in self.tunnels if t.connection.id not in lost),
@@ -99,6 +122,10 @@ def plan(
                 "another key, and strongSwan keeps one key for each identity"
             )
     return Plan(tuple(tunnels), refused)
+
+
+def outline(conn: Section) -> Outline:
+    return Outline(frozenset(conn["children"]), conn["unique"])
 
 
 def connection_id(child_name: str) -> str:
@@ -163,9 +190,6 @@ def _ike(connection: model.Connection) -> Section:
         "dpd_delay": 0 if dpd.action == "disabled" else dpd.interval,
         "dpd_timeout": dpd.timeout,
         "mobike": "no",
-        # Two ends that initiate at once make two IKE SAs. Weeding one out
-        # would cost packets, or hit a sibling with the same identities.
-        "unique": "no",
         # Retries are the agent's: charon gives up after any refusal.
         "keyingtries": 1,
     }

@@ -17,7 +17,7 @@ BUSY_POLL = 2.0
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    # Unique ids of IKE SAs that have been dialling for too long.
+    # Unique ids of IKE SAs whose dialling is no longer of use.
     abandon: tuple[str, ...] = ()
     initiate: tuple[str, ...] = ()
     look_again: float | None = None
@@ -26,9 +26,13 @@ class Step:
 class Dialler:
     """Serves one version of one tunnel: a change gets a new, eager one."""
 
-    def __init__(self, tunnel: strongswan_config.Tunnel, now: float) -> None:
+    def __init__(
+        self, tunnel: strongswan_config.Tunnel, now: float, jitter: float = 1
+    ) -> None:
         self.tunnel = tunnel
-        self._retry = backoff.Backoff(FIRST_DELAY, MAX_DELAY)
+        # Both ends lose a tunnel at the same moment. Unless their delays
+        # differ, they then dial each other at the same moment too.
+        self._retry = backoff.Backoff(FIRST_DELAY * jitter, MAX_DELAY)
         self._due = now
         self._last_attempt = now
         self._whole_since: float | None = None
@@ -41,7 +45,15 @@ class Dialler:
             if self._whole_since is None:
                 self._whole_since = now
             self._offered_wide = False
-            return Step()
+            # The far end got through first. A late answer to our own call
+            # would replace a tunnel that works.
+            return Step(
+                tuple(
+                    sa.unique_id
+                    for sa in sas
+                    if sa.dialling and not sa.answered and sa.creating_child
+                )
+            )
         if self._whole_since is not None:
             if now - self._whole_since >= STEADY_AFTER:
                 self._retry.reset()

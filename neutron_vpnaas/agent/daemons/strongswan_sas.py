@@ -41,6 +41,8 @@ class IkeSa:
     established: bool
     # We are its initiator, and the first exchange has not ended.
     dialling: bool
+    # Whether any reply has come from the peer.
+    answered: bool
     creating_child: bool
     children: tuple[ChildSa, ...]
 
@@ -54,6 +56,7 @@ def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
         established=listed["state"] == b"ESTABLISHED",
         dialling=listed["state"] in (b"CREATED", b"CONNECTING")
         and "initiator" in listed,
+        answered=int(listed["responder-spi"], 16) != 0,
         creating_child=not tasks.isdisjoint(_CHILD_TASKS),
         children=tuple(map(_child, listed["child-sas"].values())),
     )

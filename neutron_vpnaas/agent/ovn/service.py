@@ -7,7 +7,6 @@ import threading
 from oslo_config import cfg
 from oslo_service import service
 
-from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
@@ -30,8 +29,7 @@ class OvnVpnAgent(service.ServiceBase):
         conf = self._conf
         # Before oslo.service 4.9, its own handler ends an unforked service.
         signal.signal(signal.SIGHUP, lambda *_: self.reset())
-        # Now, so that the first tunnel does not wait for it.
-        privileged.context.start()
+        runtime.start_privsep()
         ovsdb.load_certificates(conf)
         local = ovsdb.connect_local(conf)
         chassis = ovsdb.chassis_name(conf, local)
@@ -42,7 +40,7 @@ class OvnVpnAgent(service.ServiceBase):
             ),
             userspace_esp=conf.strongswan.esp == "userspace",
         )
-        server = rpc.ServerClient(conf.host)
+        server = rpc.ServerClient(conf.host, with_transit=True)
         self._runtime = runtime.Runtime(conf, server, site, self._daemon)
         desired = self._runtime.fetcher
         # Listening comes before the first fetch, so that no change falls

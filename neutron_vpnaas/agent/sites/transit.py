@@ -35,6 +35,9 @@ class TransitSite:
     def start(self, wake: protocols.Wake) -> None:
         self._switch.watch(wake)
 
+    def role(self, router_id: str) -> protocols.Role:
+        return protocols.Role.ACTIVE
+
     def ensure(self, router: model.Router) -> protocols.Placement:
         if router.transit is None:
             raise protocols.Failure("its VPN gateway is not known yet")

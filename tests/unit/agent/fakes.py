@@ -57,14 +57,22 @@ class Server:
         self.routers = {each.id: each for each in routers}
         self.statuses = {}
         self.away = False
+        self.scopes = []
         self.without_gateway = set()
         self.transit_fetches = 0
         self.during_fetch = lambda: None
 
-    def fetch_host(self):
+    def fetch(self, router_ids):
         if self.away:
             raise protocols.Failure("no answer")
-        reply = dict(self.routers), dict(self.statuses)
+        scope = None if router_ids is None else frozenset(router_ids)
+        self.scopes.append(scope)
+        routers = {
+            id: each
+            for id, each in self.routers.items()
+            if scope is None or id in scope
+        }
+        reply = protocols.Snapshot(routers, dict(self.statuses), scope)
         self.during_fetch()
         return reply
 
@@ -86,12 +94,16 @@ class Site:
     def __init__(self):
         self.built = set()
         self.broken = False
+        self.current_role = protocols.Role.ACTIVE
 
     def start(self, wake):
         self.wake = wake
 
     def existing(self):
         return set(self.built)
+
+    def role(self, router_id):
+        return self.current_role
 
     def ensure(self, router):
         if self.broken:

@@ -6,7 +6,7 @@ from neutron_vpnaas.agent import statusbook
 from tests.unit.agent import fakes
 
 
-class FetcherTest(unittest.TestCase):
+class FetcherTestCase(unittest.TestCase):
     def setUp(self):
         self.server = fakes.Server(
             fakes.router("r1", fakes.connection("c1")),
@@ -20,13 +20,17 @@ class FetcherTest(unittest.TestCase):
             fetcher.Listeners(
                 self.woken.append, lambda: None, lambda: self.on_host
             ),
-            resync_interval=60,
+            resync_interval=self.resync_interval,
         )
 
     def fetch(self):
         self.woken.clear()
         self.fetcher.fetch()
         return sorted(self.woken)
+
+
+class ResyncTest(FetcherTestCase):
+    resync_interval = 0
 
     def test_only_routers_that_changed_are_woken(self):
         self.assertEqual(["r1", "r2"], self.fetch())
@@ -73,3 +77,22 @@ class FetcherTest(unittest.TestCase):
         self.server.during_fetch = lambda: self.fetcher.drop("r1")
         self.assertEqual(["r1"], self.fetch())
         self.assertIsNone(self.fetcher.get("r1"))
+
+
+class OneRouterTest(FetcherTestCase):
+    resync_interval = 3600
+
+    def test_news_of_one_router_fetches_and_removes_no_other(self):
+        self.fetch()
+        self.server.routers.clear()
+        self.fetcher.refresh("r1")
+        self.fetcher.refresh("without a VPN")
+        self.assertEqual(["r1"], self.fetch())
+        self.assertIsNotNone(self.fetcher.get("r2"))
+        self.assertEqual([None, {"r1", "without a VPN"}], self.server.scopes)
+
+    def test_failed_resync_stays_due(self):
+        self.server.away = True
+        self.assertRaises(protocols.Failure, self.fetch)
+        self.server.away = False
+        self.assertEqual(["r1", "r2"], self.fetch())

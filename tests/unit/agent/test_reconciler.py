@@ -2,6 +2,7 @@ import dataclasses
 import unittest
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import reconciler
 from neutron_vpnaas.agent import statusbook
 from tests.unit.agent import fakes
@@ -72,6 +73,22 @@ class ReconcilerTest(unittest.TestCase):
         with self.assertLogs(level="ERROR") as logs:
             self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
         self.assertEqual(1, len(logs.output))
+
+    def test_standby_stops_the_daemon_and_says_nothing(self):
+        before = self.settle()
+        self.site.current_role = protocols.Role.STANDBY
+        self.assertEqual(before, self.settle())
+        self.assertEqual(({}, {"r"}), (self.daemon.running, self.site.built))
+        self.site.broken = True
+        with self.assertLogs(level="ERROR"):
+            self.assertEqual(before, self.settle())
+
+    def test_daemon_is_left_alone_until_the_role_is_known(self):
+        before = self.settle()
+        self.site.current_role = protocols.Role.UNKNOWN
+        self.daemon.answering_peers = set()
+        self.assertEqual(before, self.settle())
+        self.assertIn("r", self.daemon.running)
 
     def test_router_that_left_is_removed_and_not_polled(self):
         self.settle()

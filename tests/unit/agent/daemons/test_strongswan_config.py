@@ -64,6 +64,16 @@ class NamesTest(unittest.TestCase):
         self.assertEqual(name, shared_name)
         self.assertLess(alone["children"].keys(), shared["children"].keys())
 
+    def test_conns_with_the_same_identities_do_not_replace_each_other(self):
+        def uniqueness(*connections):
+            return [
+                each["unique"] for each in plan(*connections).conns.values()
+            ]
+
+        other_policy = changed(SIBLING, ike=changed(PLAIN.ike, version=1))
+        self.assertEqual(["replace"], uniqueness(PLAIN, SIBLING))
+        self.assertEqual(["no", "no"], uniqueness(PLAIN, other_policy))
+
     def test_names_cannot_be_used_to_guess_the_key(self):
         one, other = tunnel(PLAIN), tunnel(PLAIN, salt=b"other")
         self.assertNotEqual(one.key_name, other.key_name)

@@ -31,6 +31,9 @@ class DiallerTest(unittest.TestCase):
                 "uniqueid": b"7",
                 "state": state,
                 "initiator": b"yes",
+                "responder-spi": b"0" * 16
+                if state == b"CONNECTING"
+                else b"a1" * 8,
                 "tasks-active": tasks,
                 "child-sas": {"only": child} if selectors else {},
             },
@@ -76,6 +79,11 @@ class DiallerTest(unittest.TestCase):
             self.assertEqual((), self.step(connecting).initiate)
         step = self.step(connecting)
         self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))
+
+    def test_own_call_is_dropped_once_the_far_end_got_through(self):
+        ours = self.listed(state=b"CONNECTING", tasks=[b"CHILD_CREATE"])
+        step = self.step(ours, self.listed(b"10.0.0.0/8"))
+        self.assertEqual(strongswan_dialler.Step(abandon=("7",)), step)
 
     def test_only_a_steady_tunnel_resets_the_back_off(self):
         def delay_after(uptime):

@@ -1,0 +1,114 @@
+"""The vpnaas extension of Neutron's L3 agent.
+
+An exception in a hook would fail Neutron's own work on the router, and a
+wait would hold that work up. So the hooks take note, queue and return.
+"""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+import functools
+import logging
+import pathlib
+from typing import Any
+
+from neutron_lib.agent import l3_extension
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from oslo_config import cfg
+
+from neutron_vpnaas.agent import drivers
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import rpc
+from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.agent.sites import router
+from neutron_vpnaas.conf import agent as options
+
+LOG = logging.getLogger(__name__)
+
+Data = Mapping[str, Any]
+
+REMOVAL_TIMEOUT = 10.0
+
+
+def _never_fails(hook: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(hook)
+    def shielded(self: "VpnExtension", *args: Any, **kwargs: Any) -> None:
+        try:
+            if self.is_running:
+                hook(self, *args, **kwargs)
+        except Exception:
+            LOG.exception("The VPN extension failed in %s", hook.__name__)
+
+    return shielded
+
+
+class VpnExtension(l3_extension.L3AgentExtension):
+    is_running = False
+
+    def consume_api(self, agent_api: Any) -> None:
+        self._agent = agent_api
+
+    def initialize(self, connection: object, driver_type: str) -> None:
+        conf = cfg.CONF
+        options.register_l3_options(conf)
+        try:
+            driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
+            daemon = driver.make_daemon(conf)
+        except (protocols.Failure, cfg.Error) as error:
+            LOG.error("No VPN will run on this agent: %s", error)
+            return
+        self._site = router.RouterSite(
+            pathlib.Path(conf.ipsec.config_base_dir),
+            userspace_esp=conf.strongswan.esp == "userspace",
+        )
+        server = rpc.ServerClient(conf.host, with_transit=False)
+        self._runtime = runtime.Runtime(conf, server, self._site, daemon)
+        for event in (events.BEFORE_CREATE, events.BEFORE_UPDATE):
+            registry.subscribe(
+                self._before_processing, resources.ROUTER, event
+            )
+        runtime.start_privsep()
+        rpc.listen(conf.host, self._runtime.fetcher)
+        self._runtime.start()
+        self.is_running = True
+
+    @_never_fails
+    def add_router(self, context: object, data: Data) -> None:
+        self._follow(data["id"], is_new=True)
+
+    @_never_fails
+    def update_router(self, context: object, data: Data) -> None:
+        self._follow(data["id"], is_new=False)
+
+    @_never_fails
+    def ha_state_change(self, context: object, data: Data) -> None:
+        router_id = data["router_id"]
+        self._runtime.wake(router_id)
+        if self._runtime.fetcher.get(router_id):
+            # To learn what the other host has reported meanwhile.
+            self._runtime.fetcher.refresh(router_id)
+
+    @_never_fails
+    def delete_router(self, context: object, data: Data) -> None:
+        router_id = data["id"]
+        self._site.forget(router_id)
+        # Neutron deletes the namespace as soon as we return.
+        if not self._runtime.remove(router_id, REMOVAL_TIMEOUT):
+            LOG.warning("Router %s: its VPN is still being removed", router_id)
+
+    def update_network(self, context: object, data: Data) -> None:
+        """Nothing to do: the routers on the network are updated as well."""
+
+    @_never_fails
+    def _before_processing(self, *_: object, payload: Any) -> None:
+        self._site.before_processing(payload.states[0])
+
+    def _follow(self, router_id: str, is_new: bool) -> None:
+        was_active = self._site.role(router_id) is protocols.Role.ACTIVE
+        self._site.after_processing(self._agent.get_router_info(router_id))
+        is_active = self._site.role(router_id) is protocols.Role.ACTIVE
+        self._runtime.wake(router_id)
+        # The server tells us of new VPNs, but not of routers that move here.
+        if is_new or (is_active and not was_active):
+            self._runtime.fetcher.refresh(router_id)
