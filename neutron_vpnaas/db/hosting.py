@@ -85,7 +85,12 @@ def _cidr_lists(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[dict[str, list[Any]]]:
     """By connection: its local group, peer group and own peer CIDRs."""
-    connections = sa.select(_Connection.id).join(_Service).where(among)
+    connections = (
+        sa.select(_Connection.id)
+        .select_from(_Connection)
+        .join(_Service)
+        .where(among)
+    )
 
     def members(group_id: Any) -> Any:
         return connections.join(
@@ -97,7 +102,7 @@ def _cidr_lists(
         .outerjoin(_Subnet, _Subnet.id == _Endpoint.endpoint)
         .add_columns(_Subnet.cidr),
         members(_Connection.peer_ep_group_id).add_columns(_Endpoint.endpoint),
-        connections.join(_PeerCidr)
+        connections.join(_Connection.peer_cidrs)
         .order_by(_PeerCidr.position, _PeerCidr.cidr)
         .add_columns(_PeerCidr.cidr),
     ]
@@ -118,7 +123,7 @@ def statuses(
         sa.select(
             _Service.id, _Service.status, _Connection.id, _Connection.status
         )
-        .join(_Connection)
+        .join_from(_Service, _Connection)
         .where(_Service.id.in_(service_ids))
     ):
         entry = found.setdefault(service_id, Statuses(service_status, {}))

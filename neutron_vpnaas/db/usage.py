@@ -67,7 +67,7 @@ def user_of_subnets(
     users = {
         "VPN endpoint group": sa.select(subnet.id, _Group.id)
         .join(_Endpoint, _Endpoint.endpoint == subnet.id)
-        .join(_Group)
+        .join(_Group, _Group.id == _Endpoint.endpoint_group_id)
         .where(_Group.endpoint_type == "subnet", ~is_transit),
         "VPN service": sa.select(subnet.id, _Service.id).join(
             _Service, _Service.subnet_id == subnet.id

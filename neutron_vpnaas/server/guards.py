@@ -78,14 +78,22 @@ def _keep_interface_addresses(payload: Any) -> None:
     port, changes = payload.states
     if port["device_owner"] not in constants.ROUTER_INTERFACE_OWNERS:
         return
-    after = port | changes
-    kept = set()
+    owner = changes.get("device_owner", port["device_owner"])
+    device_id = changes.get("device_id", port["device_id"])
     if (
-        after["device_owner"] in constants.ROUTER_INTERFACE_OWNERS
-        and after["device_id"] == port["device_id"]
+        owner not in constants.ROUTER_INTERFACE_OWNERS
+        or device_id != port["device_id"]
     ):
+        kept = set()
+    elif "fixed_ips" in changes:
         # A request may give an address by its subnet, its value, or both.
-        kept = {value for ip in after["fixed_ips"] for value in ip.values()}
+        kept = {
+            ip.get(part)
+            for ip in changes["fixed_ips"]
+            for part in ("subnet_id", "ip_address")
+        }
+    else:
+        return
     _check_subnets(
         port["device_id"],
         [
