@@ -28,6 +28,12 @@ _CHECKS = (
     ("ruff", "format", "--check", *_CODE),
     ("mypy",),
 )
+# Importing Neutron prints these, which nothing here can mend.
+_QUIET = (
+    "ignore:DSA is deprecated",
+    "ignore:The selected oslo_service backend",
+    "ignore:::oslo_utils.importutils",
+)
 _NOTHING_MATCHED = "doesn't match with anything"
 
 # How many tests passed, failed and were skipped.
@@ -140,6 +146,7 @@ def main() -> int:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHON"] = str(_VENV / "bin/python")
     os.environ["PYTHONUNBUFFERED"] = "1"
+    os.environ.setdefault("PYTHONWARNINGS", ",".join(_QUIET))
 
     started = time.monotonic()
     total = run(filters, strict)

@@ -1,6 +1,7 @@
 """The Python environments that nodes run Neutron and its clients from."""
 
 import dataclasses
+import functools
 from pathlib import Path
 import tomllib
 
@@ -43,6 +44,8 @@ class Venv:
     # Add this checkout, in such a way that edits need only a restart.
     with_checkout: bool = False
 
+    # Once for each process, so that an edit cannot change a running lab's.
+    @functools.cache  # noqa: B019
     def install(self) -> Path:
         """Build it unless it is cached. Returns its folder on the host."""
         inputs = [roots.base().name, _INSTALL, self.requirements]
