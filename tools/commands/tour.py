@@ -96,7 +96,13 @@ def _send_traffic(
 
     _heading("The security associations that carried it")
     for site in (east, west):
-        name, children = site.router["name"], ovn.child_sas(site.router["id"])
+        name = site.router["name"]
+        # When both ends initiate at once, a second SA may stand idle.
+        children = [
+            sa
+            for sa in ovn.child_sas(site.router["id"])
+            if sa.packets_in or sa.packets_out
+        ]
         for sa in children:
             print(
                 f"{name}: {' '.join(sa.local_ts)} <-> {' '.join(sa.remote_ts)}"

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 def say(message: str) -> None:
     """Tell the user why things are taking a while."""
-    print(message, file=sys.stderr, flush=True)
+    # One write, so that the lines of several threads stay apart.
+    sys.stderr.write(f"{message}\n")
 
 
 def wait_until(
