@@ -1,0 +1,3 @@
+"""Sphinx settings for the manual."""
+
+project = "neutron-vpnaas"

@@ -1,0 +1,94 @@
+"""Which part of the package may import which."""
+
+import ast
+import pathlib
+import sys
+import unittest
+
+import neutron_vpnaas
+
+ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
+
+# Each part may also import itself, and these.
+SHARED = ("conf", "constants", "model", "wire")
+ALLOWED = {
+    "agent": ("privileged",),
+    "agent.daemons": ("agent.backoff", "agent.protocols", "privileged"),
+    "agent.sites": ("agent.protocols", "privileged"),
+    "cmd": ("agent",),
+    "db": ("exceptions",),
+    "extensions": (),
+    "privileged": (),
+    "scheduler": ("server",),
+    "server": ("db", "exceptions", "extensions", "policies"),
+    "services": ("agent", "server"),
+}
+# These decide without effects, and need no OpenStack library to do it.
+PURE = (
+    "agent.backoff",
+    "agent.daemons.strongswan_algorithms",
+    "agent.daemons.strongswan_config",
+    "agent.daemons.strongswan_dialler",
+    "agent.daemons.strongswan_sas",
+    "agent.fetcher",
+    "agent.protocols",
+    "agent.reconciler",
+    "agent.statusbook",
+    "agent.workqueue",
+    "constants",
+    "model",
+    "wire",
+)
+
+
+def within(name, *parts):
+    return any(f"{name}.".startswith(f"{part}.") for part in parts)
+
+
+def imports():
+    """Yield each module's name in the package, and a name that it imports."""
+    for path in ROOT.rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                origin = getattr(node, "module", None)
+                for alias in node.names:
+                    yield module, ".".join(filter(None, (origin, alias.name)))
+
+
+class ImportTest(unittest.TestCase):
+    def test_layers(self):
+        wrong = []
+        for module, name in imports():
+            if within(name, "neutron_vpnaas"):
+                part = max(
+                    (part for part in ALLOWED if within(module, part)),
+                    key=len,
+                    default=module,
+                )
+                target = name.removeprefix("neutron_vpnaas.")
+                if not within(target, part, *SHARED, *ALLOWED.get(part, ())):
+                    wrong.append((module, target))
+        self.assertEqual([], wrong)
+
+    def test_pure_modules(self):
+        harmless = ("neutron_vpnaas", *sys.stdlib_module_names)
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if module in PURE and not within(name, *harmless)
+            ],
+        )
+
+    def test_privsep_daemon_loads_no_neutron(self):
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if within(module, "privileged")
+                and within(name, "neutron", "neutron_lib")
+            ],
+        )
