@@ -236,14 +236,16 @@ def _dial(
     for tunnel in plan.tunnels:
         if not tunnel.connection.initiates:
             continue
-        dialler = earlier.get(tunnel.connection.id)
+        id_ = tunnel.connection.id
+        dialler = earlier.get(id_)
         if dialler is None or dialler.tunnel != tunnel:
             dialler = strongswan_dialler.Dialler(
                 tunnel, now, random.uniform(1, 1.5)
             )
-        router.diallers[tunnel.connection.id] = dialler
+        router.diallers[id_] = dialler
         step = dialler.step(sas, now)
         for unique_id in step.abandon:
+            LOG.debug("Connection %s: ending IKE SA %s", id_, unique_id)
             session.terminate_ike(unique_id)
         for child_name in step.initiate:
             session.initiate(tunnel.ike_name, child_name)

@@ -13,11 +13,13 @@ MAX_DELAY = 30.0
 STEADY_AFTER = 10.0
 # charon raises no event when a child is refused, so we have to look.
 BUSY_POLL = 2.0
+# IKE SAs whose ages differ by no more were dialled at the same time.
+CROSSING = 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    # Unique ids of IKE SAs whose dialling is no longer of use.
+    # Unique ids of IKE SAs that are of no use any more.
     abandon: tuple[str, ...] = ()
     initiate: tuple[str, ...] = ()
     look_again: float | None = None
@@ -45,15 +47,7 @@ class Dialler:
             if self._whole_since is None:
                 self._whole_since = now
             self._offered_wide = False
-            # The far end got through first. A late answer to our own call
-            # would replace a tunnel that works.
-            return Step(
-                tuple(
-                    sa.unique_id
-                    for sa in sas
-                    if sa.dialling and not sa.answered and sa.creating_child
-                )
-            )
+            return self._tidy(sas, now - self._whole_since)
         if self._whole_since is not None:
             if now - self._whole_since >= STEADY_AFTER:
                 self._retry.reset()
@@ -73,6 +67,33 @@ class Dialler:
         delay = self._retry.next_delay()
         self._last_attempt, self._due = now, now + delay
         return Step(dialling, self._offer(missing, sas), delay)
+
+    def _tidy(
+        self, sas: Sequence[strongswan_sas.IkeSa], whole_for: float
+    ) -> Step:
+        """Clear up after both ends have dialled."""
+        # A late answer to our call would replace a tunnel that works.
+        unanswered = tuple(
+            sa.unique_id
+            for sa in sas
+            if sa.dialling and not sa.answered and sa.creating_child
+        )
+        # If the calls crossed, the peer may have silently dropped its own SA
+        # on reading our INITIAL_CONTACT. Ours it has certainly kept.
+        our_ages = [sa.age for sa in sas if sa.ours and sa.age is not None]
+        crossed = tuple(
+            sa.unique_id
+            for sa in sas
+            if not sa.ours
+            and sa.age is not None
+            and any(abs(sa.age - age) <= CROSSING for age in our_ages)
+        )
+        # One end waits, or two of us would each end the other's.
+        local, peer = self.tunnel.connection.local, self.tunnel.connection.peer
+        waits = local.address.packed < peer.address.packed
+        if crossed and waits and whole_for < CROSSING:
+            return Step(unanswered, look_again=CROSSING - whole_for)
+        return Step(unanswered + crossed)
 
     def _missing_children(
         self, sas: Sequence[strongswan_sas.IkeSa]

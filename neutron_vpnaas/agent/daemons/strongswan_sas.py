@@ -38,13 +38,23 @@ class ChildSa:
 class IkeSa:
     name: str
     unique_id: str
-    established: bool
-    # We are its initiator, and the first exchange has not ended.
-    dialling: bool
+    # Whether we are its initiator.
+    ours: bool
+    # Seconds since it was established; None unless it is.
+    age: int | None
+    connecting: bool
     # Whether any reply has come from the peer.
     answered: bool
     creating_child: bool
     children: tuple[ChildSa, ...]
+
+    @property
+    def established(self) -> bool:
+        return self.age is not None
+
+    @property
+    def dialling(self) -> bool:
+        return self.ours and self.connecting
 
 
 def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
@@ -53,9 +63,9 @@ def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
     return IkeSa(
         name=name,
         unique_id=listed["uniqueid"].decode(),
-        established=listed["state"] == b"ESTABLISHED",
-        dialling=listed["state"] in (b"CREATED", b"CONNECTING")
-        and "initiator" in listed,
+        ours="initiator" in listed,
+        age=int(listed["established"]) if "established" in listed else None,
+        connecting=listed["state"] in (b"CREATED", b"CONNECTING"),
         answered=int(listed["responder-spi"], 16) != 0,
         creating_child=not tasks.isdisjoint(_CHILD_TASKS),
         children=tuple(map(_child, listed["child-sas"].values())),

@@ -17,7 +17,8 @@ class DiallerTest(unittest.TestCase):
         self.now = 0.0
         self.dialler = strongswan_dialler.Dialler(self.tunnel, self.now)
 
-    def listed(self, *selectors, state=b"ESTABLISHED", tasks=()):
+    def listed(self, *selectors, age=5, ours=True, tasks=()):
+        """An IKE SA as charon lists it; with no age, an unanswered one."""
         child = {
             "name": self.tunnel.wide_child.encode(),
             "uniqueid": b"9",
@@ -25,19 +26,19 @@ class DiallerTest(unittest.TestCase):
             "local-ts": [b"10.1.0.0/24"],
             "remote-ts": list(selectors),
         }
-        return strongswan_sas.read(
-            self.tunnel.ike_name,
-            {
-                "uniqueid": b"7",
-                "state": state,
-                "initiator": b"yes",
-                "responder-spi": b"0" * 16
-                if state == b"CONNECTING"
-                else b"a1" * 8,
-                "tasks-active": tasks,
-                "child-sas": {"only": child} if selectors else {},
-            },
-        )
+        sa = {
+            "uniqueid": b"7" if ours else b"8",
+            "state": b"CONNECTING",
+            "responder-spi": b"0" * 16,
+            "tasks-active": tasks,
+            "child-sas": {"only": child} if selectors else {},
+        }
+        if age is not None:
+            sa["state"], sa["established"] = b"ESTABLISHED", b"%d" % age
+            sa["responder-spi"] = b"a1" * 8
+        if ours:
+            sa["initiator"] = b"yes"
+        return strongswan_sas.read(self.tunnel.ike_name, sa)
 
     def step(self, *sas):
         step = self.dialler.step(sas, self.now)
@@ -74,16 +75,29 @@ class DiallerTest(unittest.TestCase):
 
     def test_silent_attempt_is_replaced_in_the_end(self):
         self.step()
-        connecting = self.listed(state=b"CONNECTING")
+        connecting = self.listed(age=None)
         while self.now < strongswan_dialler.MAX_DELAY:
             self.assertEqual((), self.step(connecting).initiate)
         step = self.step(connecting)
         self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))
 
     def test_own_call_is_dropped_once_the_far_end_got_through(self):
-        ours = self.listed(state=b"CONNECTING", tasks=[b"CHILD_CREATE"])
+        ours = self.listed(age=None, tasks=[b"CHILD_CREATE"])
         step = self.step(ours, self.listed(b"10.0.0.0/8"))
         self.assertEqual(strongswan_dialler.Step(abandon=("7",)), step)
+
+    def test_of_two_calls_that_crossed_ours_is_kept(self):
+        both = [
+            self.listed(b"10.0.0.0/8", ours=each) for each in (True, False)
+        ]
+        # This end has the lower address, so the other may go first.
+        self.assertEqual((), self.step(*both).abandon)
+        self.assertEqual(("8",), self.step(*both).abandon)
+
+    def test_later_call_of_the_far_end_is_left_to_replace_ours(self):
+        ours = self.listed(b"10.0.0.0/8", age=600)
+        theirs = self.listed(b"10.0.0.0/8", age=0, ours=False)
+        self.assertEqual(strongswan_dialler.Step(), self.step(ours, theirs))
 
     def test_only_a_steady_tunnel_resets_the_back_off(self):
         def delay_after(uptime):

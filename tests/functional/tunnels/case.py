@@ -1,0 +1,230 @@
+"""What the tests with packets share: three sites, and ways to join them."""
+
+import dataclasses
+import functools
+import itertools
+
+from tests.functional import cloud
+from tools.lab import farend
+from tools.lab import sites
+from tools.lab import spec
+from tools.lab import waiting
+
+CONNECTIONS = "vpn/ipsec-site-connections"
+SERVICES = "vpn/vpnservices"
+GROUPS = "vpn/endpoint-groups"
+
+GRACE_PERIOD = 6
+KEY = "the lab's key"
+PROPOSAL = {
+    "auth_algorithm": "sha256",
+    "encryption_algorithm": "aes-256",
+    "pfs": "group14",
+}
+
+
+@dataclasses.dataclass
+class End:
+    """A site and one of its VPN services."""
+
+    site: sites.Site
+    service: dict
+
+    @property
+    def router_id(self):
+        return self.site.router["id"]
+
+    @property
+    def address(self):
+        return self.service["external_v4_ip"]
+
+    @property
+    def cidrs(self):
+        return self.site.cidrs
+
+    @property
+    def hosts(self):
+        return self.site.vms
+
+
+def add_service(api, site):
+    return End(site, api.create(SERVICES, router_id=site.router["id"]))
+
+
+@functools.cache
+def _shared_end(on, number, subnets):
+    cidrs = [f"10.{number}.{index}.0/24" for index in range(subnets)]
+    chassis = on.chassis[number % len(on.chassis)]
+    return add_service(
+        on.api, sites.build(on, f"site{number}", cidrs, chassis)
+    )
+
+
+@functools.cache
+def _policy(on, collection, **fields):
+    return on.api.create(f"vpn/{collection}", **PROPOSAL | fields)["id"]
+
+
+class TunnelTestCase(cloud.CloudTestCase):
+    """Sites a, b and c are shared. Each test starts with no connection."""
+
+    # The timers are out of reach, so a test passes only if events drive it.
+    agent_options = {  # noqa: RUF012
+        "ipsec": {
+            "first_status_grace_period": GRACE_PERIOD,
+            "ipsec_status_check_interval": 3600,
+            "resync_interval": 3600,
+            "enable_detailed_logging": True,
+        }
+    }
+    spec = spec.Spec(agent_options=agent_options)
+
+    def setUp(self):
+        super().setUp()
+        self.addOnException(self._keep_daemon_logs)
+
+    def _keep_daemon_logs(self, exc_info):
+        for chassis in self.cloud.chassis:
+            logs = f"{chassis.router_folder('*')}/log/*"
+            chassis.node.shell(f"tail -n 200 {logs} > /lab/charon.log || true")
+
+    @property
+    def a(self):
+        return _shared_end(self.cloud, 1, subnets=2)
+
+    @property
+    def b(self):
+        return _shared_end(self.cloud, 2, subnets=2)
+
+    @property
+    def c(self):
+        return _shared_end(self.cloud, 3, subnets=1)
+
+    def far_end(self, *cidrs):
+        end = farend.FarEnd(self.cloud, cidrs)
+        self.addCleanup(end.delete)
+        return end
+
+    def group(self, type, endpoints):
+        return self.api.create(GROUPS, type=type, endpoints=endpoints)["id"]
+
+    def local_group(self, end, subnets):
+        ids = [subnet["id"] for subnet in end.site.subnets[:subnets]]
+        return self.group("subnet", ids)
+
+    def connect(self, end, peer, subnets=1, ike=None, ipsec=None, **fields):
+        """Create one side's connection, over its first subnets."""
+        ike = {"ike_version": "v2", **(ike or {})}
+        connection = self.api.create(
+            CONNECTIONS,
+            **{
+                "vpnservice_id": end.service["id"],
+                "ikepolicy_id": _policy(self.cloud, "ikepolicies", **ike),
+                "ipsecpolicy_id": _policy(
+                    self.cloud, "ipsecpolicies", **(ipsec or {})
+                ),
+                "local_ep_group_id": self.local_group(end, subnets),
+                "peer_ep_group_id": self.group("cidr", peer.cidrs[:subnets]),
+                "peer_address": peer.address,
+                "peer_id": peer.address,
+                "psk": KEY,
+                **fields,
+            },
+        )
+        path = f"{CONNECTIONS}/{connection['id']}"
+        self.addCleanup(self.api.request, "DELETE", path)
+        return connection["id"]
+
+    def join(self, one, other, **settings):
+        """Connect both sides, and wait until both are ACTIVE."""
+        both = [
+            self.connect(one, other, **settings),
+            self.connect(other, one, **settings),
+        ]
+        self.wait_for("ACTIVE", *both)
+        return both
+
+    def update(self, connection, **fields):
+        self.api.update(CONNECTIONS, connection, **fields)
+
+    def disable_service(self, end):
+        self.addCleanup(self.enable_service, end)
+        self.api.update(SERVICES, end.service["id"], admin_state_up=False)
+
+    def enable_service(self, end):
+        self.api.update(SERVICES, end.service["id"], admin_state_up=True)
+
+    def status(self, id, collection=CONNECTIONS):
+        return self.api.show(collection, id)["status"]
+
+    def wait_for(self, status, *ids, collection=CONNECTIONS):
+        """Return every status that was seen on the way."""
+        seen = set()
+
+        def arrived():
+            now = {self.status(id, collection) for id in ids}
+            seen.update(now)
+            return now == {status}
+
+        waiting.wait_until(arrived, f"{ids} to be {status}", timeout=45)
+        return seen
+
+    def chassis(self, end):
+        return waiting.wait_until(
+            lambda: self.cloud.chassis_of(end.router_id), "a VPN namespace"
+        )
+
+    def reconfigure_agent(self, chassis, options):
+        """Restart the agent with these options, for this test only."""
+        self.addCleanup(chassis.agent.restart)
+        self.addCleanup(chassis.agent.configure, {})
+        chassis.agent.configure(options)
+        chassis.agent.restart()
+
+    def spis(self, end, connection=""):
+        sas = self.cloud.child_sas(end.router_id, connection)
+        return {sa.spi_in for sa in sas}
+
+    def assert_carries(self, end, connection, source, target):
+        """A ping is answered, and this connection's SAs counted it."""
+
+        def counters():
+            sas = self.cloud.child_sas(end.router_id, connection)
+            return (
+                sum(sa.packets_out for sa in sas),
+                sum(sa.packets_in for sa in sas),
+            )
+
+        def counted():
+            out, back = counters()
+            answered = source.ping(target.address, timeout=0.5)
+            new_out, new_back = counters()
+            return answered and new_out > out and new_back > back
+
+        waiting.wait_until(
+            counted,
+            f"{source.address} to reach {target.address} by {connection}",
+        )
+
+    def assert_carries_all(self, end, connection, peer, subnets=1):
+        for source, target in itertools.product(
+            end.hosts[:subnets], peer.hosts[:subnets]
+        ):
+            self.assert_carries(end, connection, source, target)
+
+    def assert_stops(self, source, target):
+        waiting.wait_until(
+            lambda: not source.ping(target.address, timeout=0.3),
+            f"the traffic to {target.address} to stop",
+        )
+        self.assertFalse(source.ping(target.address, timeout=0.5))
+
+    def assert_cut(self, source, target):
+        """Traffic stops, and none of it shows outside in clear."""
+        with self.cloud.capture(f"host {target.address}") as outside:
+            self.assert_stops(source, target)
+        self.assertEqual([], outside.packets())
+
+    def assert_lossless(self, stream):
+        self.assertGreater(stream.sent, 5)
+        self.assertEqual(0, stream.lost)

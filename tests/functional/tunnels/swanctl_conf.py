@@ -1,0 +1,42 @@
+"""The configuration of a plain strongSwan far end. It only answers."""
+
+from tests.functional.tunnels import case
+
+
+def render(far, end, pairs=None, key=case.KEY, esp="aes256-sha256-modp2048"):
+    """`pairs` holds (its subnet, ours); each becomes a child: c0, c1, ..."""
+    children = "".join(
+        f"""
+        c{number} {{
+            local_ts = {local}
+            remote_ts = {remote}
+            esp_proposals = {esp}
+        }}"""
+        for number, (local, remote) in enumerate(
+            pairs or [(far.cidrs[0], end.cidrs[0])]
+        )
+    )
+    return f"""
+connections {{
+  cloud {{
+    version = 2
+    remote_addrs = {end.address}
+    proposals = aes256-sha256-modp2048
+    local {{
+        auth = psk
+        id = {far.address}
+    }}
+    remote {{
+        auth = psk
+        id = {end.address}
+    }}
+    children {{{children}
+    }}
+  }}
+}}
+secrets {{
+  ike-cloud {{
+    secret = 0x{key.encode().hex()}
+  }}
+}}
+"""
