@@ -12,10 +12,16 @@ from tools.lab import sandbox
 
 _SUITE = "bookworm"
 _PACKAGES = (
+    "conntrack",
     "ethtool",
+    "haproxy",
     "iproute2",
+    "ipset",
     "iptables",
+    "iputils-arping",
     "iputils-ping",
+    "keepalived",
+    "kmod",
     "libcharon-extra-plugins",
     "libstrongswan-extra-plugins",
     "libstrongswan-standard-plugins",
@@ -25,11 +31,13 @@ _PACKAGES = (
     "ovn-host",
     "procps",
     "rabbitmq-server",
+    "radvd",
     "strongswan-charon",
     "strongswan-starter",
     "strongswan-swanctl",
     "sudo",
     "tcpdump",
+    "user-mode-linux",
     "uwsgi-core",
     "uwsgi-plugin-python3",
 )
