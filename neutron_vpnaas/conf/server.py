@@ -47,11 +47,12 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             "as a DNS name.",
         ),
         cfg.IntOpt(
-            "address_refresh_interval",
+            "housekeeping_interval",
             default=60,
             min=1,
-            help="Seconds between the runs that resolve peer names again "
-            "and check the services' public addresses.",
+            help="Seconds between the runs that resolve peer names again, "
+            "check the services' public addresses and, on OVN, remove VPN "
+            "gateways that an interrupted request left behind.",
         ),
     ],
 }

@@ -67,16 +67,8 @@ def unbind(session: Session, router_id: str) -> None:
 
 
 def routers_of(agent_ids: Collection[str]) -> sa.Select[str]:
-    """The agents' routers, less those whose VPN ports are missing."""
-    return (
-        sa.select(_Binding.router_id)
-        .join(_Gateway, _Gateway.router_id == _Binding.router_id)
-        .where(
-            _Binding.vpn_agent_id.in_(agent_ids),
-            _Gateway.gw_port_id.is_not(None),
-            _Gateway.transit_port_id.is_not(None),
-        )
-        .correlate(None)
+    return sa.select(_Binding.router_id).where(
+        _Binding.vpn_agent_id.in_(agent_ids)
     )
 
 

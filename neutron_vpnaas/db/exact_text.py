@@ -11,6 +11,13 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 
+class _Unprintable(str):
+    """Database errors print their parameters, and end up in the log."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
 class ExactText(sa.TypeDecorator[str]):
     """A MySQL VARCHAR that holds any Unicode text and compares it exactly."""
 
@@ -23,7 +30,7 @@ class ExactText(sa.TypeDecorator[str]):
     def process_bind_param(
         self, value: str | None, dialect: sa.Dialect
     ) -> str | None:
-        return None if value is None else value.encode().hex()
+        return None if value is None else _Unprintable(value.encode().hex())
 
     def bind_expression(
         self, bindparam: sa.BindParameter[str]

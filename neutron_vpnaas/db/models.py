@@ -4,6 +4,8 @@ They are a superset of those of release 29.0.0. Every added column is
 nullable, because a server of that release may write to the same database.
 """
 
+import datetime
+
 # Loads Neutron's tables, which our foreign keys name.
 import neutron.db.migration.models.head  # noqa: F401
 from neutron_lib.db import model_base
@@ -230,6 +232,8 @@ class VPNExtGW(Owned):
         _UUID, sa.ForeignKey("routers.id"), unique=True
     )
     status: Mapped[str] = mapped_column(_STATUS)
+    # When a request last worked on it; NULL while none does.
+    claimed_at: Mapped[datetime.datetime | None]
     gw_port_id: Mapped[str | None] = mapped_column(
         _UUID, sa.ForeignKey("ports.id", ondelete="SET NULL")
     )

@@ -81,18 +81,6 @@ CONNECTION = Kind(
 )
 
 
-class _Key(str):
-    """Database errors print their parameters, and end up in the log."""
-
-    def __repr__(self) -> str:
-        return "'***'"
-
-
-def unprintable(key: str) -> str:
-    """The form in which a pre-shared key goes into a statement."""
-    return _Key(key)
-
-
 def get(context: Context, kind: Kind[Row], row_id: str) -> Row:
     return _one(context, kind, row_id, lock=None)
 
@@ -171,8 +159,6 @@ def _filtered(
     context: Context, kind: Kind[Row], filters: Filters | None, **options: Any
 ) -> Any:
     by_column = dict(filters or {})
-    if "psk" in by_column:
-        by_column["psk"] = list(map(unprintable, by_column["psk"]))
     conditions = [
         expression.in_(by_column.pop(name))
         for name, expression in kind.filters.items()

@@ -151,8 +151,6 @@ def _values(body: View, service: models.VPNService) -> dict[str, Any]:
 
 def _stored(values: dict[str, Any]) -> dict[str, Any]:
     stored = dict(values)
-    if "psk" in values:
-        stored["psk"] = resources.unprintable(values["psk"])
     if "peer_cidrs" in values:
         stored["peer_cidrs"] = [
             models.IPsecPeerCidr(cidr=cidr, position=position)

@@ -80,6 +80,9 @@ class L3Driver:
         with db_api.CONTEXT_WRITER.using(context) as session:
             return set(session.scalars(query))
 
+    def offer_routers(self, context: Context, host: str) -> None:
+        """A VPN goes wherever Neutron has put its router."""
+
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         with db_api.CONTEXT_WRITER.using(context) as session:
             agent = session.execute(

@@ -69,7 +69,7 @@ class VpnPlugin(base.ServicePluginBase):
         guards.on(
             neutron_resources.PORT, events.AFTER_UPDATE, self._follow_port
         )
-        interval = cfg.CONF.vpnaas.address_refresh_interval
+        interval = cfg.CONF.vpnaas.housekeeping_interval
         self.add_worker(  # type: ignore[no-untyped-call]
             worker.PeriodicWorker(
                 self._refresh_addresses, interval, 0, desc="VPN addresses"

@@ -67,6 +67,9 @@ class Driver(Protocol):
     def hosts(self, context: Context, router_id: str) -> set[str]:
         """Where the router's agents are, whether alive or not."""
 
+    def offer_routers(self, context: Context, host: str) -> None:
+        """Give a host that asks for all its work the routers it is due."""
+
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         """The ids of the routers whose VPNs the host has to run."""
 

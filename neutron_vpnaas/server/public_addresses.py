@@ -75,9 +75,10 @@ def _store(
             _Service.external_v6_ip,
             _Address.ip_address,
         )
-        .join(ports, ports.c.router_id == _Service.router_id)
+        # Without its gateway a service has no address, and so no tunnel.
+        .outerjoin(ports, ports.c.router_id == _Service.router_id)
         .outerjoin(_Address, _Address.port_id == ports.c.port_id)
-        .where(among, ports.c.port_id.is_not(None))
+        .where(among)
     )
     changed = set()
     with db_api.CONTEXT_WRITER.using(context) as session:

@@ -6,6 +6,7 @@ from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from oslo_log import log
 import oslo_messaging
+import sqlalchemy as sa
 
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import hosting
@@ -17,28 +18,44 @@ from neutron_vpnaas.server import status as statuses
 
 LOG = log.getLogger(__name__)
 
+_Service = models.VPNService
+
 
 class Endpoint:
     """Every public method can be called over the wire."""
 
-    target = oslo_messaging.Target(version=constants.RPC_VERSION)
+    target = oslo_messaging.Target(version=constants.RPC_VERSION_BY_ROUTER)
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
 
-    @retried
     def get_vpn_services_on_host(
         self, context: Context, host: str
     ) -> list[dict[str, Any]]:
         """All that the host has to run, whichever project is asking."""
         context = context.elevated()
+        for driver, _ in self._providers.with_services():
+            driver.offer_routers(context, host)
+        return self._services(context, host, sa.true())
+
+    def get_vpn_services_on_routers(
+        self, context: Context, host: str, router_ids: list[str]
+    ) -> list[dict[str, Any]]:
+        """The part of that which is on these routers. It places none."""
+        asked_for = _Service.router_id.in_(router_ids)
+        return self._services(context.elevated(), host, asked_for)
+
+    @retried
+    def _services(
+        self, context: Context, host: str, among: sa.ColumnElement[bool]
+    ) -> list[dict[str, Any]]:
         services = []
         for driver, is_its_own in self._providers.with_services():
-            routers = driver.routers_on(context, host)
+            is_here = _Service.router_id.in_(driver.routers_on(context, host))
+            # A replica may lag behind the cast that caused this call.
             with db_api.CONTEXT_WRITER.using(context) as session:
                 tunnels = hosting.tunnels(
-                    session,
-                    models.VPNService.router_id.in_(routers) & is_its_own,
+                    session, is_here & is_its_own & among
                 )
             reply = replies.build(tunnels, driver.check_networks)
             if reply.broken:

@@ -2,12 +2,15 @@
 
 That work is a series of calls to Neutron, which cannot share a transaction.
 So the gateway's row serves as the lock: it is held while its status is
-pending.
+pending, unless the holder has been silent for so long that it must be dead.
 """
+
+import datetime
 
 from neutron_lib import constants
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from oslo_utils import timeutils
 import sqlalchemy as sa
 import tenacity
 
@@ -19,7 +22,10 @@ from neutron_vpnaas.server import neutron_facts
 
 # Below the 60 s after which load balancers usually give up on a request.
 _WAIT_SECONDS = 45
-_HELD = (constants.PENDING_CREATE, constants.PENDING_DELETE)
+# Above the three minutes for which Neutron may retry a single step.
+_LEASE = datetime.timedelta(minutes=5)
+_PENDING = (constants.PENDING_CREATE, constants.PENDING_DELETE)
+_Gateway = models.VPNExtGW
 
 
 @tenacity.retry(
@@ -35,23 +41,47 @@ def acquire(context: Context, router_id: str, project_id: str | None) -> None:
         gateway = bindings.gateway(session, router_id)
         if gateway is None:
             router = neutron_facts.router(session, router_id)
-            gateway = models.VPNExtGW(
+            gateway = _Gateway(
                 router_id=router_id, project_id=project_id or router.project_id
             )
             session.add(gateway)
-        elif gateway.status in _HELD:
+        elif _is_held(gateway):
             raise exceptions.VPNGatewayNotReady(router_id=router_id)
         gateway.status = constants.PENDING_CREATE
+        gateway.claimed_at = timeutils.utcnow()
+
+
+def _is_held(gateway: models.VPNExtGW) -> bool:
+    return (
+        gateway.status in _PENDING
+        and gateway.claimed_at is not None
+        and timeutils.utcnow() - gateway.claimed_at < _LEASE
+    )
+
+
+@retried
+def abandoned(context: Context) -> list[str]:
+    """The routers whose gateway is unfinished or unused, and not held."""
+    in_use = sa.exists().where(
+        models.VPNService.router_id == _Gateway.router_id
+    )
+    query = sa.select(_Gateway).where(_Gateway.status.in_(_PENDING) | ~in_use)
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        gateways = session.scalars(query)
+        return [each.router_id for each in gateways if not _is_held(each)]
 
 
 @retried
 def record(context: Context, router_id: str, **columns: str | None) -> None:
     """Update the row. A status that is not pending releases it."""
+    keeps = columns.get("status", constants.PENDING_CREATE) in _PENDING
     with db_api.CONTEXT_WRITER.using(context) as session:
         session.execute(
-            sa.update(models.VPNExtGW)
+            sa.update(_Gateway)
             .filter_by(router_id=router_id)
-            .values(columns)
+            .values(
+                **columns, claimed_at=timeutils.utcnow() if keeps else None
+            )
         )
 
 
@@ -61,6 +91,4 @@ def forget(context: Context, router_id: str) -> None:
     with db_api.CONTEXT_WRITER.using(context) as session:
         neutron_facts.lock_router(session, router_id)
         bindings.unbind(session, router_id)
-        session.execute(
-            sa.delete(models.VPNExtGW).filter_by(router_id=router_id)
-        )
+        session.execute(sa.delete(_Gateway).filter_by(router_id=router_id))

@@ -55,9 +55,11 @@ class OvnDriver:
 
     def public_ports(self) -> sa.Subquery:
         gateway = models.VPNExtGW
-        return sa.select(
-            gateway.router_id, gateway.gw_port_id.label("port_id")
-        ).subquery()
+        return (
+            sa.select(gateway.router_id, gateway.gw_port_id.label("port_id"))
+            .where(gateway.transit_port_id.is_not(None))
+            .subquery()
+        )
 
     def check_gateway(self, session: Session, router_id: str) -> None:
         bindings.whole_gateway(session, router_id)
@@ -80,8 +82,11 @@ class OvnDriver:
     def hosts(self, context: Context, router_id: str) -> set[str]:
         return placement.hosts(context, router_id)
 
+    def offer_routers(self, context: Context, host: str) -> None:
+        self._placement.offer_routers(context, host)
+
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        return self._placement.routers_on(context, host)
+        return placement.routers_on(context, host)
 
 
 def _keep_port(payload: Any) -> None:

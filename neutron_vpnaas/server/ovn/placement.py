@@ -48,10 +48,9 @@ class Placement:
         with db_api.CONTEXT_WRITER.using(context) as session:
             neutron_facts.lock_router(session, router.id)
             # Older releases left a binding behind with the last service.
-            if usage.service_on_router(session, router.id):
-                bound_id = bindings.agent_of(session, router.id)
-                if hosts := [a.host for a in agents if a.id == bound_id]:
-                    return hosts[0]
+            bound = _bound_hosts(session, router.id, agents)
+            if bound and usage.service_on_router(session, router.id):
+                return min(bound)
             bindings.unbind(session, router.id)
             live = [agent for agent in agents if agent.alive]
             if not (chosen := self._choose(session, router, live)):
@@ -73,22 +72,17 @@ class Placement:
         zones = router.zone_hints or cfg.CONF.default_availability_zones
         return self._scheduler.choose(candidates, zones)
 
-    def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        agents = [agent for agent in liveness.agents() if agent.host == host]
-        agent_ids = [agent.id for agent in agents]
-        if not agents:
-            _check_idle(context, host)
-            return bindings.routers_of(agent_ids)
-        # A replaced chassis can leave a dead namesake behind.
-        caller = max(agents, key=lambda agent: agent.alive)
+    def offer_routers(self, context: Context, host: str) -> None:
+        if not (agents := _agents_on(host)):
+            return
         try:
             if cfg.CONF.vpn_auto_schedule:
+                caller = max(agents, key=lambda agent: agent.alive)
                 self._take_unplaced(context, caller)
-            _fetch_ports(context, agent_ids, host)
+            _fetch_ports(context, [agent.id for agent in agents], host)
         except Exception:
             # The agent's other routers must not wait for this.
             LOG.exception("Could not move VPN routers to %s", host)
-        return bindings.routers_of(agent_ids)
 
     @retried
     def _take_unplaced(self, context: Context, agent: liveness.Agent) -> None:
@@ -105,13 +99,33 @@ class Placement:
                     LOG.info("Router %s: VPN is on %s", router_id, agent.host)
 
 
+def routers_on(context: Context, host: str) -> sa.Select[Any]:
+    if not (agents := _agents_on(host)):
+        _check_idle(context, host)
+    return bindings.routers_of([agent.id for agent in agents])
+
+
 def hosts(context: Context, router_id: str) -> set[str]:
+    agents = liveness.agents()
     with db_api.CONTEXT_WRITER.using(context) as session:
-        agent_id = bindings.agent_of(session, router_id)
-    if known := {a.host for a in liveness.agents() if a.id == agent_id}:
-        return known
-    with db_api.CONTEXT_WRITER.using(context) as session:
-        return set(bindings.port_hosts(session, router_id).values()) - {""}
+        return _bound_hosts(session, router_id, agents)
+
+
+def _bound_hosts(
+    session: Session, router_id: str, agents: Iterable[liveness.Agent]
+) -> set[str]:
+    if not (agent_id := bindings.agent_of(session, router_id)):
+        return set()
+    known = {agent.host for agent in agents if agent.id == agent_id}
+    # The ports remember the host while its chassis is away.
+    return known or set(bindings.port_hosts(session, router_id).values()) - {
+        ""
+    }
+
+
+def _agents_on(host: str) -> list[liveness.Agent]:
+    # A replaced chassis can leave a dead namesake behind.
+    return [agent for agent in liveness.agents() if agent.host == host]
 
 
 def move_ports(context: Context, router_id: str, host: str) -> None:

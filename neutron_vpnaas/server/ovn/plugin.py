@@ -1,8 +1,14 @@
 """The service plugin for clouds with OVN routers."""
 
+import types
+
+from futurist import periodics
+from oslo_config import cfg
+
 from neutron_vpnaas.server import plugin
 from neutron_vpnaas.server.ovn import liveness
 from neutron_vpnaas.server.ovn import rpc
+from neutron_vpnaas.server.ovn import transit
 
 
 class OvnVpnPlugin(plugin.VpnPlugin):
@@ -11,6 +17,16 @@ class OvnVpnPlugin(plugin.VpnPlugin):
     def __init__(self) -> None:
         super().__init__()
         liveness.subscribe()
+
+    def ovn_maintenance_periodics(self, ovn_client: object) -> list[object]:
+        """Work for the one periodic process that is connected to OVN."""
+
+        # Servers need no common lock for it: each gateway is claimed.
+        @periodics.periodic(spacing=cfg.CONF.vpnaas.housekeeping_interval)
+        def sweep_vpn_gateways() -> None:
+            transit.sweep()
+
+        return [types.SimpleNamespace(sweep=sweep_vpn_gateways)]
 
     def _endpoints(self) -> list[object]:
         return [*super()._endpoints(), rpc.Endpoint()]

@@ -11,6 +11,7 @@ from typing import Any
 
 from neutron.db import models_v2
 from neutron_lib import constants as neutron_constants
+from neutron_lib import context as neutron_context
 from neutron_lib.api import attributes
 from neutron_lib.api.definitions import portbindings
 from neutron_lib.context import Context
@@ -60,6 +61,15 @@ def claimed(
             # The block's own outcome is what the caller has to hear.
             LOG.exception("Router %s: VPN gateway is left over", router_id)
             claims.record(context, router_id, status=constants.ERROR)
+
+
+def sweep() -> None:
+    """Settle the gateways that a killed server or a failure left behind."""
+    context = neutron_context.get_admin_context()
+    for router_id in claims.abandoned(context):
+        LOG.warning("Router %s: settling its VPN gateway", router_id)
+        with claimed(context, router_id):
+            pass
 
 
 def build(

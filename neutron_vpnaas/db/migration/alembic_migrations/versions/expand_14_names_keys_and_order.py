@@ -51,3 +51,5 @@ def upgrade() -> None:
     )
     for table in ("ipsecpeercidrs", "vpn_endpoints"):
         repeatable.add_column(table, sa.Column("position", sa.Integer))
+
+    repeatable.add_column("vpn_ext_gws", sa.Column("claimed_at", sa.DateTime))
