@@ -32,6 +32,12 @@ The cloud stays up for {hours} hours. Its logs are in {folder}. As root:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tools/demo", description=__doc__)
     parser.add_argument(
+        "--profile",
+        choices=("ovn", "l3"),
+        default="ovn",
+        help="ML2/OVN (the default), or ML2/OVS with L3 agents",
+    )
+    parser.add_argument(
         "--keep",
         action="store_true",
         help=f"leave the cloud up for {_KEEP_HOURS} hours",
@@ -52,11 +58,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _demonstrate(requirement: str | None, keep: bool) -> None:
+def _demonstrate(
+    profile: spec.Profile, requirement: str | None, keep: bool
+) -> None:
     venv = upstream.venv(requirement) if requirement else venvs.OURS
     cloud.install(venv, venvs.CLIENT)
     with lab.Lab() as owner:
-        tour.run(cloud.Cloud(owner, spec.Spec(server=venv, agents=venv)))
+        description = spec.Spec(profile, server=venv, agents=venv)
+        tour.run(cloud.Cloud(owner, description))
         if keep:
             owner.keep(_KEEP_HOURS * 3600)
             print(_KEPT_ADVICE.format(hours=_KEEP_HOURS, folder=owner.folder))
@@ -89,7 +98,7 @@ def main(arguments: list[str]) -> None:
     elif asked.action == "stop":
         print("Stopped." if lab.stop_kept() else "No cloud is up.")
     else:
-        _demonstrate(asked.vpnaas, asked.keep)
+        _demonstrate(asked.profile, asked.vpnaas, asked.keep)
 
 
 if __name__ == "__main__":

@@ -13,25 +13,27 @@ from tools.lab import waiting
 _CIDRS = {"east": "10.1.0.0/24", "west": "10.2.0.0/24"}
 _DIRECTIONS = (("east", "west"), ("west", "east"))
 _PINGS = 5
+_NETWORKS = {"ovn": "with OVN", "l3": "with OVS and L3 agents"}
 
 
-def run(ovn: cloud.Cloud) -> None:
-    _heading("Booting MariaDB, RabbitMQ, OVN, Neutron and two chassis")
+def run(on: cloud.Cloud) -> None:
+    network = _NETWORKS[on.spec.profile]
+    _heading(f"Booting MariaDB, RabbitMQ, Neutron and two chassis {network}")
     started = time.monotonic()
-    ovn.boot()
+    on.boot()
     print(f"Up after {time.monotonic() - started:.0f} s")
-    with cli.Session(ovn.controller) as session:
-        by_name = _build_sites(ovn)
-        _join(ovn, session)
-    _send_traffic(ovn, by_name["east"], by_name["west"])
+    with cli.Session(on.controller) as session:
+        by_name = _build_sites(on)
+        _join(on, session)
+    _send_traffic(on, by_name["east"], by_name["west"])
 
 
-def _build_sites(ovn: cloud.Cloud) -> dict[str, sites.Site]:
+def _build_sites(on: cloud.Cloud) -> dict[str, sites.Site]:
     _heading("Building two sites, each a router, a subnet and a VM")
     east, west = waiting.together(
         *(
-            functools.partial(sites.build, ovn, name, [_CIDRS[name]], chassis)
-            for name, chassis in zip(_CIDRS, ovn.chassis, strict=True)
+            functools.partial(sites.build, on, name, [_CIDRS[name]], chassis)
+            for name, chassis in zip(_CIDRS, on.chassis, strict=True)
         )
     )
     for name, site in zip(_CIDRS, (east, west), strict=True):
@@ -42,7 +44,7 @@ def _build_sites(ovn: cloud.Cloud) -> dict[str, sites.Site]:
     return {"east": east, "west": west}
 
 
-def _join(ovn: cloud.Cloud, session: cli.Session) -> None:
+def _join(on: cloud.Cloud, session: cli.Session) -> None:
     def openstack(command: str) -> str:
         print(f"$ openstack {command}", flush=True)
         return session.run(command).stdout
@@ -58,7 +60,7 @@ def _join(ovn: cloud.Cloud, session: cli.Session) -> None:
         openstack(f"{group} {name}-cidrs --type cidr --value {cidr}")
     addresses = {
         service["name"]: service["external_v4_ip"]
-        for service in ovn.api.list("vpn/vpnservices")
+        for service in on.api.list("vpn/vpnservices")
     }
     key = secrets.token_hex(12)
     for here, there in _DIRECTIONS:
@@ -70,14 +72,14 @@ def _join(ovn: cloud.Cloud, session: cli.Session) -> None:
             f"    --local-endpoint-group {here}-subnets"
             f" --peer-endpoint-group {there}-cidrs"
         )
-    seconds = _time_until_active(ovn)
+    seconds = _time_until_active(on)
     print(openstack("vpn ipsec site connection list"), end="")
     print(f"Both were ACTIVE {seconds:.1f} s after the second create's reply.")
 
 
-def _time_until_active(ovn: cloud.Cloud) -> float:
+def _time_until_active(on: cloud.Cloud) -> float:
     def both_active() -> bool:
-        connections = ovn.api.list("vpn/ipsec-site-connections")
+        connections = on.api.list("vpn/ipsec-site-connections")
         return [each["status"] for each in connections] == ["ACTIVE"] * 2
 
     started = time.monotonic()
@@ -85,9 +87,7 @@ def _time_until_active(ovn: cloud.Cloud) -> float:
     return time.monotonic() - started
 
 
-def _send_traffic(
-    ovn: cloud.Cloud, east: sites.Site, west: sites.Site
-) -> None:
+def _send_traffic(on: cloud.Cloud, east: sites.Site, west: sites.Site) -> None:
     source, target = east.vms[0], west.vms[0].address
     _heading(f"Pinging {target} from {source.address}")
     source.wait_for_reply(target)
@@ -100,7 +100,7 @@ def _send_traffic(
         # When both ends initiate at once, a second SA may stand idle.
         children = [
             sa
-            for sa in ovn.child_sas(site.router["id"])
+            for sa in on.child_sas(site.router["id"])
             if sa.packets_in or sa.packets_out
         ]
         for sa in children:

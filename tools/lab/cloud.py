@@ -14,6 +14,7 @@ from tools.lab import machine
 from tools.lab import neutron
 from tools.lab import nodes
 from tools.lab import ovn
+from tools.lab import ovs
 from tools.lab import rest
 from tools.lab import roots
 from tools.lab import services
@@ -23,6 +24,12 @@ from tools.lab import upstream
 from tools.lab import venvs
 from tools.lab import waiting
 
+# The program and the agent type, by profile.
+_AGENTS = {
+    "ovn": ("neutron-ovn-vpn-agent", "VPN Agent"),
+    "l3": ("neutron-l3-agent", "L3 agent"),
+}
+
 
 def install(*environments: venvs.Venv) -> None:
     """Fill the cache with the nodes' root and these, side by side."""
@@ -31,7 +38,7 @@ def install(*environments: venvs.Venv) -> None:
 
 
 class Chassis:
-    """A node with Open vSwitch, ovn-controller and a VPN agent."""
+    """A node with Open vSwitch. `agent` is the one that runs its VPNs."""
 
     def __init__(
         self,
@@ -47,9 +54,20 @@ class Chassis:
     def router_folder(self, router_id: str) -> str:
         return f"{spec.STATE_PATH}/ipsec/{router_id}"
 
+    def namespace(self, router_id: str) -> str | None:
+        """Where the router's daemon belongs, if that is on this chassis."""
+        present = self.node.namespaces()
+        if f"qvpn-{router_id}" in present:
+            return f"qvpn-{router_id}"
+        for name in (f"snat-{router_id}", f"qrouter-{router_id}"):
+            # An HA router's standby has the device, but not its address.
+            listing = ("ip", "-netns", name, "-oneline", "-4", "address")
+            if " qg-" in self.node.run(*listing, check=False).stdout:
+                return name
+        return None
+
     def hosts(self, router_id: str) -> bool:
-        """Whether the router's VPN namespace is here."""
-        return f"qvpn-{router_id}" in self.node.namespaces()
+        return self.namespace(router_id) is not None
 
     def ike_sas(self, router_id: str) -> list[dict[str, Any]]:
         """What the router's daemon lists; nothing if there is no daemon."""
@@ -87,12 +105,16 @@ class Cloud:
         )
         self.api = rest.Client(self.controller.folder / neutron.API_SOCKET)
         waiting.together(
-            self._start_broker, self._start_database, self._start_ovn
+            self._start_broker, self._start_database, self._start_switches
         )
         self._start_servers()
         waiting.together(
             self._create_public_network,
-            *(chassis.agent.start for chassis in self.chassis),
+            *(
+                service.start
+                for chassis in self.chassis
+                for service in chassis.services.values()
+            ),
         )
         return self
 
@@ -158,7 +180,7 @@ class Cloud:
             venv=self.spec.server,
         )
 
-    def _start_ovn(self) -> None:
+    def _start_switches(self) -> None:
         if self.spec.profile == "ovn":
             self._register(*ovn.start_central(self.controller))
         for number in range(1, self.spec.chassis + 1):
@@ -166,18 +188,32 @@ class Cloud:
 
     def _start_chassis(self, number: int) -> Chassis:
         node = self.lab.add_node(f"chassis{number}", self.spec.agents)
-        started = ovn.start_chassis(self.fabric, node, number)
         neutron.install_files(node, self.spec.agents)
+        neutron.add_user(node, self.spec.agents)
+        if self.spec.profile == "ovn":
+            others = ovn.start_chassis(self.fabric, node, number)
+        else:
+            others = ovs.start_switch(self.fabric, node, number, {})
+            others.append(self._switch_agent(node))
         if not self.spec.agents.with_checkout:
-            started.append(upstream.enable_user_space_esp(node))
-        agent = neutron.program(
+            others.append(upstream.enable_user_space_esp(node))
+        agent = neutron.agent(
             node,
             "agent",
-            "neutron-ovn-vpn-agent",
+            _AGENTS[self.spec.profile][0],
             spec.agent_options(self.spec),
-            functools.partial(self._agent_is_alive, node.name),
+            functools.partial(self._agent_listens, node.name),
         )
-        return Chassis(node, agent, started)
+        return Chassis(node, agent, others)
+
+    def _switch_agent(self, node: nodes.Node) -> neutron.Process:
+        return neutron.agent(
+            node,
+            "ovs-agent",
+            "neutron-openvswitch-agent",
+            spec.switch_agent_options(),
+            functools.partial(self._is_alive, node.name, "Open vSwitch agent"),
+        )
 
     def _start_servers(self) -> None:
         node, venv = self.controller, self.spec.server
@@ -212,11 +248,14 @@ class Cloud:
         except OSError:
             return False
 
-    def _agent_is_alive(self, host: str) -> bool:
+    def _agent_listens(self, host: str) -> bool:
         # The API alone would vouch for an agent that has just been stopped.
         if not self.broker.has_consumer(f"ipsec_agent.{host}"):
             return False
-        agents = self.api.list("agents", host=host, agent_type="VPN Agent")
+        return self._is_alive(host, _AGENTS[self.spec.profile][1])
+
+    def _is_alive(self, host: str, agent_type: str) -> bool:
+        agents = self.api.list("agents", host=host, agent_type=agent_type)
         return any(agent["alive"] for agent in agents)
 
     def _create_public_network(self) -> None:

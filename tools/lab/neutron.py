@@ -25,6 +25,13 @@ sed -i '/^noauth/s/fake_project_id/keystonecontext/' api-paste.ini
 sed -i "s|^exec_dirs *=|&$1/bin,|" rootwrap.conf
 echo '{{}}' > policy.yaml
 """
+_ADD_USER = f"""
+useradd --system --user-group --home-dir {spec.STATE_PATH} neutron
+chown neutron: {spec.STATE_PATH}
+echo "neutron ALL = (root) NOPASSWD: $1 /etc/neutron/rootwrap.conf *" \
+    > /etc/sudoers.d/neutron
+"""
+_AS_USER = ("setpriv", "--reuid=neutron", "--regid=neutron", "--init-groups")
 
 
 class Process(services.Service):
@@ -65,6 +72,11 @@ def install_files(node: nodes.Node, venv: venvs.Venv) -> None:
         node.run("cp", "-r", filters, "/etc/neutron")
 
 
+def add_user(node: nodes.Node, venv: venvs.Venv) -> None:
+    """Add the agents' user, whose only way to root is rootwrap."""
+    node.shell(_ADD_USER, venv.program("neutron-rootwrap"))
+
+
 def program(
     node: nodes.Node,
     name: str,
@@ -74,6 +86,19 @@ def program(
 ) -> Process:
     argv = [executable, "--config-file", config_file(name)]
     return Process(node, name, argv, base_options, ready=ready)
+
+
+def agent(
+    node: nodes.Node,
+    name: str,
+    executable: str,
+    base_options: options.Options,
+    ready: Callable[[], object],
+) -> Process:
+    process = program(node, name, executable, base_options, ready)
+    process.argv[:0] = _AS_USER
+    process.env["HOME"] = spec.STATE_PATH
+    return process
 
 
 def api(

@@ -29,7 +29,7 @@ class Site:
     def cidrs(self) -> list[str]:
         return [subnet["cidr"] for subnet in self.subnets]
 
-    def add_subnet(self, cidr: str) -> rest.Resource:
+    def add_subnet(self, cidr: str, **fields: object) -> rest.Resource:
         name = f"{self.router['name']}-{len(self.subnets) + 1}"
         subnet = self.api.create(
             "subnets",
@@ -38,6 +38,7 @@ class Site:
             cidr=cidr,
             ip_version=ipaddress.ip_network(cidr).version,
             enable_dhcp=False,
+            **fields,
         )
         self._change_interface("add", subnet)
         self.subnets.append(subnet)
@@ -108,14 +109,18 @@ def build(
     cidrs: Iterable[str],
     chassis: cloud.Chassis | None = None,
     api: rest.Client | None = None,
+    **fields: object,
 ) -> Site:
     """Build a site in the project of `api`, by default the administrator's.
 
-    With `chassis`, each subnet gets a VM there.
+    With `chassis`, each subnet gets a VM there. `fields` are the router's,
+    such as `ha` and `distributed`.
     """
     api = api or on.api
     gateway = {"network_id": on.public_network["id"]}
-    router = api.create("routers", name=name, external_gateway_info=gateway)
+    router = api.create(
+        "routers", name=name, external_gateway_info=gateway, **fields
+    )
     site = Site(api, router)
     for cidr in cidrs:
         subnet = site.add_subnet(cidr)

@@ -7,18 +7,23 @@ from typing import Literal
 from tools.lab import broker
 from tools.lab import options
 from tools.lab import ovn
+from tools.lab import ovs
 from tools.lab import venvs
+
+Profile = Literal["ovn", "l3"]
 
 STATE_PATH = "/var/lib/neutron"
 _DRIVERS = "neutron_vpnaas.services.vpn.service_drivers"
 OVN_DRIVER = f"{_DRIVERS}.ovn_ipsec.IPsecOvnVPNDriver"
 L3_DRIVER = f"{_DRIVERS}.ipsec.IPsecVPNDriver"
+_DEVICE_DRIVERS = "neutron_vpnaas.services.vpn.device_drivers"
+_VLAN_NETWORK = "projects"
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    # "l3" is ML2/OVS with the `vpnaas` plugin; it has servers only.
-    profile: Literal["ovn", "l3"] = "ovn"
+    # "l3" is ML2/OVS with the `vpnaas` plugin and L3 agents.
+    profile: Profile = "ovn"
     chassis: int = 2
     # Whose VPNaaS the servers and the agents run.
     server: venvs.Venv = venvs.OURS
@@ -29,10 +34,6 @@ class Spec:
     # Text by path, written on the controller before Neutron starts.
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notifications: bool = False
-
-    def __post_init__(self) -> None:
-        if self.profile == "l3" and self.chassis:
-            raise ValueError("The l3 profile has servers only: use chassis=0")
 
 
 _COMMON: options.Options = {
@@ -90,25 +91,52 @@ _PROFILES: dict[str, options.Options] = {
             "type_drivers": "vlan,flat",
             "project_network_types": "vlan",
         },
-        "ml2_type_vlan": {"network_vlan_ranges": "projects:1:4000"},
+        "ml2_type_vlan": {"network_vlan_ranges": f"{_VLAN_NETWORK}:1:4000"},
         "service_providers": {
             "service_provider": f"VPN:strongswan:{L3_DRIVER}:default"
         },
     },
 }
-_AGENT: options.Options = {
-    "DEFAULT": {"interface_driver": "openvswitch"},
+_ON_CHASSIS: options.Options = {
     "agent": {
         "root_helper": "sudo neutron-rootwrap /etc/neutron/rootwrap.conf"
     },
-    "ovs": {"ovsdb_connection": ovn.LOCAL_OVSDB, "datapath_type": "netdev"},
-    "ovn": {"ovn_sb_connection": ovn.SOUTHBOUND},
-    "vpnagent": {
-        "vpn_device_driver": "neutron_vpnaas.services.vpn.device_drivers"
-        ".ovn_ipsec.OvnStrongSwanDriver"
-    },
+    "ovs": {"ovsdb_connection": ovs.LOCAL_PORT, "datapath_type": "netdev"},
+}
+_AGENT: options.Options = {
+    "DEFAULT": {"interface_driver": "openvswitch"},
     # The host's kernel may have no ESP, and a lab loads no module into it.
     "strongswan": {"esp": "userspace"},
+}
+_AGENT_PROFILES: dict[str, options.Options] = {
+    "ovn": {
+        "ovn": {"ovn_sb_connection": ovn.SOUTHBOUND},
+        "vpnagent": {
+            "vpn_device_driver": f"{_DEVICE_DRIVERS}"
+            ".ovn_ipsec.OvnStrongSwanDriver"
+        },
+    },
+    "l3": {
+        "DEFAULT": {
+            # It serves legacy, HA and distributed routers alike.
+            "agent_mode": "dvr_snat",
+            "enable_metadata_proxy": False,
+            "ha_vrrp_advert_int": 1,
+        },
+        "agent": {"extensions": "vpnaas"},
+        "vpnagent": {
+            "vpn_device_driver": f"{_DEVICE_DRIVERS}"
+            ".strongswan_ipsec.StrongSwanDriver"
+        },
+    },
+}
+_SWITCH_AGENT: options.Options = {
+    "agent": {"enable_distributed_routing": True, "polling_interval": 1},
+    "ovs": {
+        "bridge_mappings": f"{ovn.PHYSICAL_NETWORK}:{ovs.EXTERNAL_BRIDGE},"
+        f"{_VLAN_NETWORK}:{ovs.PROJECT_BRIDGE}"
+    },
+    "securitygroup": {"firewall_driver": "noop"},
 }
 
 
@@ -127,4 +155,11 @@ def server_options(spec: Spec, database_url: str) -> options.Options:
 
 
 def agent_options(spec: Spec) -> options.Options:
-    return options.merge(_COMMON, _AGENT, spec.agent_options)
+    profile = _AGENT_PROFILES[spec.profile]
+    return options.merge(
+        _COMMON, _ON_CHASSIS, _AGENT, profile, spec.agent_options
+    )
+
+
+def switch_agent_options() -> options.Options:
+    return options.merge(_COMMON, _ON_CHASSIS, _SWITCH_AGENT)
