@@ -50,14 +50,20 @@ class VpnExtension(l3_extension.L3AgentExtension):
         self._agent = agent_api
 
     def initialize(self, connection: object, driver_type: str) -> None:
-        conf = cfg.CONF
-        options.register_l3_options(conf)
+        # An exception here would keep the L3 agent from starting.
         try:
-            driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
-            daemon = driver.make_daemon(conf)
-        except (protocols.Failure, cfg.Error) as error:
-            LOG.error("No VPN will run on this agent: %s", error)
-            return
+            self._start(cfg.CONF)
+        except Exception as error:
+            LOG.error(
+                "No VPN will run on this agent: %s",
+                error,
+                exc_info=not isinstance(error, protocols.Failure | cfg.Error),
+            )
+
+    def _start(self, conf: cfg.ConfigOpts) -> None:
+        options.register_l3_options(conf)
+        driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
+        daemon = driver.make_daemon(conf)
         self._site = router.RouterSite(
             pathlib.Path(conf.ipsec.config_base_dir),
             userspace_esp=conf.strongswan.esp == "userspace",
@@ -75,11 +81,11 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     @_never_fails
     def add_router(self, context: object, data: Data) -> None:
-        self._follow(data["id"], is_new=True)
+        self._follow(data["id"])
 
     @_never_fails
     def update_router(self, context: object, data: Data) -> None:
-        self._follow(data["id"], is_new=False)
+        self._follow(data["id"])
 
     @_never_fails
     def ha_state_change(self, context: object, data: Data) -> None:
@@ -104,11 +110,10 @@ class VpnExtension(l3_extension.L3AgentExtension):
     def _before_processing(self, *_: object, payload: Any) -> None:
         self._site.before_processing(payload.states[0])
 
-    def _follow(self, router_id: str, is_new: bool) -> None:
-        was_active = self._site.role(router_id) is protocols.Role.ACTIVE
-        self._site.after_processing(self._agent.get_router_info(router_id))
-        is_active = self._site.role(router_id) is protocols.Role.ACTIVE
+    def _follow(self, router_id: str) -> None:
+        info = self._agent.get_router_info(router_id)
+        gateway_moved = self._site.after_processing(info)
         self._runtime.wake(router_id)
-        # The server tells us of new VPNs, but not of routers that move here.
-        if is_new or (is_active and not was_active):
+        # The server tells us of new VPNs, but not of routers that move.
+        if gateway_moved:
             self._runtime.fetcher.refresh(router_id)

@@ -11,7 +11,8 @@ from tools.lab import rest
 _PLUG = """
 sysctl -qw "net.ipv6.conf.$1.disable_ipv6=1"
 ip link set dev "$1" arp off up
-ovs-vsctl add-port br-int "$1" -- set interface "$1" external_ids:iface-id="$2"
+ovs-vsctl add-port br-int "$1" -- set interface "$1" \
+    external_ids:iface-id="$2" external_ids:attached-mac="$3"
 """
 
 
@@ -65,7 +66,7 @@ class Site:
             self.api.show("networks", subnet["network_id"])["mtu"],
             port["mac_address"],
         )
-        chassis.node.shell(_PLUG, vm.port, port["id"])
+        chassis.node.shell(_PLUG, vm.port, port["id"], port["mac_address"])
         self.vms.append(vm)
         vm.wait_for_reply(subnet["gateway_ip"])
         return vm

@@ -124,6 +124,8 @@ _AGENT_PROFILES: dict[str, options.Options] = {
             "ha_vrrp_advert_int": 1,
         },
         "agent": {"extensions": "vpnaas"},
+        # One thread for each CPU would leave routers waiting behind arping.
+        "privsep": {"thread_pool_size": 32},
         "vpnagent": {
             "vpn_device_driver": f"{_DEVICE_DRIVERS}"
             ".strongswan_ipsec.StrongSwanDriver"

@@ -75,7 +75,8 @@ class Venv:
         _run(f"the {self.name} environment", binds, _INSTALL, *arguments)
 
 
-OURS = Venv("neutron", (NEUTRON, "PyMySQL"), with_checkout=True)
+# Tests that run in user-mode Linux import testtools from it.
+OURS = Venv("neutron", (NEUTRON, "PyMySQL", "testtools"), with_checkout=True)
 CLIENT = Venv("client", ("python-openstackclient>=10.2",))
 
 

@@ -58,6 +58,12 @@ class Dialler:
             self._last_attempt = now
         if now < self._due:
             return Step(look_again=self._due - now)
+        if self.tunnel.connection.ike.version == 1 and any(
+            not sa.ours and sa.age is not None and sa.age <= CROSSING
+            for sa in sas
+        ):
+            # The far end has just called, and its children are to follow.
+            return Step(look_again=FIRST_DELAY)
         # Each request made while charon is still trying adds one more child.
         dialling = tuple(sa.unique_id for sa in sas if sa.dialling)
         if any(sa.established and sa.creating_child for sa in sas) or (

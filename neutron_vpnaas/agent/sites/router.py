@@ -27,27 +27,39 @@ class RouterSite:
         self._routers: dict[str, exemptions.RouterInfo] = {}
         # Those that it is still building, with our rules among its own.
         self._building: set[str] = set()
+        # The namespace of each gateway that is here.
+        self._gateways: dict[str, str] = {}
         self._configured: dict[str, object] = {}
+        # Once written, the exemptions last through Neutron's updates.
+        self._exempted: set[str] = set()
 
     def before_processing(self, router: exemptions.RouterInfo) -> None:
-        if router.router_id not in self._routers and self.has(
-            router.router_id
-        ):
-            self._building.add(router.router_id)
+        router_id = router.router_id
+        if router_id not in self._routers and self.has(router_id):
+            self._building.add(router_id)
         self._exemptions.prepare(router)
 
-    def after_processing(self, router: exemptions.RouterInfo) -> None:
+    def after_processing(self, router: exemptions.RouterInfo) -> bool:
+        """Say whether the router's gateway has come to this host or left."""
         router_id = router.router_id
+        before, now = self._gateways.get(router_id), _namespace(router)
+        if now:
+            self._gateways[router_id] = now
+        else:
+            self._gateways.pop(router_id, None)
         self._routers[router_id] = router
-        if router_id in self._building:
-            self._building.remove(router_id)
-            # Its VPN may have been found gone in the meantime.
-            self._exemptions.apply(router)
         # Neutron may have made the gateway device, or the namespace, anew.
         self._configured.pop(router_id, None)
+        if router_id in self._building:
+            self._building.remove(router_id)
+            if not self.has(router_id):
+                # Its VPN was found gone in the meantime.
+                self._exemptions.apply(router)
+        return before != now
 
     def forget(self, router_id: str) -> None:
         self._routers.pop(router_id, None)
+        self._gateways.pop(router_id, None)
         self._building.discard(router_id)
 
     def has(self, router_id: str) -> bool:
@@ -62,13 +74,13 @@ class RouterSite:
             return protocols.Role.UNKNOWN
         # An HA router's state can also be "unknown".
         is_primary = getattr(router, "ha_state", "primary") == "primary"
-        if is_primary and _namespace(router):
+        if is_primary and router_id in self._gateways:
             return protocols.Role.ACTIVE
         return protocols.Role.STANDBY
 
     def ensure(self, router: model.Router) -> protocols.Placement:
         info = self._routers.get(router.id)
-        namespace = _namespace(info) if info else None
+        namespace = self._gateways.get(router.id)
         if info is None or namespace is None:
             self.remove(router.id)
             return protocols.Placement("", reachable=False)
@@ -95,7 +107,9 @@ class RouterSite:
                 self._base.mkdir(parents=True, exist_ok=True)
                 self._marker(router.id).touch()
                 self._configure(*wanted)
-                self._exemptions.apply(info)
+                if router.id not in self._exempted:
+                    self._exemptions.apply(info)
+                    self._exempted.add(router.id)
             except Exception:
                 self._configured.pop(router.id, None)
                 raise
@@ -103,6 +117,7 @@ class RouterSite:
 
     def remove(self, router_id: str) -> None:
         self._configured.pop(router_id, None)
+        self._exempted.discard(router_id)
         if not self.has(router_id):
             return
         for namespace in (f"qrouter-{router_id}", f"snat-{router_id}"):

@@ -26,29 +26,37 @@ class Endpoint:
         self, context: Context, router_id: str
     ) -> _Fields:
         with db_api.CONTEXT_WRITER.using(context) as session:
-            gateway = bindings.whole_gateway(session, router_id)
-            gw_port = _port(session, gateway.gw_port_id)
-            (network,) = _read(
-                session,
-                models_v2.Network,
-                ["id", "name", "mtu"],
-                id=gw_port["network_id"],
-            )
-            return {
-                "gw_port": gw_port,
-                "transit_port": _port(session, gateway.transit_port_id),
-                "transit_gateway_ip": constants.TRANSIT_ROUTER_IP,
-                "external_network": network,
-            }
+            return transit_details(session, router_id)
 
     @retried
     def get_subnet_info(
         self, context: Context, subnet_id: str
     ) -> _Fields | None:
-        fields = ["id", "network_id", "cidr", "gateway_ip", "ip_version"]
         with db_api.CONTEXT_WRITER.using(context) as session:
-            subnets = _read(session, models_v2.Subnet, fields, id=subnet_id)
-        return subnets[0] if subnets else None
+            return subnet_info(session, subnet_id)
+
+
+def transit_details(session: Session, router_id: str) -> _Fields:
+    gateway = bindings.whole_gateway(session, router_id)
+    gw_port = _port(session, gateway.gw_port_id)
+    (network,) = _read(
+        session,
+        models_v2.Network,
+        ["id", "name", "mtu"],
+        id=gw_port["network_id"],
+    )
+    return {
+        "gw_port": gw_port,
+        "transit_port": _port(session, gateway.transit_port_id),
+        "transit_gateway_ip": constants.TRANSIT_ROUTER_IP,
+        "external_network": network,
+    }
+
+
+def subnet_info(session: Session, subnet_id: str) -> _Fields | None:
+    fields = ["id", "network_id", "cidr", "gateway_ip", "ip_version"]
+    subnets = _read(session, models_v2.Subnet, fields, id=subnet_id)
+    return subnets[0] if subnets else None
 
 
 def _port(session: Session, port_id: str | None) -> _Fields:

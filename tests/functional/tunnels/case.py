@@ -142,6 +142,22 @@ class TunnelTestCase(cloud.CloudTestCase):
             self.connect(other, one, **settings),
         ]
         self.wait_for("ACTIVE", *both)
+
+        def ike_sas(end, peer):
+            return [
+                (sa["initiator-spi"], bool(sa["child-sas"]))
+                for sa in self.cloud.ike_sas(end.router_id)
+                if sa["remote-host"] == peer.address
+            ]
+
+        def agree_on_one():
+            ours = ike_sas(one, other)
+            return (
+                len(ours) == 1 and ours[0][1] and ours == ike_sas(other, one)
+            )
+
+        # Both ends dial, and it takes them a second to drop the spare SA.
+        waiting.wait_until(agree_on_one, "both ends to agree on one IKE SA")
         return both
 
     def update(self, connection, **fields):
@@ -189,11 +205,17 @@ class TunnelTestCase(cloud.CloudTestCase):
         """A ping is answered, and this connection's SAs counted it."""
 
         def counters():
-            sas = self.cloud.child_sas(end.router_id, connection)
-            return (
-                sum(sa.packets_out for sa in sas),
-                sum(sa.packets_in for sa in sas),
-            )
+            # An SA that has been rekeyed may still be the one that receives.
+            children = [
+                child
+                for sa in self.cloud.ike_sas(end.router_id)
+                for child in sa["child-sas"].values()
+                if child["name"].startswith(connection)
+            ]
+            return [
+                sum(int(child.get(counter, 0)) for child in children)
+                for counter in ("packets-out", "packets-in")
+            ]
 
         def counted():
             out, back = counters()

@@ -83,7 +83,6 @@ class RegistrationTest(case.TunnelTestCase):
         self.addCleanup(database.start)
         agent.stop()
         database.stop()
-        agent.delete_log()
         agent.start(wait=False)
         waiting.wait_until(
             lambda: (
@@ -122,13 +121,17 @@ class LifeTest(case.TunnelTestCase):
             self.agent.configure({"DEFAULT": {"debug": True}})
             self.agent.signal(signal.SIGHUP)
             waiting.wait_until(
-                lambda: " DEBUG " in self.agent.log(), "debug logging"
+                lambda: "debug changed" in self.agent.log(), "the reload"
             )
+            # At DEBUG, so that the log would show a key if it could.
+            other, _ = self.join(self.a, self.c)
+            self.assertIn(" DEBUG ", self.agent.log())
             self.assertTrue(self.host.node.has_process(pid))
             self.agent.configure({})
             self.agent.restart()
-            # Its coming up shows that the new agent has taken the router over.
-            self.join(self.a, self.c)
+            # Its effect shows that the new agent has taken the router over.
+            self.update(other, admin_state_up=False)
+            self.wait_for("DOWN", other)
         self.assert_lossless(stream)
         self.assertLessEqual(spis, self.spis(self.a))
         self.assertNotIn(f"Connection {self.ours} is DOWN", self.agent.log())

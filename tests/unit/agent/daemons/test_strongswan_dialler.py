@@ -1,5 +1,6 @@
 import unittest
 
+from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_dialler
 from neutron_vpnaas.agent.daemons import strongswan_sas
@@ -7,10 +8,10 @@ from tests.unit.agent import fakes
 
 
 class DiallerTest(unittest.TestCase):
-    def setUp(self):
+    def setUp(self, **changes):
         peer = fakes.end("192.0.2.2", "10.2.0.0/24", "10.3.0.0/24")
         (self.tunnel,) = strongswan_config.plan(
-            [fakes.connection(peer=peer)], b"salt", False, ()
+            [fakes.connection(peer=peer, **changes)], b"salt", False, ()
         ).tunnels
         self.wide = (self.tunnel.wide_child,)
         self.pairs = tuple(self.tunnel.pair_children.values())
@@ -20,7 +21,7 @@ class DiallerTest(unittest.TestCase):
     def listed(self, *selectors, age=5, ours=True, tasks=()):
         """An IKE SA as charon lists it; with no age, an unanswered one."""
         child = {
-            "name": self.tunnel.wide_child.encode(),
+            "name": next(reversed(self.tunnel.children)).encode(),
             "uniqueid": b"9",
             "state": b"INSTALLED",
             "local-ts": [b"10.1.0.0/24"],
@@ -98,6 +99,14 @@ class DiallerTest(unittest.TestCase):
         ours = self.listed(b"10.0.0.0/8", age=600)
         theirs = self.listed(b"10.0.0.0/8", age=0, ours=False)
         self.assertEqual(strongswan_dialler.Step(), self.step(ours, theirs))
+
+    def test_ikev1_caller_gets_a_moment_to_make_its_children(self):
+        self.setUp(ike=model.IkePolicy(1, False, fakes.PROPOSAL, 3600))
+        self.assertEqual(
+            (), self.step(self.listed(age=0, ours=False)).initiate
+        )
+        step = self.step(self.listed(age=2, ours=False))
+        self.assertEqual(self.pairs, step.initiate)
 
     def test_only_a_steady_tunnel_resets_the_back_off(self):
         def delay_after(uptime):

@@ -1,0 +1,1 @@
+"""The server through Neutron's real API and RPC, with played agents."""

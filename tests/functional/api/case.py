@@ -1,0 +1,261 @@
+"""What the API tests share: a cloud per plugin, and one project's VPN."""
+
+import contextlib
+import dataclasses
+import functools
+import pathlib
+import uuid
+
+import pymysql
+
+from tests.functional import cloud
+from tests.functional.api import agents
+from tools.lab import rest
+from tools.lab import sites
+from tools.lab import spec
+from tools.lab import waiting
+
+SERVICES = "vpn/vpnservices"
+IKE_POLICIES = "vpn/ikepolicies"
+IPSEC_POLICIES = "vpn/ipsecpolicies"
+GROUPS = "vpn/endpoint-groups"
+CONNECTIONS = "vpn/ipsec-site-connections"
+COLLECTIONS = (SERVICES, IKE_POLICIES, IPSEC_POLICIES, GROUPS, CONNECTIONS)
+
+UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
+KEY = "a key that no log may hold"
+SECOND_PROVIDER = "third_party.SecondProvider"
+_THIRD_PARTY = pathlib.Path(__file__).parent / "guest/third_party.py"
+_SCHEDULERS = "neutron_vpnaas.scheduler.vpn_agent_scheduler"
+_QUICK = {"housekeeping_interval": 1, "peer_dns_timeout": 2}
+
+L3 = spec.Spec(
+    profile="l3",
+    chassis=0,
+    notifications=True,
+    # The nodes' venv is read-only, so it goes beside the standard library.
+    files={"/usr/lib/python3.11/third_party.py": _THIRD_PARTY.read_text()},
+    server_options={
+        "DEFAULT": {"service_plugins": "router,vpnaas,third_party.Plugin"},
+        "vpnaas": _QUICK | {"denied_algorithms": "3des,group22"},
+        "service_providers": {
+            "service_provider": [
+                f"VPN:OpenSwan:{spec.L3_DRIVER}:default",
+                f"VPN:second:{SECOND_PROVIDER}",
+            ]
+        },
+    },
+)
+OVN = spec.Spec(
+    chassis=0,
+    server_options={
+        "DEFAULT": {
+            "vpn_scheduler_driver": f"{_SCHEDULERS}.AZLeastRoutersScheduler"
+        },
+        "vpnaas": _QUICK,
+        # A sole provider needs no ":default".
+        "service_providers": {"service_provider": f"VPN:x:{spec.OVN_DRIVER}"},
+    },
+)
+
+_TABLES = (
+    *("vpnservices", "ikepolicies", "ipsecpolicies", "vpn_endpoint_groups"),
+    *("vpn_endpoints", "ipsec_site_connections", "ipsecpeercidrs"),
+    *("vpn_ext_gws", "routervpnagentbindings", "providerresourceassociations"),
+    *("networks", "subnets", "ipallocations", "routerports", "routerroutes"),
+)
+
+
+@dataclasses.dataclass
+class Home:
+    """A router with two IPv4 subnets and an IPv6 one, and its VPN objects."""
+
+    site: sites.Site
+    service: dict
+    # Of the older kind, which names the router's second subnet itself.
+    subnet_service: dict
+    ike: dict
+    ipsec: dict
+    local: dict
+    peer: dict
+
+    @property
+    def router_id(self):
+        return self.site.router["id"]
+
+
+def _run_sql(on, statement, *values):
+    with (
+        pymysql.connect(
+            unix_socket=str(on.database.server.socket),
+            user="root",
+            database=on.database.name,
+            autocommit=True,
+            cursorclass=pymysql.cursors.DictCursor,
+        ) as connection,
+        connection.cursor() as cursor,
+    ):
+        cursor.execute(statement, values or None)
+        return list(cursor.fetchall())
+
+
+@functools.cache
+def _start_agents(on):
+    for host in agents.HOSTS:
+        if on.spec.profile == "l3":
+            agents.register_l3(functools.partial(_run_sql, on), host)
+        else:
+            agents.Chassis(on, host).register(zones=f"{host}:anywhere")
+    return agents.Agents(on)
+
+
+def _build_site(on, api, cidrs):
+    site = sites.build(on, "site", cidrs, api=api)
+    if on.spec.profile == "l3":
+        _run_sql(
+            on,
+            "INSERT INTO routerl3agentbindings (router_id, l3_agent_id)"
+            " VALUES (%s, %s)",
+            site.router["id"],
+            agents.agent_id("north"),
+        )
+    return site
+
+
+@functools.cache
+def _build_home(on):
+    api = on.api.as_project("alice")
+    site = _build_site(on, api, ["10.1.0.0/24", "10.1.1.0/24", "fd00:1::/64"])
+    first, second, _ = (subnet["id"] for subnet in site.subnets)
+    router_id = site.router["id"]
+    return Home(
+        site,
+        api.create(SERVICES, router_id=router_id),
+        api.create(SERVICES, router_id=router_id, subnet_id=second),
+        api.create(IKE_POLICIES),
+        api.create(IPSEC_POLICIES),
+        api.create(GROUPS, type="subnet", endpoints=[first]),
+        api.create(GROUPS, type="cidr", endpoints=["10.2.0.0/24"]),
+    )
+
+
+class ApiTestCase(cloud.CloudTestCase):
+    """Requests are made by `self.user` unless `api` names another client."""
+
+    def setUp(self):
+        super().setUp()
+        self.admin = self.api
+        self.user = self.api.as_project("alice")
+        self.agents = _start_agents(self.cloud)
+        self.sql = functools.partial(_run_sql, self.cloud)
+
+    @property
+    def home(self):
+        return _build_home(self.cloud)
+
+    def new_project(self):
+        return self.api.as_project(uuid.uuid4().hex)
+
+    def new_site(self, *cidrs, api=None):
+        return _build_site(self.cloud, api or self.user, cidrs)
+
+    def create(self, collection, api=None, **fields):
+        """Create an object that lasts until the end of the test at most."""
+        created = (api or self.user).create(collection, **fields)
+        self.addCleanup(self.discard, collection, created["id"])
+        return created
+
+    def discard(self, collection, object_id):
+        response = self.admin.request("DELETE", f"{collection}/{object_id}")
+        self.assertIn(response.status, (204, 404), response.body)
+
+    def group(self, group_type, *endpoints, api=None):
+        """The id of a new endpoint group."""
+        fields = {"type": group_type, "endpoints": endpoints}
+        return self.create(GROUPS, api, **fields)["id"]
+
+    def connection_fields(self, **changes):
+        """A valid request; with peer_cidrs, one of the older kind."""
+        home = self.home
+        fields = {
+            "ikepolicy_id": home.ike["id"],
+            "ipsecpolicy_id": home.ipsec["id"],
+            "peer_address": "203.0.113.9",
+            "peer_id": "203.0.113.9",
+            "psk": KEY,
+        }
+        if "peer_cidrs" in changes:
+            fields["vpnservice_id"] = home.subnet_service["id"]
+        else:
+            fields["vpnservice_id"] = home.service["id"]
+            fields["local_ep_group_id"] = home.local["id"]
+            fields["peer_ep_group_id"] = home.peer["id"]
+        return fields | changes
+
+    def connect(self, api=None, **changes):
+        return self.create(
+            CONNECTIONS, api, **self.connection_fields(**changes)
+        )
+
+    def valid_fields(self, collection):
+        """The least that creates an object of the collection."""
+        return {
+            SERVICES: {"router_id": self.home.router_id},
+            GROUPS: {"type": "cidr", "endpoints": ["10.3.0.0/24"]},
+            CONNECTIONS: self.connection_fields(),
+        }.get(collection, {})
+
+    def tamper(self, table, row_id, **columns):
+        """Store what only an older server or a hand could have."""
+        settings = ", ".join(f"{column} = %s" for column in columns)
+        self.sql(
+            f"UPDATE {table} SET {settings} WHERE id = %s",
+            *columns.values(),
+            row_id,
+        )
+
+    def stored(self):
+        """A value that changes with any row that a request could leave."""
+        return self.sql(f"CHECKSUM TABLE {', '.join(_TABLES)}")
+
+    @contextlib.contextmanager
+    def refused(self, status, error_type, naming=""):
+        """The block's request fails in this way, and changes nothing."""
+        before = self.stored()
+        try:
+            yield
+        except rest.ApiError as error:
+            found = error.response.error
+            self.assertEqual(
+                (status, error_type),
+                (error.response.status, found["type"]),
+                found["message"],
+            )
+            self.assertIn(naming, found["message"])
+        else:
+            self.fail(f"No {error_type} ({naming})")
+        self.assertEqual(before, self.stored())
+
+    def status_of(self, collection, row):
+        return self.admin.show(collection, row["id"])["status"]
+
+    def race(self, *requests):
+        """Send (client, method, path, body) requests at once."""
+        return waiting.together(
+            *(
+                functools.partial(client.request, *request)
+                for client, *request in requests
+            )
+        )
+
+    def detach(self, router_id, api=None, **interface):
+        path = f"routers/{router_id}/remove_router_interface"
+        (api or self.user).call("PUT", path, interface)
+
+
+class L3TestCase(ApiTestCase):
+    spec = L3
+
+
+class OvnTestCase(ApiTestCase):
+    spec = OVN

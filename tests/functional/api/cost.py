@@ -1,0 +1,125 @@
+"""The work that a request gives the database does not grow with the cloud."""
+
+import functools
+import re
+import signal
+
+from tests.functional.api import agents
+from tests.functional.api.case import CONNECTIONS
+from tests.functional.api.case import GROUPS
+from tests.functional.api.case import SERVICES
+
+_COPY_ID = "CONCAT('00000000-0000-4000-8000-', LPAD(seq, 12, '0'))"
+_IS_COPY = "LIKE '00000000-%'"
+# Transaction control, the pool's ping, and the test's own statements.
+_OVERHEAD = re.compile(r"SELECT 1$|SET |COMMIT|ROLLBACK|BEGIN|TRUNCATE")
+
+
+class Cost:
+    def setUp(self):
+        super().setUp()
+        self.connection = self.connect()
+        (self.host,) = (h for h in agents.HOSTS if self.agents.fetch(h))
+        for name in {"periodic", "maintenance"} & self.cloud.servers.keys():
+            worker = self.cloud.servers[name]
+            worker.signal(signal.SIGSTOP, group=True)
+            self.addCleanup(worker.signal, signal.SIGCONT, group=True)
+        for table, column in (
+            ("vpnservices", "id"),
+            ("vpn_endpoint_groups", "id"),
+            ("ipsec_site_connections", "id"),
+        ):
+            statement = f"DELETE FROM {table} WHERE {column} {_IS_COPY}"
+            self.addCleanup(self.sql, statement)
+
+    def _copy(self, table, key, row_id, count, *linked):
+        columns = [row["Field"] for row in self.sql(f"DESCRIBE {table}")]
+        values = [
+            _COPY_ID if name in (key, *linked) else f"`{name}`"
+            for name in columns
+        ]
+        self.sql(
+            f"INSERT IGNORE INTO {table} SELECT {', '.join(values)}"
+            f" FROM {table}, seq_1_to_{count} WHERE {key} = '{row_id}'"
+        )
+
+    def _grow_to(self, count):
+        """Copy the service, each copy with a connection and a group."""
+        home, copies = self.home, count - 1
+        self._copy("vpnservices", "id", home.service["id"], copies)
+        self._copy("vpn_endpoint_groups", "id", home.peer["id"], copies)
+        self._copy(
+            "vpn_endpoints", "endpoint_group_id", home.peer["id"], copies
+        )
+        self._copy(
+            "ipsec_site_connections",
+            "id",
+            self.connection["id"],
+            copies,
+            *("vpnservice_id", "peer_ep_group_id"),
+        )
+
+    def _statements(self, work):
+        self.sql("TRUNCATE mysql.general_log")
+        self.sql("SET GLOBAL log_output = 'TABLE', GLOBAL general_log = 1")
+        try:
+            work()
+        finally:
+            self.sql("SET GLOBAL general_log = 0")
+        rows = self.sql(
+            "SELECT argument FROM mysql.general_log"
+            " WHERE command_type = 'Query'"
+            # The API's own timer.
+            " AND argument NOT LIKE '%ovn_hash_ring%'"
+        )
+        return sum(not _OVERHEAD.match(row["argument"]) for row in rows)
+
+    def _measure(self, count, status):
+        self._grow_to(count)
+        services = self.agents.fetch(self.host)
+        self.assertEqual(count, len(services))
+        entry = {"status": status, "updated_pending_status": True}
+        report = [
+            entry
+            | {
+                "id": service["id"],
+                "ipsec_site_connections": {
+                    service["ipsec_site_connections"][0]["id"]: entry
+                },
+            }
+            for service in services
+        ]
+        jobs = {
+            "fetch": lambda: self.agents.fetch(self.host),
+            "report": lambda: self.agents.call("update_status", status=report),
+        } | {
+            collection: functools.partial(self.user.list, collection)
+            for collection in (SERVICES, CONNECTIONS, GROUPS)
+        }
+        counts = {name: self._statements(job) for name, job in jobs.items()}
+        changed = self.sql(
+            "SELECT id FROM ipsec_site_connections WHERE status = %s", status
+        )
+        self.assertEqual(count, len(changed))
+        return counts
+
+    def test_statements_do_not_grow_with_the_number_of_services(self):
+        few, many = self._measure(2, "DOWN"), self._measure(1000, "ACTIVE")
+        print("COUNTS", many)
+        self.assertEqual(few, many)
+        self.assertLessEqual(many["fetch"], 12)
+        self.assertLessEqual(many["report"], 3)
+
+    def test_page_of_ten_reads_about_ten_rows(self):
+        def rows_read():
+            (row,) = self.sql("SHOW GLOBAL STATUS LIKE 'Rows_read'")
+            return int(row["Value"])
+
+        self._grow_to(1000)
+        self.sql("ANALYZE TABLE vpnservices, ipsec_site_connections")
+        for api in (self.user, self.admin):
+            for collection in (SERVICES, CONNECTIONS, GROUPS):
+                before = rows_read()
+                self.assertEqual(10, len(api.list(collection, limit=10)))
+                print("ROWS", collection, rows_read() - before)
+                self.assertLess(rows_read() - before, 40)

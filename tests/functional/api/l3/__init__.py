@@ -1,0 +1,1 @@
+"""The vpnaas plugin, and all that is the same in both plugins."""

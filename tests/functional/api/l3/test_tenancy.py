@@ -1,0 +1,164 @@
+"""Who may see and do what, and where keys may go."""
+
+import json
+
+from tests.functional.api import case
+from tests.functional.api.case import CONNECTIONS
+from tests.functional.api.case import GROUPS
+from tests.functional.api.case import IKE_POLICIES
+from tests.functional.api.case import IPSEC_POLICIES
+from tests.functional.api.case import SERVICES
+from tools.lab import rest
+from tools.lab import waiting
+
+
+class TenancyTest(case.L3TestCase):
+    def setUp(self):
+        super().setUp()
+        self.rows = {
+            SERVICES: self.home.service,
+            IKE_POLICIES: self.home.ike,
+            IPSEC_POLICIES: self.home.ipsec,
+            GROUPS: self.home.peer,
+            CONNECTIONS: self.connect(),
+        }
+
+    def _assert_sees_nothing(self, api):
+        before = self.stored()
+        for collection, row in self.rows.items():
+            self.assertEqual([], api.list(collection))
+            self.assertEqual([], api.list(collection, id=row["id"]))
+            edit = {rest.member_name(collection): {"name": "mine"}}
+            for path in {collection, collection.replace("-", "_")}:
+                for method, body in (
+                    ("GET", None),
+                    ("PUT", edit),
+                    ("DELETE", None),
+                ):
+                    response = api.request(method, f"{path}/{row['id']}", body)
+                    self.assertEqual(404, response.status, (method, path))
+        self.assertEqual(before, self.stored())
+
+    def test_member_of_another_project_sees_nothing(self):
+        self._assert_sees_nothing(self.new_project())
+
+    def test_reader_sees_and_creates_nothing(self):
+        reader = self.api.as_project("alice", ("reader",))
+        self._assert_sees_nothing(reader)
+        for collection in self.rows:
+            with self.refused(403, "PolicyNotAuthorized"):
+                reader.create(collection, **self.valid_fields(collection))
+
+    def test_admin_sees_everything_and_creates_for_others(self):
+        for collection, row in self.rows.items():
+            self.assertIn(row["id"], str(self.admin.list(collection)))
+            self.admin.update(collection, row["id"], name=row["name"])
+        policy = self.create(IKE_POLICIES, self.admin, project_id="alice")
+        self.assertEqual(policy, self.user.show(IKE_POLICIES, policy["id"]))
+        with self.refused(400, "HTTPBadRequest", "project_id"):
+            self.create(IKE_POLICIES, project_id="bob")
+
+    def test_another_projects_objects_cannot_be_built_on(self):
+        bob = self.new_project()
+        site = self.new_site("10.1.0.0/24", api=bob)
+        subnet_id = self.home.site.subnets[0]["id"]
+        with self.refused(404, "RouterNotFound"):
+            self.create(SERVICES, bob, router_id=self.home.router_id)
+        with self.refused(400, "NonExistingSubnetInEndpointGroup"):
+            self.group("subnet", subnet_id, api=bob)
+        service = self.create(SERVICES, bob, router_id=site.router["id"])
+        own = {
+            "vpnservice_id": service["id"],
+            "ikepolicy_id": self.create(IKE_POLICIES, bob)["id"],
+            "ipsecpolicy_id": self.create(IPSEC_POLICIES, bob)["id"],
+            "local_ep_group_id": self.group(
+                "subnet", site.subnets[0]["id"], api=bob
+            ),
+            "peer_ep_group_id": self.group("cidr", "10.2.0.0/24", api=bob),
+        }
+        alices = self.connection_fields()
+        for field, error_type in (
+            ("vpnservice_id", "VPNServiceNotFound"),
+            ("ikepolicy_id", "IKEPolicyNotFound"),
+            ("ipsecpolicy_id", "IPsecPolicyNotFound"),
+            ("local_ep_group_id", "VPNEndpointGroupNotFound"),
+            ("peer_ep_group_id", "VPNEndpointGroupNotFound"),
+        ):
+            with self.refused(404, error_type):
+                self.connect(bob, **own | {field: alices[field]})
+        connection = self.connect(bob, **own)
+        with self.refused(404, "VPNEndpointGroupNotFound"):
+            bob.update(
+                CONNECTIONS,
+                connection["id"],
+                peer_ep_group_id=alices["peer_ep_group_id"],
+            )
+
+
+class KeyTest(case.L3TestCase):
+    def _wait_for_key(self, shown):
+        waiting.wait_until(
+            lambda: shown == ("psk" in self.user.list(CONNECTIONS)[0]),
+            "the API to read the policy file",
+        )
+
+    def test_operator_can_hide_keys(self):
+        connection = self.connect()
+        self.assertEqual(
+            [connection], self.user.list(CONNECTIONS, psk=case.KEY)
+        )
+        self.addCleanup(self._wait_for_key, True)
+        self.addCleanup(self.cloud.set_policy, {})
+        self.cloud.set_policy({"get_ipsec_site_connection:psk": "role:admin"})
+        self._wait_for_key(False)
+        for reply in (
+            self.user.show(CONNECTIONS, connection["id"]),
+            self.user.update(CONNECTIONS, connection["id"], name="n"),
+            self.connect(peer_address="203.0.113.1"),
+            self.user.list(CONNECTIONS, fields="psk"),
+        ):
+            self.assertNotIn(case.KEY, str(reply))
+        with self.refused(403, "PolicyNotAuthorized"):
+            self.user.list(CONNECTIONS, psk=case.KEY)
+        self.assertEqual(2, len(self.admin.list(CONNECTIONS, psk=case.KEY)))
+
+    def test_notifications_describe_each_change_without_the_key(self):
+        earlier = len(self.cloud.notifications())
+        expected = []
+        for collection in case.COLLECTIONS:
+            fields = self.valid_fields(collection)
+            row = self.create(collection, description="notified", **fields)
+            edit = {"psk": case.KEY} if "psk" in row else {}
+            self.user.update(
+                collection, row["id"], description="notified", **edit
+            )
+            self.user.delete(collection, row["id"])
+            name = rest.member_name(collection)
+            expected += [
+                (f"{name}.{verb}.{phase}", row["id"])
+                for verb in ("create", "update", "delete")
+                for phase in ("start", "end")
+            ]
+        sent = self.cloud.notifications()[earlier:][-len(expected) :]
+        for message, (event, row_id) in zip(sent, expected, strict=True):
+            self.assertEqual(event, message["event_type"])
+            if event.endswith(".end"):
+                payload = message["payload"][event.partition(".")[0]]
+                self.assertEqual(row_id, payload["id"])
+        self.assertIn("203.0.113.9", json.dumps(sent))
+        self.assertNotIn(case.KEY, json.dumps(self.cloud.notifications()))
+
+    def test_failures_log_no_key(self):
+        with self.refused(400, "HTTPBadRequest", "psk"):
+            self.connect(psk=case.KEY * 20)
+        self.sql(
+            "CREATE TRIGGER fault BEFORE INSERT ON ipsec_site_connections"
+            " FOR EACH ROW SIGNAL SQLSTATE '45000'"
+        )
+        self.addCleanup(self.sql, "DROP TRIGGER fault")
+        with self.refused(500, "HTTPInternalServerError"):
+            self.connect()
+        log = self.cloud.servers["api"].log()
+        self.assertIn("INSERT INTO ipsec_site_connections", log)
+        self.assertNotIn(case.KEY, log)
+        self.assertNotIn(case.KEY.encode().hex(), log.lower())

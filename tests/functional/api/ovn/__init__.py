@@ -1,0 +1,1 @@
+"""The ovn-vpnaas plugin."""

@@ -1,0 +1,41 @@
+"""A kernel with ESP, whatever the host has: user-mode Linux on a node."""
+
+import shlex
+
+from tools.lab import errors
+from tools.lab import nodes
+from tools.lab import venvs
+
+
+def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
+    """Boot, run a command as root, and power off. Returns its output.
+
+    The guest has the node's files and venv, one CPU and no network card.
+    """
+    path = node.shell('echo "$PATH"').strip()
+    command = shlex.join(["env", f"PATH={path}", *argv])
+    node.write("/root/guest-command", command)
+    status = node.folder / "guest.status"
+    status.unlink(missing_ok=True)
+    console = node.run(
+        *("env", "TMPDIR=/dev/shm", "setsid", "--wait", "linux.uml"),
+        *(
+            "mem=1G",
+            "root=/dev/root",
+            "rootfstype=hostfs",
+            "rootflags=/",
+            "rw",
+        ),
+        *("con=null", "con0=null,fd:1", "uml_dir=/tmp", "quiet"),
+        f"init={venvs.SOURCE}/tools/lab/kernel-init.sh",
+        timeout=timeout,
+        check=False,
+    )
+    log = node.folder / "guest.log"
+    output = log.read_text(errors="replace") if log.exists() else ""
+    if not status.exists() or status.read_text().strip() != "0":
+        raise errors.CommandFailed(
+            f"{shlex.join(argv)} failed in user-mode Linux:\n{output[-4000:]}"
+            f"{console.stdout[-2000:]}{console.stderr[-2000:]}"
+        )
+    return output
