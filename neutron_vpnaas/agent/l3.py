@@ -62,18 +62,21 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     def _start(self, conf: cfg.ConfigOpts) -> None:
         options.register_l3_options(conf)
-        driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
-        daemon = driver.make_daemon(conf)
         self._site = router.RouterSite(
             pathlib.Path(conf.ipsec.config_base_dir),
             userspace_esp=conf.strongswan.esp == "userspace",
         )
-        server = rpc.ServerClient(conf.host, with_transit=False)
-        self._runtime = runtime.Runtime(conf, server, self._site, daemon)
+        # This comes first. Whatever fails below, the daemons of the last run
+        # live on, and NAT would send their traffic out in clear.
         for event in (events.BEFORE_CREATE, events.BEFORE_UPDATE):
             registry.subscribe(
                 self._before_processing, resources.ROUTER, event
             )
+        driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
+        server = rpc.ServerClient(conf.host, with_transit=False)
+        self._runtime = runtime.Runtime(
+            conf, server, self._site, driver.make_daemon(conf)
+        )
         runtime.start_privsep()
         rpc.listen(conf.host, self._runtime.fetcher)
         self._runtime.start()
@@ -98,17 +101,26 @@ class VpnExtension(l3_extension.L3AgentExtension):
     @_never_fails
     def delete_router(self, context: object, data: Data) -> None:
         router_id = data["id"]
+        had_vpn = self._runtime.fetcher.get(router_id) is not None
         self._site.forget(router_id)
         # Neutron deletes the namespace as soon as we return.
         if not self._runtime.remove(router_id, REMOVAL_TIMEOUT):
             LOG.warning("Router %s: its VPN is still being removed", router_id)
+        if had_vpn:
+            # The server then notices if no other host has the router.
+            self._runtime.fetcher.refresh(router_id)
 
     def update_network(self, context: object, data: Data) -> None:
         """Nothing to do: the routers on the network are updated as well."""
 
-    @_never_fails
     def _before_processing(self, *_: object, payload: Any) -> None:
-        self._site.before_processing(payload.states[0])
+        info = payload.states[0]
+        try:
+            if self._site.before_processing(info) and self.is_running:
+                self._runtime.wake(info.router_id)
+                self._runtime.fetcher.refresh(info.router_id)
+        except Exception:
+            LOG.exception("The VPN extension failed to prepare a router")
 
     def _follow(self, router_id: str) -> None:
         info = self._agent.get_router_info(router_id)

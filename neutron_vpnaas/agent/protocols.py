@@ -32,6 +32,8 @@ class Role(enum.Enum):
     ACTIVE = enum.auto()
     # Another host does.
     STANDBY = enum.auto()
+    # Neutron is building the router. Only its traffic can be guarded yet.
+    ARRIVING = enum.auto()
     # It is too early to tell, so whatever runs is left alone.
     UNKNOWN = enum.auto()
 

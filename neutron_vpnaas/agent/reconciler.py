@@ -14,6 +14,9 @@ from neutron_vpnaas.agent import statusbook
 
 LOG = logging.getLogger(__name__)
 
+# No event tells us that Neutron has made a router's namespace.
+ARRIVAL_POLL = 0.1
+
 
 @dataclasses.dataclass
 class _Memory:
@@ -54,8 +57,7 @@ class Reconciler:
                 self._remove(router_id)
                 return None
             if role is not protocols.Role.ACTIVE:
-                self._stand_by(router, role, memory)
-                return self._poll_interval
+                return self._stand_by(router, role, memory)
             outcome = self._apply(router, memory)
         except Exception as error:
             delay = memory.retry.next_delay()
@@ -92,11 +94,15 @@ class Reconciler:
 
     def _stand_by(
         self, router: model.Router, role: protocols.Role, memory: _Memory
-    ) -> None:
+    ) -> float:
+        if role is protocols.Role.ARRIVING:
+            self._site.ensure(router)
+            return ARRIVAL_POLL
         if role is protocols.Role.STANDBY:
             self._stop_daemon(router.id, memory)
             self._site.ensure(router)
             memory.retry.reset()
+        return self._poll_interval
 
     def _stop_daemon(self, router_id: str, memory: _Memory) -> None:
         if memory.daemon_may_run:

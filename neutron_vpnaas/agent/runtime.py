@@ -26,7 +26,11 @@ WORKERS = 8
 
 def start_privsep() -> None:
     """Start it now, so that the first tunnel does not wait for it."""
-    privileged.context.start()
+    try:
+        privileged.context.start()
+    except Exception as error:
+        # Each privileged call tries again.
+        LOG.error("Cannot start privsep; check root_helper: %s", error)
 
 
 class Runtime:

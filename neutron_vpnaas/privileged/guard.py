@@ -8,6 +8,7 @@ and routing rules suffice. All of this runs inside the namespace.
 
 from collections.abc import Iterable
 from collections.abc import Sequence
+from collections.abc import Set
 import ipaddress
 
 from neutron_vpnaas import constants
@@ -45,13 +46,19 @@ def raise_on_transit(
     )
 
 
-def raise_on_router(pairs: Sequence[Pair], userspace_esp: bool) -> list[Pair]:
+def raise_on_router(
+    pairs: Sequence[Pair],
+    own_subnets: Set[Network],
+    outer: str,
+    userspace_esp: bool,
+) -> list[Pair]:
     """Guard these pairs of subnets alone. Return those that are new."""
+    spared = _swallowed(pairs, own_subnets)
     if userspace_esp:
-        new_rules = rules.set_own(list(_router_rules(pairs)))
+        new_rules = rules.set_own(list(_router_rules(pairs, spared, outer)))
         xfrm.set_own(())
         return [pair for pair in pairs if _drop_rule(pair) in new_rules]
-    new = xfrm.set_own(list(_router_policies(pairs)))
+    new = xfrm.set_own(list(_router_policies(pairs, spared)))
     rules.set_own(
         [
             rules.Rule(rules.LAST_RESORT, peer.version, FALLBACK_TABLE)
@@ -59,6 +66,11 @@ def raise_on_router(pairs: Sequence[Pair], userspace_esp: bool) -> list[Pair]:
         ]
     )
     return [pair for pair in pairs if _block_policies(pair) <= new]
+
+
+def lower() -> None:
+    xfrm.set_own(())
+    rules.set_own(())
 
 
 def _transit_policies(
@@ -82,31 +94,48 @@ def _transit_rules(outer: str, inner: str) -> Iterable[rules.Rule]:
         yield rules.Rule(rules.AFTER_TUNNEL, version, None, inner)
 
 
-def _router_policies(pairs: Sequence[Pair]) -> Iterable[xfrm.Policy]:
-    for local, peer in pairs:
-        yield from _block_policies((local, peer))
-        if _swallows(peer, local):
-            for direction in ("in", "out"):
-                selector = f"src {local} dst {local}"
+def _router_policies(
+    pairs: Sequence[Pair], spared: Set[Pair]
+) -> Iterable[xfrm.Policy]:
+    for pair in pairs:
+        yield from _block_policies(pair)
+    for one, other in spared:
+        for selector in (f"src {one} dst {other}", f"src {other} dst {one}"):
+            for direction in ("in", "out", "fwd"):
                 yield xfrm.Policy(selector, direction, xfrm.BYPASS)
 
 
-def _router_rules(pairs: Sequence[Pair]) -> Iterable[rules.Rule]:
+def _router_rules(
+    pairs: Sequence[Pair], spared: Set[Pair], outer: str
+) -> Iterable[rules.Rule]:
     for local, peer in pairs:
+        yield rules.Rule(
+            rules.AT_GATEWAY, local.version, None, outer, *_ends(peer, local)
+        )
         yield _decrypted_rule(local.version)
         yield _drop_rule((local, peer))
-        if _swallows(peer, local):
-            yield rules.Rule(
-                rules.BEFORE_TUNNEL,
-                local.version,
-                rules.MAIN_TABLE,
-                destination=str(local),
-            )
+    for _, own in spared:
+        yield rules.Rule(
+            rules.BEFORE_TUNNEL,
+            own.version,
+            rules.MAIN_TABLE,
+            destination=str(own),
+        )
 
 
-def _swallows(peer: Network, local: Network) -> bool:
-    """Whether the router's own word with its hosts would enter the tunnel."""
-    return peer.overlaps(local) and peer.prefixlen < local.prefixlen
+def _swallowed(pairs: Sequence[Pair], own_subnets: Set[Network]) -> set[Pair]:
+    """Pair local subnets with those of the router that a peer CIDR holds.
+
+    Their traffic with each other, and with the router, stays at home.
+    """
+    return {
+        (local, own)
+        for local, peer in pairs
+        for own in own_subnets | {local}
+        if own.version == peer.version
+        and peer.prefixlen < own.prefixlen
+        and peer.overlaps(own)
+    }
 
 
 def _block_policies(pair: Pair) -> set[xfrm.Policy]:
@@ -121,10 +150,12 @@ def _block_policies(pair: Pair) -> set[xfrm.Policy]:
 
 
 def _drop_rule(pair: Pair) -> rules.Rule:
-    source, destination = (str(c) if c.prefixlen else None for c in pair)
-    return rules.Rule(
-        rules.AFTER_TUNNEL, pair[0].version, None, None, source, destination
-    )
+    version = pair[0].version
+    return rules.Rule(rules.AFTER_TUNNEL, version, None, None, *_ends(*pair))
+
+
+def _ends(*cidrs: Network) -> list[str | None]:
+    return [str(cidr) if cidr.prefixlen else None for cidr in cidrs]
 
 
 def _decrypted_rule(ip_version: int) -> rules.Rule:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import pathlib
 import select
+import shutil
 import signal
 import subprocess
 import uuid
@@ -94,6 +95,11 @@ def stop_daemon(folder: str) -> None:
                 exited.register(handle, select.POLLIN)
                 if exited.poll(_STOP_TIMEOUT * 1000):
                     break
+
+
+@privileged.context.entrypoint
+def remove_folder(folder: str) -> None:
+    shutil.rmtree(_checked(folder))
 
 
 def _checked(folder: str) -> pathlib.Path:

@@ -1,8 +1,8 @@
 """What a VPN needs in the namespace of an L3 agent's router."""
 
 from collections.abc import Sequence
-import contextlib
 import ipaddress
+import logging
 
 import pyroute2
 
@@ -12,43 +12,79 @@ from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
 
+LOG = logging.getLogger(__name__)
+
 
 @privileged.context.entrypoint
-def configure(
+def protect(
     namespace: str,
     subnet_pairs: Sequence[Sequence[str]],
-    gateway_device: str | None,
+    own_subnets: Sequence[str],
+    gateway_device: str,
     userspace_esp: bool,
 ) -> None:
-    """Guard (local, peer) pairs. A standby has no gateway device."""
+    """Guard (local, peer) pairs, but let the router's own subnets talk."""
     pairs = [
         (ipaddress.ip_network(local), ipaddress.ip_network(peer))
         for local, peer in subnet_pairs
     ]
+    own = {ipaddress.ip_network(cidr) for cidr in own_subnets}
 
     def work() -> None:
-        for local, peer in guard.raise_on_router(pairs, userspace_esp):
+        for local, peer in guard.raise_on_router(
+            pairs, own, gateway_device, userspace_esp
+        ):
             _forget_translated_flows(local, peer)
-        needs_routes = gateway_device and not userspace_esp
-        peers = {peer for _, peer in pairs} if needs_routes else set()
-        _set_fallback_routes(peers, gateway_device)
-        if not (pairs and gateway_device):
-            # No daemon runs here, and one that was killed left its SAs.
-            xfrm.flush_daemon_state()
 
     namespaces.inside(namespace, work)
+
+
+@privileged.context.entrypoint
+def route_peers(namespace: str, cidrs: Sequence[str], device: str) -> None:
+    peers = {ipaddress.ip_network(cidr) for cidr in cidrs}
+    namespaces.inside(namespace, lambda: _set_fallback_routes(peers, device))
+
+
+@privileged.context.entrypoint
+def stand_down(namespace: str) -> None:
+    """Remove all but the guard, since no daemon is to run here."""
+    namespaces.inside(namespace, _stand_down)
+
+
+@privileged.context.entrypoint
+def clear(namespace: str) -> None:
+    def work() -> None:
+        _stand_down()
+        guard.lower()
+
+    namespaces.inside(namespace, work)
+
+
+def _stand_down() -> None:
+    _set_fallback_routes(set(), None)
+    # A daemon that was killed has left its SAs.
+    xfrm.flush_daemon_state()
 
 
 def _forget_translated_flows(
     local: guard.Network, peer: guard.Network
 ) -> None:
     """A flow that began under SNAT would keep it, and miss the tunnel."""
-    if local.version == 4:
+    if local.version == 6:
+        return
+    try:
+        namespaces.run(
+            *("conntrack", "--delete", "--src-nat"),
+            *("--orig-src", str(local), "--orig-dst", str(peer)),
+        )
+    except privileged.Error as error:
         # conntrack also fails when it finds no such flow.
-        with contextlib.suppress(privileged.Error):
-            namespaces.run(
-                *("conntrack", "--delete", "--src-nat"),
-                *("--orig-src", str(local), "--orig-dst", str(peer)),
+        if " 0 flow entries" not in str(error):
+            LOG.warning(
+                "Earlier flows from %s to %s may miss the tunnel: %s",
+                local,
+                peer,
+                error,
             )
 
 

@@ -12,10 +12,11 @@ MAIN_TABLE = 254
 
 # The priorities tell our rules from others. kernel-libipsec routes into its
 # tunnel device at 220, and the main table is consulted at 32766.
+AT_GATEWAY = 205
 BEFORE_TUNNEL = 210
 AFTER_TUNNEL = 230
 LAST_RESORT = 32800
-_OURS = (BEFORE_TUNNEL, AFTER_TUNNEL, LAST_RESORT)
+_OURS = (AT_GATEWAY, BEFORE_TUNNEL, AFTER_TUNNEL, LAST_RESORT)
 
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 

@@ -48,6 +48,10 @@ class Transaction:
         self, kind: Kind[Row], row: Row, values: Mapping[str, Any], body: View
     ) -> View:
         before = views.render(kind, row)
+        # A list's old rows go first: their keys ignore case, so they could
+        # clash with the new ones.
+        row.update({k: [] for k, v in values.items() if isinstance(v, list)})
+        self.session.flush()
         row.update(values)
         return self._store(kind, events.PRECOMMIT_UPDATE, row, body, before)
 
@@ -96,7 +100,7 @@ def transaction(context: Context) -> Iterator[Transaction]:
         with db_api.CONTEXT_WRITER.using(context) as session:
             change = Transaction(context, session)
             yield change
-    except db_errors.DBDataError as error:
+    except db_errors.DBError as error:
         if not (column := _UNSTORABLE.search(str(error))):
             raise
         raise exceptions.InvalidInput(

@@ -190,6 +190,7 @@ def _check(
     """
     touched = set(changed)
     selectors = None
+    # The least MTU depends on the subnets' IP version.
     if touched & {"mtu", *_SUBNETS}:
         selectors = _selectors(site, values, touched)
         site.driver.check_networks(selectors.local | selectors.peer)

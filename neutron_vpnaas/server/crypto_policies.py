@@ -33,7 +33,7 @@ def check_allowed(policy: Any) -> None:
 
 @retried
 def create(context: Context, kind: _Kind, body: View) -> View:
-    values = _DEFAULTS | views.columns(kind.model, body)
+    values = _DEFAULTS | _columns(kind, body)
     check_allowed(values)
     with changes.transaction(context) as change:
         return change.create(kind, kind.model(**values), body)
@@ -45,11 +45,13 @@ def update(context: Context, kind: _Kind, policy_id: str, body: View) -> View:
         body.setdefault("phase1_negotiation_mode", mode)
     with changes.transaction(context) as change:
         policy = resources.get_to_change(context, kind, policy_id)
-        values = changes.differing(policy, views.columns(kind.model, body))
+        values = changes.differing(policy, _columns(kind, body))
         if values.keys() - changes.LABELS:
             _check_unused(change, kind, policy)
             check_allowed(values)
-        return change.update(kind, policy, values, body)
+        view = change.update(kind, policy, values, body)
+    # Tempest expects a lifetime sent as a string to come back as one.
+    return view | {"lifetime": view["lifetime"] | body.get("lifetime", {})}
 
 
 @retried
@@ -58,6 +60,13 @@ def delete(context: Context, kind: _Kind, policy_id: str) -> None:
         policy = resources.get_to_change(context, kind, policy_id)
         _check_unused(change, kind, policy)
         change.delete(kind, policy)
+
+
+def _columns(kind: _Kind, body: View) -> dict[str, Any]:
+    values = views.columns(kind.model, body)
+    if "lifetime_value" in values:
+        values["lifetime_value"] = int(values["lifetime_value"])
+    return values
 
 
 def _check_unused(

@@ -39,6 +39,7 @@ def on(resource: str, event: str, check: Check) -> None:
 
 def subscribe() -> None:
     on(resources.ROUTER, events.BEFORE_DELETE, keep_router)
+    on(resources.ROUTER, events.PRECOMMIT_DELETE, lock_and_keep_router)
     on(resources.ROUTER_INTERFACE, events.BEFORE_DELETE, _keep_interface)
     on(resources.PORT, events.BEFORE_UPDATE, _keep_interface_addresses)
     on(resources.PORT, events.PRECOMMIT_DELETE, _keep_interface_port)
@@ -56,6 +57,12 @@ def committed() -> Iterator[Session]:
 
 def keep_router(payload: Any) -> None:
     check_router(payload.resource_id)
+
+
+def lock_and_keep_router(payload: Any) -> None:
+    """The lock makes a service that is being created come first or last."""
+    neutron_facts.lock_router(payload.context.session, payload.resource_id)
+    keep_router(payload)
 
 
 def check_router(router_id: str) -> None:

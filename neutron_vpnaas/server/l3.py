@@ -38,7 +38,9 @@ class L3Driver:
 
     def __init__(self, plugin: object) -> None:
         guards.on(
-            resources.ROUTER_GATEWAY, events.BEFORE_DELETE, _keep_gateway
+            resources.ROUTER_GATEWAY,
+            events.BEFORE_DELETE,
+            guards.lock_and_keep_router,
         )
         guards.on(resources.PORT, events.BEFORE_UPDATE, _keep_gateway_port)
         # Neutron publishes this only when `distributed` changes.
@@ -86,25 +88,24 @@ class L3Driver:
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         with db_api.CONTEXT_WRITER.using(context) as session:
             agent = session.execute(
-                sa.select(
-                    _Agent.id, _Agent.admin_state_up, _Agent.configurations
-                ).filter_by(agent_type=constants.AGENT_TYPE_L3, host=host)
+                sa.select(_Agent.id, _Agent.configurations).filter_by(agent_type=constants.AGENT_TYPE_L3, host=host)
             ).first()
         if agent is None:
             raise agent_errors.AgentNotFoundByTypeHost(
                 agent_type=constants.AGENT_TYPE_L3, host=host
             )
         mode = json.loads(agent.configurations).get(constants.L3_AGENT_MODE)
-        routers = sa.select(_Binding.router_id).filter_by(l3_agent_id=agent.id)
-        if not agent.admin_state_up or mode in _MODES_WITHOUT_GATEWAYS:
-            return routers.where(sa.false())
-        return routers
+        if mode in _MODES_WITHOUT_GATEWAYS:
+            return self.served_routers().where(sa.false())
+        return self.served_routers().where(_Agent.id == agent.id)
 
-
-def _keep_gateway(payload: Any) -> None:
-    # The lock makes a service that is being created come first or last.
-    neutron_facts.lock_router(payload.context.session, payload.resource_id)
-    guards.keep_router(payload)
+    def served_routers(self) -> sa.Select[Any]:
+        return (
+            sa.select(_Binding.router_id)
+            .join(_Agent, _Agent.id == _Binding.l3_agent_id)
+            .join(_Router, _Router.id == _Binding.router_id)
+            .where(_Agent.admin_state_up, _Router.admin_state_up)
+        )
 
 
 def _keep_gateway_port(payload: Any) -> None:

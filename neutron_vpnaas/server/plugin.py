@@ -32,6 +32,7 @@ from neutron_vpnaas.server import public_addresses
 from neutron_vpnaas.server import reading
 from neutron_vpnaas.server import rpc
 from neutron_vpnaas.server import services
+from neutron_vpnaas.server import unserved
 from neutron_vpnaas.server.views import View
 
 LOG = log.getLogger(__name__)
@@ -72,7 +73,7 @@ class VpnPlugin(base.ServicePluginBase):
         interval = cfg.CONF.vpnaas.housekeeping_interval
         self.add_worker(  # type: ignore[no-untyped-call]
             worker.PeriodicWorker(
-                self._refresh_addresses, interval, 0, desc="VPN addresses"
+                self._keep_house, interval, 0, desc="VPN housekeeping"
             )
         )
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
@@ -102,15 +103,19 @@ class VpnPlugin(base.ServicePluginBase):
                 payload.context, self._providers, port["device_id"]
             )
 
-    def _refresh_addresses(self) -> None:
+    def _keep_house(self) -> None:
+        """Catch up with the changes that raise no event."""
         context = neutron_context.get_admin_context()
-        # Some changes to a port's addresses raise no event.
-        for refresh in (public_addresses.refresh, peer_names.refresh):
+        for chore in (
+            public_addresses.refresh,
+            unserved.mark_down,
+            peer_names.refresh,
+        ):
             try:
-                refresh(context, self._providers)
+                chore(context, self._providers)
             except Exception:
                 # An exception would end the timer for good.
-                LOG.exception("Could not refresh VPN addresses")
+                LOG.exception("VPN housekeeping failed")
 
     get_vpnservice = reading.show(SERVICE)
     get_vpnservices = reading.listing(SERVICE)

@@ -73,6 +73,9 @@ class Driver(Protocol):
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         """The ids of the routers whose VPNs the host has to run."""
 
+    def served_routers(self) -> sa.Select[Any]:
+        """The ids of the routers whose VPNs some host has to run."""
+
 
 class Providers:
     def __init__(self, plugin: Any) -> None:

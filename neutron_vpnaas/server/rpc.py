@@ -15,6 +15,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import replies
 from neutron_vpnaas.server import status as statuses
+from neutron_vpnaas.server import unserved
 
 LOG = log.getLogger(__name__)
 
@@ -43,7 +44,12 @@ class Endpoint:
     ) -> list[dict[str, Any]]:
         """The part of that which is on these routers. It places none."""
         asked_for = _Service.router_id.in_(router_ids)
-        return self._services(context.elevated(), host, asked_for)
+        context = context.elevated()
+        services = self._services(context, host, asked_for)
+        # An agent also asks about a router that has just been taken from it.
+        if absent := set(router_ids) - {s["router_id"] for s in services}:
+            unserved.mark_down(context, self._providers, absent)
+        return services
 
     @retried
     def _services(

@@ -14,6 +14,7 @@ from tools.lab import waiting
 
 _VENV = venvs.Venv("tempest", ("neutron-tempest-plugin==3.3.0",))
 _TESTS = "neutron_tempest_plugin.vpnaas.api.test_vpnaas"
+_COUNT = 34
 _RUN = """
 cd /lab
 TEMPEST_CONFIG_DIR=/etc/tempest exec "$1" -W ignore -m unittest -v "$2" 2>&1
@@ -56,7 +57,7 @@ def main() -> None:
                 print(line, end="", flush=True)
                 lines.append(line)
         # unittest exits with 0 after skips too; a bare "OK" rules them out.
-        if not re.search(r"Ran [1-9]\d* tests .*\n\nOK\n", "".join(lines)):
+        if not re.search(rf"Ran {_COUNT} tests .*\n\nOK\n", "".join(lines)):
             raise errors.LabError("Some of Tempest's tests did not pass.")
 
 

@@ -41,6 +41,11 @@ class Capture:
         argv = ("tcpdump", "-Zroot", "-n", "-r", self._file, only)
         return self._node.run(*argv).stdout.splitlines()
 
+    def contents(self) -> str:
+        """All the packets' bytes, as far as they are printable."""
+        argv = ("tcpdump", "-Zroot", "-nA", "-r", self._file)
+        return self._node.run(*argv).stdout
+
     def count(self, only: str = "") -> int:
         return len(self.packets(only))
 

@@ -7,6 +7,8 @@ import shutil
 
 from oslo_utils import uuidutils
 
+from neutron_vpnaas.privileged import ipsec
+
 _SALT_BYTES = 32
 
 
@@ -34,8 +36,13 @@ class RouterFolder:
         return salt
 
     def remove(self) -> None:
-        if self.path.exists():
+        if not self.path.exists():
+            return
+        try:
             shutil.rmtree(self.path)
+        except PermissionError:
+            # Upstream's agent leaves folders here that belong to root.
+            ipsec.remove_folder(str(self.path))
 
 
 def router_ids(base: pathlib.Path) -> set[str]:

@@ -7,11 +7,14 @@ tables from memory. So they are put there before a manager first writes.
 from collections.abc import Callable
 from collections.abc import Iterator
 import functools
+import logging
 from typing import Any
 
 from neutron.common import coordination
 
 from neutron_vpnaas import constants
+
+LOG = logging.getLogger(__name__)
 
 RouterInfo = Any
 
@@ -44,7 +47,10 @@ class Exemptions:
             @functools.wraps(plug)
             def plug_and_exempt(*args: Any, **kwargs: Any) -> None:
                 plug(*args, **kwargs)
-                self._update(router)
+                try:
+                    self._update(router)
+                except Exception:
+                    LOG.exception("Router %s: no exemptions", router.router_id)
 
             plug_and_exempt.exempts_vpn = True  # type: ignore[attr-defined]
             router.external_gateway_added = plug_and_exempt

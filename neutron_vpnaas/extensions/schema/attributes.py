@@ -57,7 +57,7 @@ _PARSERS: dict[str, parsers.Parser] = {
     "lifetime": parsers.record(
         {
             "units": parsers.one_of(vpn.VPN_SUPPORTED_LIFETIME_UNITS),
-            "value": parsers.integer(60, _MAX_SECONDS),
+            "value": parsers.unconverted(parsers.integer(60, _MAX_SECONDS)),
         }
     ),
     "type": parsers.one_of(vpn_endpoint_groups.VPN_SUPPORTED_ENDPOINT_TYPES),
@@ -147,12 +147,13 @@ FLAVORS = _with_parsers(vpn_flavors.RESOURCE_ATTRIBUTE_MAP)
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:
     """The URLs of the resources, each with a quota."""
-    return list(
-        resource_helper.build_resource_info(
-            resource_helper.build_plural_mappings({}, resources),
-            resources,
-            plugin_constants.VPN,
-            register_quota=True,
-            translate_name=True,
-        )
+    built = resource_helper.build_resource_info(
+        resource_helper.build_plural_mappings({}, resources),
+        resources,
+        plugin_constants.VPN,
+        register_quota=True,
+        translate_name=True,
     )
+    for route in built:
+        key_redaction.protect(route.controller.controller)
+    return list(built)

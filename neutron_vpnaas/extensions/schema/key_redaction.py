@@ -1,7 +1,14 @@
-"""Keep pre-shared keys out of the notifications that Neutron sends."""
+"""Keep pre-shared keys out of the notifications that Neutron sends.
 
+Neutron has two ways to serve a request. Its extension middleware takes the
+documented paths. Pecan takes their spellings with underscores, and all of
+them where the pipeline lacks that middleware.
+"""
+
+import copy
 from typing import Any
 
+from neutron.api.v2 import base
 from neutron_lib.api.definitions import vpn
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import registry
@@ -10,14 +17,30 @@ import pecan
 from neutron_vpnaas.extensions.schema import parsers
 
 
-def read_and_redact(value: object) -> str:
-    """Parse a key, and take it out of the request that brought it.
+class _RedactingNotifier:
+    def __init__(self, notifier: Any) -> None:
+        self._notifier = notifier
 
-    Neutron parses the body again for the ``.start`` notification. Only a
+    def info(self, context: object, event_type: str, payload: object) -> None:
+        # The original is the request, or becomes the reply.
+        redacted = copy.deepcopy(payload)
+        _drop_keys(redacted)
+        self._notifier.info(context, event_type, redacted)
+
+
+def protect(controller: base.Controller) -> None:
+    """Redact what one of the middleware's controllers sends."""
+    controller._notifier = _RedactingNotifier(controller._notifier)
+
+
+def read_and_redact(value: object) -> str:
+    """Parse a key, and take it out of the Pecan request that brought it.
+
+    Pecan parses the body again for the ``.start`` notification. Only a
     field's converter runs between the two readings.
     """
     key = parsers.key(value)
-    # The proxy has no attributes when no web request is being served.
+    # The proxy has no attributes unless Pecan is serving a request.
     body = getattr(pecan.request, "json", None)
     if body is not None:
         _drop_keys(body)
@@ -34,8 +57,10 @@ def subscribe() -> None:
 def _redact_result(
     resource: str, event: str, trigger: object, payload: Any
 ) -> None:
-    # This copy of the reply becomes the ``.end`` notification.
-    _drop_keys(payload.latest_state)
+    # Pecan publishes a copy of the reply, which becomes the ``.end``
+    # notification. The middleware publishes the reply itself.
+    if not isinstance(trigger, base.Controller):
+        _drop_keys(payload.latest_state)
 
 
 def _drop_keys(value: object) -> None:

@@ -173,6 +173,16 @@ def integer(lowest: int, highest: int) -> Parser:
     return parse
 
 
+def unconverted(parser: Parser) -> Parser:
+    """Check a string, but leave it to the plugin to convert."""
+
+    def parse(value: object) -> Any:
+        parsed = parser(value)
+        return value if isinstance(value, str) else parsed
+
+    return parse
+
+
 def one_of(choices: Collection[str]) -> Parser:
     def parse(value: object) -> str:
         text = word(value).lower()

@@ -46,6 +46,8 @@ class OvnDriver:
             host = self._placement.place(context, router)
             transit.build(context, router, project_id, host)
             placement.move_ports(context, router.id, host)
+            # Connections may have outlived an earlier gateway and its routes.
+            routes.update(context, router.id, may_add=True)
             yield
 
     def removing_service(
@@ -87,6 +89,9 @@ class OvnDriver:
 
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         return placement.routers_on(context, host)
+
+    def served_routers(self) -> sa.Select[Any]:
+        return sa.select(models.RouterVPNAgentBinding.router_id)
 
 
 def _keep_port(payload: Any) -> None:

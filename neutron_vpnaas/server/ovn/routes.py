@@ -1,5 +1,6 @@
 """The static routes that lead a router's peer CIDRs to its VPN."""
 
+import ipaddress
 from typing import Any
 
 from neutron.db.models import l3 as l3_models
@@ -28,9 +29,9 @@ def update(context: Context, router_id: str, *, may_add: bool) -> None:
         stored = session.scalars(
             sa.select(_Route).filter_by(router_id=router_id)
         ).all()
-        ours = {r.destination: r for r in stored if r.nexthop == _HOP}
-        stale = [ours[cidr] for cidr in ours.keys() - wanted]
-        missing = sorted(wanted - ours.keys()) if may_add else []
+        ours = {r: _plain(r.destination) for r in stored if r.nexthop == _HOP}
+        stale = [route for route, cidr in ours.items() if cidr not in wanted]
+        missing = sorted(wanted - set(ours.values())) if may_add else []
         if not stale and not missing:
             return
         # Neutron checks the quota even when a list shrinks, which could
@@ -55,7 +56,7 @@ def update(context: Context, router_id: str, *, may_add: bool) -> None:
 def keep(payload: Any) -> None:
     """Refuse a router update that drops a route of a connection."""
     dropped = {
-        route["destination"]
+        _plain(route["destination"])
         for route in (payload.request_body or {}).get("routes_removed", ())
         if route["nexthop"] == _HOP
     }
@@ -65,6 +66,11 @@ def keep(payload: Any) -> None:
             raise exceptions.RouteInUseByVPN(
                 destinations=", ".join(sorted(needed))
             )
+
+
+def _plain(destination: object) -> str:
+    """Older releases stored a peer CIDR's host bits in its route."""
+    return str(ipaddress.ip_network(str(destination), strict=False))
 
 
 def _destinations(session: Session, router_id: str) -> set[str]:

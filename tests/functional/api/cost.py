@@ -105,7 +105,6 @@ class Cost:
 
     def test_statements_do_not_grow_with_the_number_of_services(self):
         few, many = self._measure(2, "DOWN"), self._measure(1000, "ACTIVE")
-        print("COUNTS", many)
         self.assertEqual(few, many)
         self.assertLessEqual(many["fetch"], 12)
         self.assertLessEqual(many["report"], 3)
@@ -121,5 +120,4 @@ class Cost:
             for collection in (SERVICES, CONNECTIONS, GROUPS):
                 before = rows_read()
                 self.assertEqual(10, len(api.list(collection, limit=10)))
-                print("ROWS", collection, rows_read() - before)
                 self.assertLess(rows_read() - before, 40)

@@ -21,6 +21,26 @@ PROPOSAL = {
     "encryption_algorithm": "aes-256",
     "pfs": "group14",
 }
+# The timers are out of reach, so a test passes only if events drive it.
+_AGENT_OPTIONS = {
+    "ipsec": {
+        "first_status_grace_period": GRACE_PERIOD,
+        "ipsec_status_check_interval": 3600,
+        "resync_interval": 3600,
+        "enable_detailed_logging": True,
+    }
+}
+_TRACES = """
+ls -d "$1"* || true
+for pid in $(pgrep --exact charon); do
+    grep --quiet "$1" "/proc/$pid/environ" && echo "charon $pid"
+done
+for namespace in "qrouter-$2" "snat-$2"; do
+    ip netns exec "$namespace" sh -c \\
+        'iptables-save; ip6tables-save; ip -4 rule; ip -6 rule; ip link' |
+        grep -E 'ipsec|500,4500|blackhole|^210:' || true
+done
+"""
 
 
 @dataclasses.dataclass
@@ -52,12 +72,18 @@ def add_service(api, site):
 
 
 @functools.cache
-def _shared_end(on, number, subnets):
-    cidrs = [f"10.{number}.{index}.0/24" for index in range(subnets)]
-    chassis = on.chassis[number % len(on.chassis)]
-    return add_service(
-        on.api, sites.build(on, f"site{number}", cidrs, chassis)
+def _shared_ends(on):
+    def build(number, subnets):
+        cidrs = [f"10.{number}.{index}.0/24" for index in range(subnets)]
+        chassis = on.chassis[number % len(on.chassis)]
+        return sites.build(on, f"site{number}", cidrs, chassis)
+
+    built = waiting.together(
+        lambda: build(1, subnets=2),
+        lambda: build(2, subnets=2),
+        lambda: build(3, subnets=1),
     )
+    return [add_service(on.api, site) for site in built]
 
 
 @functools.cache
@@ -68,16 +94,7 @@ def _policy(on, collection, **fields):
 class TunnelTestCase(cloud.CloudTestCase):
     """Sites a, b and c are shared. Each test starts with no connection."""
 
-    # The timers are out of reach, so a test passes only if events drive it.
-    agent_options = {  # noqa: RUF012
-        "ipsec": {
-            "first_status_grace_period": GRACE_PERIOD,
-            "ipsec_status_check_interval": 3600,
-            "resync_interval": 3600,
-            "enable_detailed_logging": True,
-        }
-    }
-    spec = spec.Spec(agent_options=agent_options)
+    spec = spec.Spec("ovn", agent_options=_AGENT_OPTIONS)
 
     def setUp(self):
         super().setUp()
@@ -90,15 +107,15 @@ class TunnelTestCase(cloud.CloudTestCase):
 
     @property
     def a(self):
-        return _shared_end(self.cloud, 1, subnets=2)
+        return _shared_ends(self.cloud)[0]
 
     @property
     def b(self):
-        return _shared_end(self.cloud, 2, subnets=2)
+        return _shared_ends(self.cloud)[1]
 
     @property
     def c(self):
-        return _shared_end(self.cloud, 3, subnets=1)
+        return _shared_ends(self.cloud)[2]
 
     def far_end(self, *cidrs):
         end = farend.FarEnd(self.cloud, cidrs)
@@ -192,10 +209,17 @@ class TunnelTestCase(cloud.CloudTestCase):
 
     def reconfigure_agent(self, chassis, options):
         """Restart the agent with these options, for this test only."""
-        self.addCleanup(chassis.agent.restart)
-        self.addCleanup(chassis.agent.configure, {})
+        self.addCleanup(self.restart_agent, chassis, {})
+        self.restart_agent(chassis, options)
+
+    def restart_agent(self, chassis, options):
         chassis.agent.configure(options)
         chassis.agent.restart()
+
+    def daemon_pid(self, end):
+        chassis = self.chassis(end)
+        folder = chassis.router_folder(end.router_id)
+        return int(chassis.node.read(f"{folder}/var/run/charon.pid"))
 
     def spis(self, end, connection=""):
         sas = self.cloud.child_sas(end.router_id, connection)
@@ -247,6 +271,35 @@ class TunnelTestCase(cloud.CloudTestCase):
             self.assert_stops(source, target)
         self.assertEqual([], outside.packets())
 
+    def assert_switched_off(self, source, target):
+        """What becomes of the traffic of a disabled connection."""
+        self.assert_cut(source, target)
+
     def assert_lossless(self, stream):
         self.assertGreater(stream.sent, 5)
         self.assertEqual(0, stream.lost)
+
+
+class L3TestCase(TunnelTestCase):
+    spec = spec.Spec("l3", agent_options=_AGENT_OPTIONS)
+
+    def restart_agent(self, chassis, options):
+        chassis.agent.configure(options)
+        # Neutron's L3 agent takes up to half a minute to obey SIGTERM.
+        chassis.agent.kill()
+        chassis.agent.start()
+
+    def assert_switched_off(self, source, target):
+        """The router treats it like any other, and no one answers."""
+        self.assert_stops(source, target)
+
+    def traces(self, chassis, router_id):
+        """Whatever the router's VPN has on this chassis."""
+        folder = chassis.router_folder(router_id)
+        return chassis.node.shell(_TRACES, folder, router_id).splitlines()
+
+    def wait_until_clean(self, chassis, router_id):
+        waiting.wait_until(
+            lambda: not self.traces(chassis, router_id),
+            f"the VPN to leave {chassis.name}",
+        )

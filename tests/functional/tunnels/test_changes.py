@@ -3,8 +3,6 @@
 import contextlib
 
 from tests.functional.tunnels import case
-from tools.lab import sites
-from tools.lab import waiting
 
 
 class ChangeTest(case.TunnelTestCase):
@@ -92,7 +90,8 @@ class ChangeTest(case.TunnelTestCase):
     def test_admin_state_then_deletion(self):
         with self.bystander_unharmed():
             self.update(self.ours, admin_state_up=False)
-            self.assert_goes_down()
+            self.wait_for("DOWN", self.ours, self.theirs)
+            self.assert_switched_off(self.a.hosts[0], self.b.hosts[0])
             self.update(self.ours, admin_state_up=True)
             self.assert_comes_back()
             self.api.delete(case.CONNECTIONS, self.ours)
@@ -132,7 +131,7 @@ class ServiceTest(case.TunnelTestCase):
             self.wait_for(
                 "DOWN", again.service["id"], collection=case.SERVICES
             )
-            self.assert_cut(again.hosts[0], self.c.hosts[0])
+            self.assert_switched_off(again.hosts[0], self.c.hosts[0])
         self.assert_lossless(stream)
         self.assertEqual(
             "ACTIVE", self.status(self.a.service["id"], case.SERVICES)
@@ -142,52 +141,14 @@ class ServiceTest(case.TunnelTestCase):
         ours, theirs = self.join(self.a, self.b)
         chassis = self.chassis(self.a)
         folder = chassis.router_folder(self.a.router_id)
-        daemon = int(chassis.node.read(f"{folder}/var/run/charon.pid"))
+        daemon = self.daemon_pid(self.a)
+        # As upstream leaves it: root's, in the agent's folder.
+        chassis.node.write(f"{folder}/etc/strongswan.d/charon.conf", "")
         self.disable_service(self.a)
         self.wait_for("DOWN", ours, theirs)
         self.assertFalse(chassis.node.exists(folder))
         self.assertFalse(chassis.node.has_process(daemon))
-        self.assert_cut(self.a.hosts[0], self.b.hosts[0])
+        self.assert_switched_off(self.a.hosts[0], self.b.hosts[0])
         self.enable_service(self.a)
         self.wait_for("ACTIVE", ours, theirs)
         self.assert_carries_all(self.a, ours, self.b)
-
-    def test_deleting_the_last_service_leaves_nothing(self):
-        site = sites.build(
-            self.cloud, "passing", ["10.4.0.0/24"], self.cloud.chassis[0]
-        )
-        router_id = site.router["id"]
-
-        def in_neutron():
-            found = {
-                collection: {each["id"] for each in self.api.list(collection)}
-                for collection in ("ports", "networks", "subnets")
-            }
-            return found, self.api.show("routers", router_id)["routes"]
-
-        peer = self.b
-        before = in_neutron()
-        end = case.add_service(self.api, site)
-        ours, _ = self.join(end, peer)
-        self.assert_carries_all(end, ours, peer)
-        chassis = self.chassis(end)
-        node, folder = chassis.node, chassis.router_folder(router_id)
-        daemon = int(node.read(f"{folder}/var/run/charon.pid"))
-        ports = in_neutron()[0]["ports"] - before[0]["ports"]
-
-        def on_the_chassis():
-            switch = node.run("ovs-vsctl", "list", "Interface").stdout
-            return {
-                "namespace": chassis.hosts(router_id),
-                "ports": any(port in switch for port in ports),
-                "folder": node.exists(folder),
-                "daemon": node.has_process(daemon),
-            }
-
-        self.assertTrue(all(on_the_chassis().values()))
-        self.api.delete(case.CONNECTIONS, ours)
-        self.api.delete(case.SERVICES, end.service["id"])
-        self.assertEqual(before, in_neutron())
-        waiting.wait_until(
-            lambda: not any(on_the_chassis().values()), "the clean-up"
-        )

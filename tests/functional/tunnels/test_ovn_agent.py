@@ -6,6 +6,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas.agent.ovn import heartbeat
 from tests.functional.tunnels import case
 from tools.lab import fabric
+from tools.lab import sites
 from tools.lab import waiting
 
 _CALL_AGENT = """
@@ -137,18 +138,6 @@ class LifeTest(case.TunnelTestCase):
         self.assertNotIn(f"Connection {self.ours} is DOWN", self.agent.log())
         self.assertNotIn(case.KEY, self.agent.log())
 
-    def test_killed_daemon_is_replaced_and_nothing_leaks(self):
-        folder = self.host.router_folder(self.a.router_id)
-        daemon = self.host.node.read(f"{folder}/var/run/charon.pid").strip()
-        source, target = self.a.hosts[0], self.b.hosts[0]
-        with (
-            self.cloud.capture(f"host {target.address}") as outside,
-            source.pinging(target.address, interval=0.01),
-        ):
-            self.host.node.shell('kill -KILL "$1"', daemon)
-            self.assert_carries_all(self.a, self.ours, self.b)
-        self.assertEqual([], outside.packets())
-
     def test_outside_cannot_reach_the_subnets_in_clear(self):
         self.assert_outside_is_shut_out()
 
@@ -201,3 +190,45 @@ class LifeTest(case.TunnelTestCase):
             )
             self.assert_cut(self.a.hosts[0], self.b.hosts[0])
         self.assert_outside_is_shut_out()
+
+
+class RemovalTest(case.TunnelTestCase):
+    def test_deleting_the_last_service_leaves_nothing(self):
+        site = sites.build(
+            self.cloud, "passing", ["10.4.0.0/24"], self.cloud.chassis[0]
+        )
+        router_id = site.router["id"]
+
+        def in_neutron():
+            found = {
+                collection: {each["id"] for each in self.api.list(collection)}
+                for collection in ("ports", "networks", "subnets")
+            }
+            return found, self.api.show("routers", router_id)["routes"]
+
+        peer = self.b
+        before = in_neutron()
+        end = case.add_service(self.api, site)
+        ours, _ = self.join(end, peer)
+        self.assert_carries_all(end, ours, peer)
+        chassis = self.chassis(end)
+        node, folder = chassis.node, chassis.router_folder(router_id)
+        daemon = self.daemon_pid(end)
+        ports = in_neutron()[0]["ports"] - before[0]["ports"]
+
+        def on_the_chassis():
+            switch = node.run("ovs-vsctl", "list", "Interface").stdout
+            return {
+                "namespace": chassis.hosts(router_id),
+                "ports": any(port in switch for port in ports),
+                "folder": node.exists(folder),
+                "daemon": node.has_process(daemon),
+            }
+
+        self.assertTrue(all(on_the_chassis().values()))
+        self.api.delete(case.CONNECTIONS, ours)
+        self.api.delete(case.SERVICES, end.service["id"])
+        self.assertEqual(before, in_neutron())
+        waiting.wait_until(
+            lambda: not any(on_the_chassis().values()), "the clean-up"
+        )

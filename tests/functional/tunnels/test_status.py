@@ -66,6 +66,19 @@ class StatusTest(case.TunnelTestCase):
         waiting.wait_until(lambda: chassis.node.exists(socket), "a new daemon")
         self.assert_carries_all(self.a, ours, self.b)
 
+    def test_killed_daemon_is_replaced_and_nothing_leaks(self):
+        ours, _ = self.join(self.a, self.b)
+        source, target = self.a.hosts[0], self.b.hosts[0]
+        daemon = self.daemon_pid(self.a)
+        with (
+            self.cloud.capture(f"host {target.address}") as outside,
+            source.pinging(target.address, interval=0.01),
+        ):
+            self.chassis(self.a).node.shell('kill -KILL "$1"', str(daemon))
+            self.assert_carries(self.a, ours, source, target)
+        self.assertEqual([], outside.packets())
+        self.assertNotEqual(daemon, self.daemon_pid(self.a))
+
     def test_impossible_connection_alone_reads_error(self):
         working, _ = self.join(self.a, self.b)
         impossible = self.connect(

@@ -90,6 +90,12 @@ class ReconcilerTest(unittest.TestCase):
         self.assertEqual(before, self.settle())
         self.assertIn("r", self.daemon.running)
 
+    def test_arriving_router_is_guarded_before_it_gets_a_daemon(self):
+        self.site.current_role = protocols.Role.ARRIVING
+        self.assertEqual(["DOWN"] * 3, self.settle())
+        self.assertEqual(({}, {"r"}), (self.daemon.running, self.site.built))
+        self.assertEqual(reconciler.ARRIVAL_POLL, self.next_pass)
+
     def test_router_that_left_is_removed_and_not_polled(self):
         self.settle()
         del self.server.routers["r"]

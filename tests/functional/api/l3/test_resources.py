@@ -142,12 +142,9 @@ class LifeCycleTest(case.L3TestCase):
             [connection], self.user.list("vpn/ipsec_site_connections")
         )
 
-    def test_bulk_request_is_stored_whole_or_not_at_all(self):
-        groups = [
-            {"type": "cidr", "endpoints": [cidr]}
-            for cidr in ("10.3.0.0/24", "nonsense")
-        ]
-        with self.refused(400, "InvalidEndpointInEndpointGroup"):
+    def test_bulk_request_is_refused(self):
+        groups = [{"type": "cidr", "endpoints": ["10.3.0.0/24"]}]
+        with self.refused(400, "HTTPBadRequest", "Bulk"):
             self.user.call("POST", GROUPS, {"endpoint_groups": groups})
 
     def test_parts_of_a_connection_cannot_be_deleted(self):

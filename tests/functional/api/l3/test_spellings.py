@@ -21,6 +21,10 @@ class SpellingTest(case.L3TestCase):
         )
         policy = self.create(IKE_POLICIES, lifetime={"value": "7200"})
         self.assertEqual(7200, policy["lifetime"]["value"])
+        path = (IKE_POLICIES, policy["id"])
+        echo = self.user.update(*path, lifetime={"value": "2000"})
+        self.assertEqual("2000", echo["lifetime"]["value"])
+        self.assertEqual(2000, self.user.show(*path)["lifetime"]["value"])
 
     def test_what_heat_sends(self):
         policy = self.create(IPSEC_POLICIES, auth_algorithm="sha1")
@@ -73,6 +77,10 @@ class SpellingTest(case.L3TestCase):
             ["fd00:1111:2222:3333:4444:5555:6666:0/112"],
             self._sent(connection)["peer_cidrs"],
         )
+        lower = [cidr.lower()]
+        self.user.update(CONNECTIONS, connection["id"], peer_cidrs=lower)
+        shown = self.user.show(CONNECTIONS, connection["id"])
+        self.assertEqual(lower, shown["peer_cidrs"])
 
     def test_identity_is_echoed_as_typed_and_sent_with_its_type(self):
         connection = self.connect()

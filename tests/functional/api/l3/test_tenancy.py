@@ -146,6 +146,16 @@ class KeyTest(case.L3TestCase):
                 payload = message["payload"][event.partition(".")[0]]
                 self.assertEqual(row_id, payload["id"])
         self.assertIn("203.0.113.9", json.dumps(sent))
+        # Another part of Neutron serves this spelling of the path.
+        underscores = CONNECTIONS.replace("-", "_")
+        row = self.create(underscores, **self.connection_fields())
+        edited = self.user.update(underscores, row["id"], psk=f"{case.KEY}!")
+        self.assertEqual(
+            (case.KEY, f"{case.KEY}!"), (row["psk"], edited["psk"])
+        )
+        self.user.delete(underscores, row["id"])
+        unwrapped = self.user.request("POST", CONNECTIONS, {"psk": case.KEY})
+        self.assertEqual(400, unwrapped.status)
         self.assertNotIn(case.KEY, json.dumps(self.cloud.notifications()))
 
     def test_failures_log_no_key(self):

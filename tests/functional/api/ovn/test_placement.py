@@ -16,8 +16,9 @@ class PlacementTestCase(case.OvnTestCase):
         return {agent["host"]: agent for agent in found}
 
     def wait_for_life(self, host, alive):
+        agent_id = agents.agent_id(host)
         waiting.wait_until(
-            lambda: self.listed().get(host, {}).get("alive") is alive,
+            lambda: self.admin.show("agents", agent_id)["alive"] is alive,
             f"{host} to read alive={alive}",
         )
 

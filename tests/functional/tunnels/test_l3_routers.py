@@ -1,0 +1,136 @@
+"""The tunnel runs where the router's gateway is, and nowhere else."""
+
+from tests.functional.tunnels import case
+from tools.lab import sites
+from tools.lab import waiting
+
+_SET_HA_LINK = """
+ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"
+"""
+
+
+class RouterTest(case.L3TestCase):
+    def new_end(self, *cidrs, **router):
+        site = sites.build(
+            self.cloud, "passing", cidrs, self.cloud.chassis[0], **router
+        )
+        return case.add_service(self.api, site)
+
+    def other_than(self, chassis):
+        (other,) = (each for each in self.cloud.chassis if each != chassis)
+        return other
+
+    def agent_id(self, chassis):
+        (agent,) = self.api.list(
+            "agents", host=chassis.name, agent_type="L3 agent"
+        )
+        return agent["id"]
+
+    def assert_daemon_is_in(self, namespace, end):
+        found = self.chassis(end).node.run(
+            "ip", "netns", "identify", str(self.daemon_pid(end))
+        )
+        self.assertEqual(namespace, found.stdout.strip())
+
+    def set_ha_link(self, chassis, end, state):
+        namespace = f"qrouter-{end.router_id}"
+        chassis.node.shell(_SET_HA_LINK, state, netns=namespace)
+
+    def remove(self, end, connection):
+        """Delete the VPN and, without a pause, its router."""
+        self.api.delete(case.CONNECTIONS, connection)
+        self.api.delete(case.SERVICES, end.service["id"])
+        end.site.delete()
+        for chassis in self.cloud.chassis:
+            self.wait_until_clean(chassis, end.router_id)
+
+    def test_tunnel_follows_a_router_that_moves(self):
+        end = self.new_end("10.4.0.0/24")
+        ours, theirs = self.join(end, self.b)
+        self.assert_carries_all(end, ours, self.b)
+        self.assert_daemon_is_in(f"qrouter-{end.router_id}", end)
+        old = self.chassis(end)
+        new = self.other_than(old)
+        self.assertNotEqual([], self.traces(old, end.router_id))
+        self.api.delete(
+            f"agents/{self.agent_id(old)}/l3-routers", end.router_id
+        )
+        self.wait_until_clean(old, end.router_id)
+        self.wait_for("DOWN", ours, theirs)
+        self.api.call(
+            "POST",
+            f"agents/{self.agent_id(new)}/l3-routers",
+            {"router_id": end.router_id},
+        )
+        self.wait_for("ACTIVE", ours, theirs)
+        self.assert_carries_all(end, ours, self.b)
+        self.assertEqual(new, self.chassis(end))
+        self.remove(end, ours)
+
+    def test_only_the_primary_of_an_ha_router_runs_and_reports(self):
+        end = self.new_end("10.5.0.0/24", ha=True)
+        source, target = end.hosts[0], self.b.hosts[0]
+        ours, theirs = self.join(end, self.b)
+        self.assert_carries(end, ours, source, target)
+        old = self.chassis(end)
+        new = self.other_than(old)
+        folder = old.router_folder(end.router_id)
+        self.assertFalse(new.node.exists(folder))
+        self.assertNotIn(ours, new.agent.log())
+        with (
+            self.cloud.capture(f"host {target.address}") as outside,
+            source.pinging(target.address),
+        ):
+            self.set_ha_link(old, end, "down")
+            waiting.wait_until(
+                lambda: not old.node.exists(folder), "the demotion"
+            )
+            self.assert_carries(end, ours, source, target)
+        self.assertEqual([], outside.packets())
+        self.assertEqual(new, self.chassis(end))
+        self.wait_for("ACTIVE", ours, theirs)
+
+        # The last word of the host that now hands over is ACTIVE.
+        self.set_ha_link(old, end, "up")
+        new.agent.kill()
+        self.addCleanup(new.agent.start)
+        self.update(theirs, admin_state_up=False)
+        self.set_ha_link(new, end, "down")
+        self.wait_for("DOWN", ours)
+        new.agent.start()
+        waiting.wait_until(lambda: not new.node.exists(folder), "the demotion")
+        self.update(theirs, admin_state_up=True)
+        self.assert_carries(end, ours, source, target)
+        self.wait_for("ACTIVE", ours)
+        self.remove(end, ours)
+
+    def test_distributed_router_serves_vms_on_every_chassis(self):
+        end = self.new_end("10.6.0.0/24", distributed=True)
+        end.site.add_vm(end.site.subnets[0], self.cloud.chassis[1])
+        ours, _ = self.join(end, self.b)
+        for vm in end.hosts:
+            self.assert_carries(end, ours, vm, self.b.hosts[0])
+            self.assert_carries(end, ours, self.b.hosts[0], vm)
+        self.assert_daemon_is_in(f"snat-{end.router_id}", end)
+        compute_only = self.other_than(self.chassis(end))
+        self.assertEqual([], self.traces(compute_only, end.router_id))
+        self.remove(end, ours)
+
+    def test_ipv6_subnets_over_either_ip_version(self):
+        one, other = waiting.together(
+            lambda: self.new_end("fd00:7::/64"),
+            lambda: self.new_end("fd00:8::/64"),
+        )
+        ours, theirs = self.join(one, other)
+        self.assert_carries_all(one, ours, other)
+        for connection, peer in ((ours, other), (theirs, one)):
+            address = peer.service["external_v6_ip"]
+            self.update(connection, peer_address=address, peer_id=address)
+        waiting.wait_until(
+            lambda: any(
+                sa.ike["remote-host"] == other.service["external_v6_ip"]
+                for sa in self.cloud.child_sas(one.router_id)
+            ),
+            "a tunnel over IPv6",
+        )
+        self.assert_carries_all(one, ours, other)
