@@ -88,7 +88,9 @@ class L3Driver:
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         with db_api.CONTEXT_WRITER.using(context) as session:
             agent = session.execute(
-                sa.select(_Agent.id, _Agent.configurations).filter_by(agent_type=constants.AGENT_TYPE_L3, host=host)
+                sa.select(_Agent.id, _Agent.configurations).filter_by(
+                    agent_type=constants.AGENT_TYPE_L3, host=host
+                )
             ).first()
         if agent is None:
             raise agent_errors.AgentNotFoundByTypeHost(

@@ -28,7 +28,9 @@ def mark_down(
     query = (
         sa.select(_Service.router_id, _Service.id, _Connection.id)
         .join_from(_Service, _Connection)
-        .where(_Service.status.in_(_HOPEFUL) | _Connection.status.in_(_HOPEFUL))
+        .where(
+            _Service.status.in_(_HOPEFUL) | _Connection.status.in_(_HOPEFUL)
+        )
     )
     if router_ids is not None:
         query = query.where(_Service.router_id.in_(router_ids))

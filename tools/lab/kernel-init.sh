@@ -20,6 +20,7 @@ prepare() {
             ln -sf xtables-legacy-multi /usr/sbin/$tool$suffix
         done
     done
+    hostname guest
     ip link set lo up
 }
 

@@ -211,6 +211,21 @@ class Races:
             self.assertIn(statuses, ([201, refusal], [404, 204]))
             self.doCleanups()
 
+    def test_service_or_the_deletion_of_its_router_wins(self):
+        router_id = self.new_site().router["id"]
+        body = {"vpnservice": {"router_id": router_id}}
+        created, deleted = self.race(
+            (self.user, "POST", SERVICES, body),
+            (self.user, "DELETE", f"routers/{router_id}"),
+        )
+        stored = self.admin.list(SERVICES, router_id=router_id)
+        for service in stored:
+            self.discard(SERVICES, service["id"])
+        self.assertIn(
+            (created.status, deleted.status, len(stored)),
+            ((201, 409, 1), (400, 204, 0), (404, 204, 0)),
+        )
+
     def test_connection_or_the_detaching_of_its_subnet_wins(self):
         router_id = self.home.router_id
         subnet = self.home.site.add_subnet("10.1.9.0/24")

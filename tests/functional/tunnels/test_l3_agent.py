@@ -57,6 +57,7 @@ class ExtensionTest(case.L3TestCase):
         chassis = self.chassis(self.a)
         self.wait_until_clean(chassis, self.a.router_id)
         folder = chassis.router_folder(self.a.router_id)
+        chassis.node.shell('install -d -o neutron "${1%/*}"', folder)
         chassis.node.write(folder, "a file in the way")
         self.addCleanup(chassis.node.run, "rm", "-f", folder)
         ours = self.connect(self.a, self.b)

@@ -4,6 +4,7 @@ from tests.functional.api import agents
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
 from tests.functional.api.case import SERVICES
+from tools.lab import waiting
 
 
 class FetchTest(case.L3TestCase):
@@ -44,6 +45,27 @@ class FetchTest(case.L3TestCase):
         ):
             self.tamper("agents", north, **normal | change)
             self.assertEqual(count, len(self.agents.fetch("north")))
+
+    def test_vpn_that_no_agent_is_given_reads_down(self):
+        connection = self.connect()
+        service_id = self.home.service["id"]
+        for table, row_id in (
+            ("agents", agents.agent_id("north")),
+            ("routers", self.home.router_id),
+        ):
+            self.addCleanup(self.tamper, table, row_id, admin_state_up=True)
+            self.agents.report(
+                service_id, "ACTIVE", {connection["id"]: "ACTIVE"}
+            )
+            self.tamper(table, row_id, admin_state_up=False)
+            waiting.wait_until(
+                lambda: self.status_of(CONNECTIONS, connection) == "DOWN",
+                f"DOWN, with {table} disabled",
+            )
+            self.assertEqual(
+                "DOWN", self.status_of(SERVICES, self.home.service)
+            )
+            self.tamper(table, row_id, admin_state_up=True)
 
     def test_unknown_host_is_an_error(self):
         error = self.assertRaises(agents.Refused, self.agents.fetch, "west")

@@ -82,6 +82,8 @@ class GeneratedRequestTest(case.L3TestCase):
         )
 
     def test_create(self):
+        created = set()
+
         @_SEEDED
         @hypothesis.given(self._bodies())
         def check(generated):
@@ -93,8 +95,10 @@ class GeneratedRequestTest(case.L3TestCase):
             response = self._send("POST", collection, {name: fields})
             if response.status == 201:
                 self.discard(collection, response.body[name]["id"])
+                created.add(collection)
 
         check()
+        self.assertEqual(set(case.COLLECTIONS), created)
 
     def test_update(self):
         @_SEEDED

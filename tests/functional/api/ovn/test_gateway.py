@@ -186,6 +186,7 @@ class BuildTest(GatewayTestCase):
             router_id,
         )
         self.admin.delete("ports", self.parts(router_id)["vpn-ns"]["id"])
+        self.sql("DELETE FROM routerroutes WHERE router_id = %s", router_id)
 
         def runs():
             return connection["id"] in self.agents.connections()
@@ -196,6 +197,25 @@ class BuildTest(GatewayTestCase):
         self.create(SERVICES, router_id=router_id)
         self.assertEqual(["ACTIVE"], self.gateway_statuses(router_id))
         waiting.wait_until(runs, "the tunnel to be sent again")
+        self.assertEqual(
+            [{"destination": "10.2.0.0/24", "nexthop": HOP}],
+            self.user.show("routers", router_id)["routes"],
+        )
+
+    def test_service_without_a_gateway_takes_no_connection_and_can_go(self):
+        site = self.new_site("10.5.0.0/24")
+        router_id, subnet_id = site.router["id"], site.subnets[0]["id"]
+        service = self.create(
+            SERVICES, router_id=router_id, subnet_id=subnet_id
+        )
+        fields = {"vpnservice_id": service["id"], "peer_cidrs": "10.2.0.0/24"}
+        connection = self.connect(**fields)
+        self.sql("DELETE FROM vpn_ext_gws WHERE router_id = %s", router_id)
+        with self.refused(400, "RouterIsNotVPNExternal"):
+            self.connect(peer_address="203.0.113.1", **fields)
+        self.user.delete(CONNECTIONS, connection["id"])
+        self.user.delete(SERVICES, service["id"])
+        self.assertEqual({}, self.parts(router_id))
 
 
 class RouteTest(GatewayTestCase):
@@ -234,6 +254,14 @@ class RouteTest(GatewayTestCase):
         self.user.delete(CONNECTIONS, first["id"])
         self.assertEqual({moved}, self._routes())
         self.user.delete(CONNECTIONS, second["id"])
+        self.assertEqual(set(), self._routes())
+
+    def test_stored_route_with_host_bits_counts_as_the_connections(self):
+        connection = self.connect()
+        self.sql("UPDATE routerroutes SET destination = '10.2.0.7/24'")
+        with self.refused(409, "RouteInUseByVPN", "10.2.0.0/24"):
+            self._set_routes()
+        self.user.delete(CONNECTIONS, connection["id"])
         self.assertEqual(set(), self._routes())
 
     def test_racing_connections_all_get_their_routes(self):
