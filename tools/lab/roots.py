@@ -1,9 +1,10 @@
 """The Debian file systems on which nodes and installers run.
 
-There are two, so that Python packages can be installed on the small one
-while the servers are added to the large one.
+The base is apart, so that Python packages can be installed on it while the
+servers are added to a copy.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tools.lab import cache
@@ -11,20 +12,25 @@ from tools.lab import machine
 from tools.lab import sandbox
 
 _SUITE = "bookworm"
-_PACKAGES = (
+_NEXT_SUITE = "trixie"
+_GATEWAY_PACKAGES = (
     "conntrack",
+    "iproute2",
+    "iptables",
+    "libcharon-extra-plugins",
+    "libstrongswan-extra-plugins",
+    "libstrongswan-standard-plugins",
+    "strongswan-swanctl",
+)
+_PACKAGES = (
+    *_GATEWAY_PACKAGES,
     "ethtool",
     "haproxy",
-    "iproute2",
     "ipset",
-    "iptables",
     "iputils-arping",
     "iputils-ping",
     "keepalived",
     "kmod",
-    "libcharon-extra-plugins",
-    "libstrongswan-extra-plugins",
-    "libstrongswan-standard-plugins",
     "mariadb-server",
     "openvswitch-switch",
     "ovn-central",
@@ -34,7 +40,6 @@ _PACKAGES = (
     "radvd",
     "strongswan-charon",
     "strongswan-starter",
-    "strongswan-swanctl",
     "sudo",
     "tcpdump",
     "user-mode-linux",
@@ -58,10 +63,24 @@ printf '#!/bin/sh\\nexit 101\\n' > usr/sbin/policy-rc.d
 chmod +x usr/sbin/policy-rc.d
 cp -ax . "$out"
 """
-_ADD_PACKAGES = """
-apt() { apt-get -qy -o "Acquire::https::CaInfo=$SSL_CERT_FILE" "$@"; }
+# The IKE daemons' packages exclude each other, though few of their files
+# clash. So those in $UNPACKED only lend their programs, and Libreswan's
+# `ipsec` command is kept among them.
+_ADD_PACKAGES = f"""
+apt() {{ apt-get -qy -o "Acquire::https::CaInfo=$SSL_CERT_FILE" "$@"; }}
+sed -i "s/{_SUITE}/$SUITE/" /etc/apt/sources.list
 apt update
-apt install --no-install-recommends "$@"
+apt install --no-install-recommends "$@" libnss3-tools $(
+    apt-cache depends --important libreswan | awk '$2 ~ /^lib/ {{print $2}}'
+)
+cd /run
+for package in $UNPACKED; do
+    apt download "$package"
+    dpkg --extract "$package"_*.deb "$package"
+    [ "$package" != libreswan ] ||
+        mv libreswan/usr/sbin/ipsec libreswan/usr/libexec/ipsec
+    cp -a "$package/usr" /
+done
 apt clean
 umount /etc/hosts /etc/resolv.conf || true
 cp -ax /. /out
@@ -88,15 +107,39 @@ def base() -> Path:
 
 def full() -> Path:
     """The base with every server and tool that a node may run."""
+    what = "MariaDB, RabbitMQ, OVN and the IKE daemons"
+    return _with_packages("root", what, _SUITE, _PACKAGES, "libreswan")
+
+
+def next_release() -> Path:
+    """The base with Debian 13's IKE daemons and the libraries they need."""
+    return _with_packages(
+        "next-root",
+        "Debian 13's IKE daemons",
+        _NEXT_SUITE,
+        (*_GATEWAY_PACKAGES, "charon-systemd"),
+        "libreswan strongswan-charon strongswan-starter",
+    )
+
+
+def _with_packages(
+    name: str, what: str, suite: str, packages: Sequence[str], unpacked: str
+) -> Path:
     lower = base()
+    settings = {
+        "DEBIAN_FRONTEND": "noninteractive",
+        "SUITE": suite,
+        "UNPACKED": unpacked,
+    }
 
     def build(out: Path) -> None:
         binds = [sandbox.Bind(out, "/out", "rw")]
-        script = ("sh", "-ec", _ADD_PACKAGES, "sh", *_PACKAGES)
+        script = ("sh", "-ec", _ADD_PACKAGES, "sh", *packages)
         sandbox.build(
-            "MariaDB, RabbitMQ, OVN and strongSwan",
+            what,
             sandbox.online(lower, binds, *script),
-            machine.apt_environment() | {"DEBIAN_FRONTEND": "noninteractive"},
+            machine.apt_environment() | settings,
         )
 
-    return cache.entry("root", [lower.name, _ADD_PACKAGES, _PACKAGES], build)
+    inputs = [lower.name, _ADD_PACKAGES, packages, settings]
+    return cache.entry(name, inputs, build)
