@@ -26,3 +26,5 @@ TRANSIT_NAMESPACE_IP = "169.254.0.2"
 
 # The device that strongSwan makes for ESP in user space.
 USERSPACE_ESP_DEVICE = "ipsec0"
+
+NETNS_WRAPPER = "neutron-vpn-netns-wrapper"

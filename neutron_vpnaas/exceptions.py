@@ -13,6 +13,10 @@ class VPNAlgorithmDenied(exceptions.BadRequest):
     )
 
 
+class VPNCombinationNotSupported(exceptions.BadRequest):
+    message = "This connection could never come up: %(why)s"
+
+
 class VPNPeerCidrIsLocal(exceptions.BadRequest):
     message = (
         "Peer CIDR %(cidr)s is also a local subnet of the connection, so "

@@ -4,12 +4,20 @@ Names, descriptions and statuses are left out, so two routers are equal
 exactly when they need the same tunnels. Algorithms keep the API's spelling.
 """
 
+from collections.abc import Mapping
 import dataclasses
 import ipaddress
+import re
+from typing import Any
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@:-][\w.@: -]*"
+DISTINGUISHED_NAME = re.compile(
+    rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +52,7 @@ class DeadPeerDetection:
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
-    """An IKE identity; its kind is "address", "name" or "email"."""
+    """An IKE identity; its kind is "address", "name", "email" or "dn"."""
 
     kind: str
     text: str
@@ -74,6 +82,20 @@ class Connection:
     # False for a connection that upstream created, whose far end may rest
     # on algorithms outside the policy.
     strict: bool
+    mtu: int
+    # Its service as the server sent it, with this connection alone, for the
+    # operator's templates.
+    payload: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+
+    @property
+    def selectors(self) -> tuple[tuple[Network, ...], tuple[Network, ...]]:
+        """The local and the peer's networks, as they are negotiated."""
+        if self.ipsec.mode == "transport":
+            return (
+                (ipaddress.ip_network(self.local.address),),
+                (ipaddress.ip_network(self.peer.address),),
+            )
+        return self.local.cidrs, self.peer.cidrs
 
 
 @dataclasses.dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _service(service: Payload) -> model.Service:
     unreadable = []
     for row in sorted(service["ipsec_site_connections"], key=_id):
         try:
-            connections.append(_connection(row, service["admin_state_up"]))
+            connections.append(_connection(row, service))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             reason = f"its stored values cannot be read: {error!r}"
             unreadable.append(model.Unreadable(row["id"], reason))
@@ -97,7 +97,7 @@ def _service(service: Payload) -> model.Service:
     )
 
 
-def _connection(row: Payload, service_enabled: bool) -> model.Connection:
+def _connection(row: Payload, service: Payload) -> model.Connection:
     ike, ipsec = row["ikepolicy"], row["ipsecpolicy"]
     local = _end(row["external_ip"], row["local_id"], row["local_cidrs"])
     peer = _end(row["peer_address"], row["peer_id"], row["peer_cidrs"])
@@ -107,7 +107,7 @@ def _connection(row: Payload, service_enabled: bool) -> model.Connection:
         raise ValueError("its key is empty")
     return model.Connection(
         id=row["id"],
-        enabled=bool(service_enabled and row["admin_state_up"]),
+        enabled=bool(service["admin_state_up"] and row["admin_state_up"]),
         local=local,
         peer=peer,
         psk=row["psk"],
@@ -128,6 +128,8 @@ def _connection(row: Payload, service_enabled: bool) -> model.Connection:
             lifetime=ipsec["lifetime_value"],
         ),
         strict=bool(row.get("strict")),
+        mtu=int(row["mtu"]),
+        payload={**service, "ipsec_site_connections": [row]},
     )
 
 
@@ -148,6 +150,8 @@ def _identity(text: str) -> model.Identity:
         return model.Identity("email", text[2:])
     if text.startswith("@"):
         return model.Identity("name", text[1:])
+    if model.DISTINGUISHED_NAME.fullmatch(text):
+        return model.Identity("dn", text)
     try:
         return model.Identity("address", str(ipaddress.ip_address(text)))
     except ValueError:

@@ -1,10 +1,13 @@
 """Reading the vpn_device_driver option."""
 
 from collections.abc import Sequence
+import logging
 
 from oslo_utils import importutils
 
 from neutron_vpnaas.agent import protocols
+
+LOG = logging.getLogger(__name__)
 
 
 def load(class_paths: Sequence[str], profile: str) -> protocols.Driver:
@@ -27,4 +30,6 @@ def _load(path: str, profile: str) -> protocols.Driver:
             f"[vpnagent] vpn_device_driver: {path!r} is not a driver that "
             f"this release has for the {profile} agent"
         )
+    if driver.retired:
+        LOG.warning("Openswan is retired, so %s drives Libreswan", path)
     return driver

@@ -54,6 +54,8 @@ class Placement:
     reachable: bool
     # Why this place cannot carry a connection, by connection id.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Puts back the kernel's IPsec policies, after a daemon has flushed them.
+    mend: Callable[[], None] = lambda: None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,3 +124,5 @@ class Driver:
     profile: str
     # Takes the oslo.config options.
     make_daemon: Callable[[Any], Daemon]
+    # Whether the name is that of a daemon that another has replaced.
+    retired: bool = dataclasses.field(default=False, compare=False)

@@ -40,12 +40,62 @@ _IPSEC: list[cfg.Opt] = [
     cfg.BoolOpt(
         "enable_detailed_logging",
         default=False,
-        help="Make each IKE daemon log its negotiations in the log folder "
-        "of its router. The file grows until the daemon is restarted.",
+        help="Make strongSwan log everything about its negotiations, in the "
+        "folder of its router. Libreswan always does.",
     ),
 ]
 
+_TEMPLATES: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "ipsec_config_template",
+        help="Jinja2 source of ipsec.conf, in place of the packaged one.",
+    ),
+    cfg.StrOpt(
+        "ipsec_secret_template",
+        help="Jinja2 source of ipsec.secrets, in place of the packaged one.",
+    ),
+]
+
+# They are read only to tell the operator that they can go.
+_PLUTO: list[cfg.Opt] = [
+    cfg.StrOpt(
+        name,
+        deprecated_group="libreswan",
+        help="No longer needed, since a change does not restart pluto.",
+    )
+    for name in (
+        "shutdown_check_timeout",
+        "shutdown_check_retries",
+        "shutdown_check_back_off",
+        "restart_check_config",
+    )
+]
+
 _STRONGSWAN: list[cfg.Opt] = [
+    *_TEMPLATES,
+    cfg.StrOpt(
+        "strongswan_config_template",
+        help="Jinja2 source of further settings for strongswan.conf.",
+    ),
+    cfg.StrOpt(
+        "default_config_area",
+        default="/etc/strongswan.d",
+        help="Folder of *.conf files that each charon reads when it starts.",
+    ),
+    cfg.StrOpt(
+        "interface",
+        default="auto",
+        choices=[
+            ("vici", "charon's own control socket. It is the fastest."),
+            ("stroke", "ipsec.conf, starter and the ipsec command."),
+            (
+                "auto",
+                "stroke if ipsec_config_template or ipsec_secret_template "
+                "is set, or if the VICI plugin is missing; else vici.",
+            ),
+        ],
+        help="How the agent drives strongSwan.",
+    ),
     cfg.StrOpt(
         "esp",
         default="kernel",
@@ -109,9 +159,13 @@ def _shared_options(default_driver: str) -> Options:
         ("vpnagent", [driver]),
         ("ipsec", _IPSEC),
         ("strongswan", _STRONGSWAN),
+        ("libreswan", _TEMPLATES),
+        ("pluto", _PLUTO),
     ]
 
 
 def _register(conf: cfg.ConfigOpts, groups: Options) -> None:
     for group, options in groups:
         conf.register_opts(options, group)
+    # The name of [libreswan] up to upstream's release 28.
+    conf.register_opts(_TEMPLATES, "openswan")

@@ -39,6 +39,14 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             "new policies and new connections may not use. Existing "
             "connections keep running.",
         ),
+        cfg.BoolOpt(
+            "lenient_adopted_connections",
+            default=True,
+            help="Let connections that upstream's neutron-vpnaas created "
+            "negotiate as they did: strongSwan also accepts its default "
+            "algorithms, and both identities are names unless both are "
+            "addresses. Their far ends may depend on either.",
+        ),
         cfg.FloatOpt(
             "peer_dns_timeout",
             default=5,

@@ -1,6 +1,7 @@
 """Starting and stopping IKE daemons, and what they need from the kernel."""
 
 from collections.abc import Iterator
+from collections.abc import Sequence
 import contextlib
 import os
 import pathlib
@@ -12,26 +13,18 @@ import uuid
 
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import programs
 from neutron_vpnaas.privileged import xfrm
 
 # Debian's AppArmor profile lets charon open /run/charon.* and little else.
 CHARON_SETTINGS = "charon.conf"
 CHARON_LOG = "charon.log"
 
-_CHARON_PROGRAMS = (
-    "/usr/lib/ipsec/charon",
-    "/usr/libexec/ipsec/charon",
-    "/usr/sbin/charon-systemd",
-)
-_DAEMON_NAMES = {"charon", "charon-systemd", "starter"}
+_DAEMON_NAMES = {"charon", "charon-systemd", "pluto", "starter"}
 # Marks a daemon as ours even after its folder or namespace has gone.
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
-
-
-def find_charon() -> str | None:
-    return next(filter(os.path.exists, _CHARON_PROGRAMS), None)
 
 
 @privileged.context.entrypoint
@@ -51,43 +44,55 @@ def probe_kernel_esp() -> str | None:
 
 @privileged.context.entrypoint
 def start_charon(folder: str, namespace: str) -> None:
-    """Start a charon that outlives us, with the folder's var/run as /run."""
-    home = _checked(folder)
-    program = find_charon()
+    home = checked(folder)
+    program = programs.charon()
     if program is None:
         raise privileged.Error("strongSwan is not installed")
+    # The pid in it may by now belong to any other process.
+    (home / "var" / "run" / "charon.pid").unlink(missing_ok=True)
+    launch(home, namespace, home / "log" / CHARON_LOG, [program])
 
-    def launch() -> None:
+
+def launch(
+    home: pathlib.Path, namespace: str, log: pathlib.Path, argv: Sequence[str]
+) -> None:
+    """Start a daemon that outlives us, with the folder's var/run as /run."""
+
+    def work() -> None:
         # A killed daemon's SAs go on forwarding, and no new one ends them.
         xfrm.flush_daemon_state()
-        with (home / "log" / CHARON_LOG).open("ab") as log:
+        with log.open("ab") as output:
             subprocess.run(
                 [
                     *("setsid", "--fork", "unshare", "--mount", "sh", "-c"),
-                    'mount --no-mtab --bind "$1" /run && exec "$2"',
-                    *("sh", home / "var" / "run", program),
+                    'mount --no-mtab --bind "$0" /run && exec "$@"',
+                    str(home / "var" / "run"),
+                    *argv,
                 ],
                 env={
                     **namespaces.ENVIRONMENT,
                     "STRONGSWAN_CONF": f"/run/{CHARON_SETTINGS}",
-                    _FOLDER_VARIABLE: folder,
+                    _FOLDER_VARIABLE: str(home),
                 },
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 umask=0o027,
                 timeout=_START_TIMEOUT,
             )
 
-    # The pid in it may by now belong to any other process.
-    (home / "var" / "run" / "charon.pid").unlink(missing_ok=True)
-    namespaces.inside(namespace, launch)
+    namespaces.inside(namespace, work)
+
+
+@privileged.context.entrypoint
+def flush_daemon_state(namespace: str) -> None:
+    namespaces.inside(namespace, xfrm.flush_daemon_state)
 
 
 @privileged.context.entrypoint
 def stop_daemon(folder: str) -> None:
     """End whatever runs from the folder, letting it tell its peers."""
-    for handle in _daemons(_checked(folder)):
+    for handle in _daemons(checked(folder)):
         with contextlib.suppress(ProcessLookupError):
             for signal_number in (signal.SIGTERM, signal.SIGKILL):
                 signal.pidfd_send_signal(handle, signal_number)
@@ -99,10 +104,12 @@ def stop_daemon(folder: str) -> None:
 
 @privileged.context.entrypoint
 def remove_folder(folder: str) -> None:
-    shutil.rmtree(_checked(folder))
+    """Remove a router's folder, or its copy of strongswan.d."""
+    checked(folder.removesuffix("/etc/strongswan.d"))
+    shutil.rmtree(folder)
 
 
-def _checked(folder: str) -> pathlib.Path:
+def checked(folder: str) -> pathlib.Path:
     home = pathlib.Path(folder)
     try:
         uuid.UUID(home.name)
@@ -130,10 +137,12 @@ def _daemons(home: pathlib.Path) -> Iterator[int]:
 
 def _runs_from(process: pathlib.Path, home: pathlib.Path) -> bool:
     mark = os.fsencode(f"{_FOLDER_VARIABLE}={home}")
-    try:
-        # The second test finds the daemons that upstream's agent started.
-        return mark in (process / "environ").read_bytes().split(b"\0") or (
-            process / "root" / "run"
-        ).samefile(home / "var" / "run")
-    except OSError:
-        return False
+    with contextlib.suppress(OSError):
+        if mark in (process / "environ").read_bytes().split(b"\0"):
+            return True
+    # The wrapper's daemons, and so upstream's, have only its mount to show.
+    for mount in ("run", "run/strongswan"):
+        with contextlib.suppress(OSError):
+            if (process / "root" / mount).samefile(home / "var" / "run"):
+                return True
+    return False

@@ -46,7 +46,11 @@ def inside(namespace: str, work: Callable[[], T]) -> T:
             raise privileged.Error(f"in {namespace}: {error}") from error
 
 
-def run(*command: str, lines: Sequence[str] = ()) -> str:
+def run(
+    *command: str,
+    lines: Sequence[str] = (),
+    folder: pathlib.Path | None = None,
+) -> str:
     """Run a command with these lines as its input; return its output."""
     try:
         finished = subprocess.run(
@@ -54,6 +58,8 @@ def run(*command: str, lines: Sequence[str] = ()) -> str:
             input="".join(f"{line}\n" for line in lines),
             capture_output=True,
             text=True,
+            errors="replace",
+            cwd=folder,
             env=ENVIRONMENT,
             timeout=_COMMAND_TIMEOUT,
             umask=0o022,
@@ -61,9 +67,8 @@ def run(*command: str, lines: Sequence[str] = ()) -> str:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise privileged.Error(str(error)) from error
     if finished.returncode:
-        raise privileged.Error(
-            f"{command[0]}: {' '.join(finished.stderr.split())}"
-        )
+        words = (finished.stderr or finished.stdout[-500:]).split()
+        raise privileged.Error(f"{command[0]}: {' '.join(words)}")
     return finished.stdout
 
 

@@ -18,21 +18,17 @@ LOG = logging.getLogger(__name__)
 @privileged.context.entrypoint
 def protect(
     namespace: str,
-    subnet_pairs: Sequence[Sequence[str]],
+    flows: Sequence[tuple[str, str, int]],
     own_subnets: Sequence[str],
     gateway_device: str,
     userspace_esp: bool,
 ) -> None:
-    """Guard (local, peer) pairs, but let the router's own subnets talk."""
-    pairs = [
-        (ipaddress.ip_network(local), ipaddress.ip_network(peer))
-        for local, peer in subnet_pairs
-    ]
+    """Guard the flows, but let the router's own subnets talk."""
     own = {ipaddress.ip_network(cidr) for cidr in own_subnets}
 
     def work() -> None:
-        for local, peer in guard.raise_on_router(
-            pairs, own, gateway_device, userspace_esp
+        for local, peer, _ in guard.raise_on_router(
+            guard.read_flows(flows), own, gateway_device, userspace_esp
         ):
             _forget_translated_flows(local, peer)
 

@@ -12,11 +12,9 @@ MAIN_TABLE = 254
 
 # The priorities tell our rules from others. kernel-libipsec routes into its
 # tunnel device at 220, and the main table is consulted at 32766.
-AT_GATEWAY = 205
 BEFORE_TUNNEL = 210
-AFTER_TUNNEL = 230
 LAST_RESORT = 32800
-_OURS = (AT_GATEWAY, BEFORE_TUNNEL, AFTER_TUNNEL, LAST_RESORT)
+_OURS = (BEFORE_TUNNEL, LAST_RESORT)
 
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
@@ -25,10 +23,8 @@ FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 class Rule:
     priority: int
     ip_version: int
-    # None drops the packet.
-    table: int | None
+    table: int
     arriving_on: str | None = None
-    source: str | None = None
     destination: str | None = None
 
 
@@ -55,17 +51,13 @@ def set_own(wanted: Collection[Rule]) -> set[Rule]:
 
 
 def _read(ip_version: int, found: Any) -> Rule:
-    def cidr(end: str) -> str | None:
-        length = found[f"{end}_len"]
-        return f"{found.get(end)}/{length}" if length else None
-
+    length = found["dst_len"]
     return Rule(
         priority=found.get("priority"),
         ip_version=ip_version,
-        table=found.get("table") or None,
+        table=found.get("table"),
         arriving_on=found.get("iifname"),
-        source=cidr("src"),
-        destination=cidr("dst"),
+        destination=f"{found.get('dst')}/{length}" if length else None,
     )
 
 
@@ -73,12 +65,11 @@ def _fields(rule: Rule) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "priority": rule.priority,
         "family": FAMILIES[rule.ip_version],
+        "table": rule.table,
     }
-    fields |= {"table": rule.table} if rule.table else {"action": "blackhole"}
     if rule.arriving_on:
         fields["iifname"] = rule.arriving_on
-    for end, cidr in (("src", rule.source), ("dst", rule.destination)):
-        if cidr:
-            address, _, length = cidr.partition("/")
-            fields |= {end: address, f"{end}_len": int(length)}
+    if rule.destination:
+        address, _, length = rule.destination.partition("/")
+        fields |= {"dst": address, "dst_len": int(length)}
     return fields

@@ -35,6 +35,7 @@ class Layout(TypedDict):
     mtu: int
     default_gateways: Sequence[str]
     local_cidrs: Sequence[str]
+    flows: Sequence[tuple[str, str, int]]
     router_address: str
     userspace_esp: bool
 
@@ -107,9 +108,8 @@ def _configure(layout: Layout) -> None:
         inner_index = _index(route, inner["name"])
         # The guard goes up before anything can be forwarded.
         guard.raise_on_transit(
+            guard.read_flows(layout["flows"]),
             outer["name"],
-            inner["name"],
-            [address.partition("/")[0] for address in outer["addresses"]],
             layout["userspace_esp"],
         )
         _set_loopback(route, layout)

@@ -176,6 +176,7 @@ def _check_policies(context: Context, values: dict[str, Any]) -> None:
     ike = resources.get_to_use(
         context, resources.IKE_POLICY, values["ikepolicy_id"]
     )
+    validation.check_ike_policy(ike)
     crypto_policies.check_allowed(ike)
     crypto_policies.check_allowed(ipsec)
 
@@ -198,6 +199,14 @@ def _check(
         validation.check_dpd(values["dpd_interval"], values["dpd_timeout"])
     if selectors:
         validation.check_mtu(values["mtu"], selectors.ip_version)
+    if touched & {"peer_address", *_SUBNETS}:
+        mode = site.session.get_one(
+            models.IPsecPolicy, values["ipsecpolicy_id"]
+        ).encapsulation_mode
+        if mode == "transport":
+            validation.check_transport(
+                values["peer_address"], _selectors(site, values, touched)
+            )
     if "peer_address" in touched:
         version = ipaddress.ip_address(values["peer_address"]).version
         site.driver.check_gateway(site.session, site.service.router_id)

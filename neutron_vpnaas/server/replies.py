@@ -27,12 +27,16 @@ class Reply:
     broken: list[tuple[Tunnel, str]]
 
 
-def build(tunnels: Iterable[Tunnel], check_networks: NetworkCheck) -> Reply:
+def build(
+    tunnels: Iterable[Tunnel],
+    check_networks: NetworkCheck,
+    all_strict: bool = False,
+) -> Reply:
     services: dict[str, dict[str, Any]] = {}
     broken = []
     for tunnel in tunnels:
         try:
-            connection = _connection(tunnel, check_networks)
+            connection = _connection(tunnel, check_networks, all_strict)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((tunnel, str(error)))
             continue
@@ -59,7 +63,7 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
 
 
 def _connection(
-    tunnel: Tunnel, check_networks: NetworkCheck
+    tunnel: Tunnel, check_networks: NetworkCheck, all_strict: bool
 ) -> dict[str, Any]:
     stored = tunnel.connection
     local = _networks("local", tunnel.local_cidrs)
@@ -71,11 +75,12 @@ def _connection(
     external_ip = tunnel.service[f"external_v{address.version}_ip"]
     if not external_ip:
         raise ValueError(f"its service has no IPv{address.version} address")
+    strict = all_strict or bool(stored["strict"])
     local_id, peer_id = identities(
-        stored["local_id"], stored["peer_id"], strict=bool(stored["strict"])
+        stored["local_id"], stored["peer_id"], strict=strict
     )
     connection = stored | {
-        "strict": bool(stored["strict"]),
+        "strict": strict,
         "peer_address": str(address),
         "external_ip": external_ip,
         "local_id": local_id,

@@ -4,6 +4,7 @@ from typing import Any
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
 import sqlalchemy as sa
@@ -63,7 +64,11 @@ class Endpoint:
                 tunnels = hosting.tunnels(
                     session, is_here & is_its_own & among
                 )
-            reply = replies.build(tunnels, driver.check_networks)
+            reply = replies.build(
+                tunnels,
+                driver.check_networks,
+                all_strict=not cfg.CONF.vpnaas.lenient_adopted_connections,
+            )
             if reply.broken:
                 _mark_broken(context, reply)
             services += reply.services

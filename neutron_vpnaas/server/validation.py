@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import ipaddress
 from typing import Any
 
 from neutron_lib.exceptions import vpn as errors
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas import support
 from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
 
@@ -64,6 +66,22 @@ def check_transform(protocol: str) -> None:
         raise errors.IpsecValidationFailure(
             resource="IPsec Policy", key="transform_protocol", value=protocol
         )
+
+
+def check_ike_policy(policy: Mapping[str, Any]) -> None:
+    why = support.ikev1_refusal(
+        policy["encryption_algorithm"], policy["auth_algorithm"]
+    )
+    if why and policy["ike_version"] == "v1":
+        raise exceptions.VPNCombinationNotSupported(
+            why=f"{why}; give the policy ike_version v2"
+        )
+
+
+def check_transport(peer_address: str, selectors: Selectors) -> None:
+    peer = ipaddress.ip_address(peer_address)
+    if why := support.transport_refusal(peer, selectors.peer):
+        raise exceptions.VPNCombinationNotSupported(why=why)
 
 
 def group_endpoints(

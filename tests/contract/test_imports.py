@@ -10,7 +10,7 @@ import neutron_vpnaas
 ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 
 # Each part may also import itself, and these.
-SHARED = ("conf", "constants", "model", "wire")
+SHARED = ("conf", "constants", "model", "support", "wire")
 ALLOWED = {
     "agent": ("privileged",),
     "agent.daemons": ("agent.backoff", "agent.protocols", "privileged"),
@@ -26,9 +26,13 @@ ALLOWED = {
 # These decide without effects, and need no OpenStack library to do it.
 PURE = (
     "agent.backoff",
+    "agent.daemons.keys",
+    "agent.daemons.libreswan_config",
+    "agent.daemons.starter_status",
     "agent.daemons.strongswan_algorithms",
     "agent.daemons.strongswan_config",
     "agent.daemons.strongswan_dialler",
+    "agent.daemons.strongswan_dpd",
     "agent.daemons.strongswan_sas",
     "agent.fetcher",
     "agent.protocols",
@@ -37,6 +41,7 @@ PURE = (
     "agent.workqueue",
     "constants",
     "model",
+    "support",
     "wire",
 )
 

@@ -24,6 +24,7 @@ _GATEWAY_PACKAGES = (
 )
 _PACKAGES = (
     *_GATEWAY_PACKAGES,
+    "curl",
     "ethtool",
     "haproxy",
     "ipset",

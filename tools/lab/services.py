@@ -65,7 +65,12 @@ class Service:
         """Kill its process group. Daemons that it detached live on."""
         if self.running:
             self.signal(signal.SIGKILL, group=True)
-            self._wait_for_exit(30)
+            members = ("pgrep", "--pgroup", str(self.pid))
+            waiting.wait_until(
+                lambda: self.node.run(*members, check=False).returncode,
+                f"{self} to end",
+                interval=0.02,
+            )
 
     def restart(self) -> None:
         self.stop()

@@ -17,14 +17,15 @@ class RouterFolder:
         self.path = base / router_id
         # The daemon sees this one as its /run.
         self.run = self.path / "var" / "run"
-        self.log = self.path / "log"
+        self.etc = self.path / "etc"
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         # The daemon's socket is as good as root. Upstream leaves 0755 here.
         self.path.chmod(0o700)
         self.run.mkdir(parents=True, exist_ok=True)
-        self.log.mkdir(exist_ok=True)
+        self.etc.mkdir(exist_ok=True)
+        (self.path / "log").mkdir(exist_ok=True)
 
     def salt(self) -> bytes:
         """Give a secret that stays the same for as long as the folder."""
@@ -36,13 +37,17 @@ class RouterFolder:
         return salt
 
     def remove(self) -> None:
-        if not self.path.exists():
-            return
-        try:
-            shutil.rmtree(self.path)
-        except PermissionError:
-            # Upstream's agent leaves folders here that belong to root.
-            ipsec.remove_folder(str(self.path))
+        remove(self.path)
+
+
+def remove(folder: pathlib.Path) -> None:
+    if not folder.exists():
+        return
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:
+        # pluto and upstream's agent leave folders here that belong to root.
+        ipsec.remove_folder(str(folder))
 
 
 def router_ids(base: pathlib.Path) -> set[str]:

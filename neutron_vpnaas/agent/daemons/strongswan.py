@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
+import functools
 import logging
 import pathlib
 import random
@@ -14,54 +15,64 @@ from oslo_config import cfg
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import charon
-from neutron_vpnaas.agent.daemons import charon_process
+from neutron_vpnaas.agent.daemons import charon_settings
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_dialler
+from neutron_vpnaas.agent.daemons import strongswan_dpd
 from neutron_vpnaas.agent.daemons import strongswan_sas
 from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import programs
 
 LOG = logging.getLogger(__name__)
 
 # A charon that leaves so many passes in a row unanswered is replaced.
 _HUNG_AFTER = 2
 _FAREWELL_TIMEOUT = 0.5
-_NO_KERNEL_ESP = (
-    "this kernel cannot do ESP ({cause}). Load its esp4 and esp6 modules, "
-    "or set [strongswan] esp = userspace"
-)
 
 
 @dataclasses.dataclass
 class _Router:
-    process: charon_process.CharonProcess
+    process: process.Process
     diallers: dict[str, strongswan_dialler.Dialler] = dataclasses.field(
         default_factory=dict
     )
+    probes: strongswan_dpd.Probes = dataclasses.field(
+        default_factory=strongswan_dpd.Probes
+    )
     timeouts: int = 0
+
+    @property
+    def socket(self) -> pathlib.Path:
+        return self.process.folder.run / "charon.vici"
+
+    def connect(self) -> charon.Charon | None:
+        try:
+            return charon.Charon(self.socket)
+        except (FileNotFoundError, ConnectionRefusedError, PermissionError):
+            return None
 
 
 class StrongSwan:
     _watcher: charon.Watcher
-    _settings: bytes
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
         self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
         self._userspace_esp = conf.strongswan.esp == "userspace"
-        self._detailed_logging = conf.ipsec.enable_detailed_logging
-        self._esp_works = self._userspace_esp
+        self._check = host.Check(self._find, not self._userspace_esp)
         self._routers: dict[str, _Router] = {}
 
+    @functools.cached_property
+    def _settings(self) -> bytes:
+        return charon_settings.Settings(self._conf).for_vici().encode()
+
     def start(self, wake: protocols.Wake) -> None:
-        self._settings = charon_process.render_settings(
-            self._userspace_esp, self._detailed_logging
-        )
         self._watcher = charon.Watcher(wake)
         self._watcher.start()
-        try:
-            self._check_host()
-        except protocols.Failure as failure:
-            LOG.error("No tunnel can run: %s", failure)
+        self._check.announce()
 
     def apply(
         self,
@@ -73,7 +84,7 @@ class StrongSwan:
         try:
             session = self._connect(router_id, router, placement.namespace)
             with contextlib.closing(session):
-                self._watcher.watch(router_id, router.process.socket)
+                self._watcher.watch(router_id, router.socket)
                 outcome = self._converge(
                     session, router, placement, connections
                 )
@@ -88,20 +99,20 @@ class StrongSwan:
     def observe(self, router_id: str) -> frozenset[str]:
         router = self._router(router_id)
         with contextlib.suppress(OSError):
-            if not router.timeouts and (session := router.process.connect()):
+            if not router.timeouts and (session := router.connect()):
                 with contextlib.closing(session):
                     return _connections_up(session.sas())
         return frozenset()
 
     def stop(self, router_id: str) -> None:
         self._watcher.forget(router_id)
-        process = self._router(router_id).process
+        router = self._router(router_id)
         with contextlib.suppress(OSError):
-            if session := process.connect():
+            if session := router.connect():
                 with contextlib.closing(session):
                     _take_leave(session)
-        process.stop()
-        process.folder.remove()
+        router.process.stop()
+        router.process.folder.remove()
         del self._routers[router_id]
 
     def existing(self) -> set[str]:
@@ -110,36 +121,49 @@ class StrongSwan:
     def _router(self, router_id: str) -> _Router:
         if router_id not in self._routers:
             folder = statedir.RouterFolder(self._base, router_id)
-            process = charon_process.CharonProcess(folder)
-            self._routers[router_id] = _Router(process)
+            self._routers[router_id] = _Router(
+                process.Process(folder, "charon", f"log/{ipsec.CHARON_LOG}")
+            )
         return self._routers[router_id]
 
-    def _check_host(self) -> None:
-        if ipsec.find_charon() is None:
+    def _find(self) -> str:
+        # A broken template is then reported at start.
+        _ = self._settings
+        program = host.require(
+            programs.charon(),
+            "strongSwan",
+            "charon-systemd or strongswan-charon (Debian), or strongswan",
+        )
+        if not programs.has_charon_plugin("vici"):
             raise protocols.Failure(
-                "strongSwan is not installed (on Debian: strongswan-charon "
-                "or charon-systemd, and strongswan-swanctl)"
+                "strongSwan's VICI plugin is missing. Install "
+                "strongswan-swanctl"
             )
-        if not self._esp_works:
-            if cause := ipsec.probe_kernel_esp():
-                raise protocols.Failure(_NO_KERNEL_ESP.format(cause=cause))
-            self._esp_works = True
+        version = host.version("swanctl", "--help")
+        return f"strongSwan {version} ({program}), through VICI"
 
     def _connect(
         self, router_id: str, router: _Router, namespace: str
     ) -> charon.Charon:
         """Adopt the router's charon if it is fit, or else start one."""
-        process = router.process
         if (
             router.timeouts < _HUNG_AFTER
-            and process.is_current(namespace, self._settings)
-            and (session := process.connect())
+            and router.process.is_current(namespace, self._settings)
+            and (session := router.connect())
         ):
             return session
         self._watcher.forget(router_id)
-        self._check_host()
+        self._check.require()
         router.diallers, router.timeouts = {}, 0
-        return process.restart(namespace, self._settings)
+        folder = router.process.folder
+
+        def launch() -> None:
+            statedir.write(folder.run / ipsec.CHARON_SETTINGS, self._settings)
+            ipsec.start_charon(str(folder.path), namespace)
+
+        return router.process.restart(
+            namespace, self._settings, launch, router.connect
+        )
 
     def _converge(
         self,
@@ -157,11 +181,16 @@ class StrongSwan:
         )
         plan = _load(session, plan, loaded)
         sas = _terminate_outdated(session, plan)
-        look_again = None
+        step = router.probes.step(plan.tunnels, sas, time.monotonic())
+        for unique_id in step.abandon:
+            session.terminate_ike(unique_id)
+        waits = [step.look_again]
         if placement.reachable:
-            look_again = _dial(session, router, plan, sas)
+            waits.append(_dial(session, router, plan, sas))
         return protocols.Outcome(
-            _connections_up(sas), plan.refused, look_again
+            _connections_up(sas),
+            plan.refused,
+            min((wait for wait in waits if wait is not None), default=None),
         )
 
 

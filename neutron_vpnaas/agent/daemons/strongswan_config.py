@@ -17,6 +17,7 @@ import json
 from typing import Any
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import keys
 from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
 
 Section = Mapping[str, Any]
@@ -110,18 +111,10 @@ def plan(
     candidates.sort(
         key=lambda t: not any(name in loaded_children for name in t.children)
     )
-    key_owners: dict[model.Identity, Tunnel] = {}
-    tunnels = []
-    for tunnel in candidates:
-        owner = key_owners.setdefault(tunnel.connection.peer.identity, tunnel)
-        if owner.key_name == tunnel.key_name:
-            tunnels.append(tunnel)
-        else:
-            refused[tunnel.connection.id] = (
-                f"connection {owner.connection.id} has the same peer_id and "
-                "another key, and strongSwan keeps one key for each identity"
-            )
-    return Plan(tuple(tunnels), refused)
+    refused |= keys.clashes((t.connection for t in candidates), keys.by_peer)
+    return Plan(
+        tuple(t for t in candidates if t.connection.id not in refused), refused
+    )
 
 
 def outline(conn: Section) -> Outline:
@@ -148,12 +141,12 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
     key = {
         "type": "IKE",
         "data": connection.psk,
-        "owners": [_identity(connection.peer.identity)],
+        "owners": [identity(connection.peer.identity)],
     }
     ike = _ike(connection)
     ike_name = name("ike", ike, key)
     children: dict[str, Section] = {}
-    local, peer = connection.local.cidrs, connection.peer.cidrs
+    local, peer = connection.selectors
     # A responder takes the first of the children that fit equally well, so
     # the wide one comes last.
     pair_children = {
@@ -181,8 +174,8 @@ def _ike(connection: model.Connection) -> Section:
         "aggressive": "yes" if policy.aggressive else "no",
         "local_addrs": [str(connection.local.address)],
         "remote_addrs": [str(connection.peer.address)],
-        "local": {"auth": "psk", "id": _identity(connection.local.identity)},
-        "remote": {"auth": "psk", "id": _identity(connection.peer.identity)},
+        "local": {"auth": "psk", "id": identity(connection.local.identity)},
+        "remote": {"auth": "psk", "id": identity(connection.peer.identity)},
         "proposals": _proposals(connection, algorithms.ike(policy.proposal)),
         "rekey_time": policy.lifetime - margin,
         "over_time": margin,
@@ -202,14 +195,11 @@ def _child(
 ) -> Section:
     policy = connection.ipsec
     margin = _rekey_margin(policy.lifetime)
-    if policy.protocol == "ah":
-        setting, proposal = "ah_proposals", algorithms.ah(policy.proposal)
-    else:
-        setting, proposal = "esp_proposals", algorithms.esp(policy.proposal)
+    setting = "ah_proposals" if policy.protocol == "ah" else "esp_proposals"
     return {
         "local_ts": [str(cidr) for cidr in local],
         "remote_ts": [str(cidr) for cidr in peer],
-        setting: _proposals(connection, proposal),
+        setting: _proposals(connection, algorithms.ipsec(policy)),
         "mode": policy.mode,
         "life_time": policy.lifetime,
         "rekey_time": policy.lifetime - margin,
@@ -226,9 +216,9 @@ def _rekey_margin(lifetime: int) -> int:
     return max(lifetime // 10, 1)
 
 
-def _identity(identity: model.Identity) -> str:
-    if identity.kind == "address":
-        return identity.text
+def identity(of: model.Identity) -> str:
+    if of.kind in ("address", "dn"):
+        return of.text
     # In hexadecimal, no text can pass for "%any", a DN or a key id.
-    prefix = "email" if identity.kind == "email" else "fqdn"
-    return f"{prefix}:#{identity.text.encode().hex()}"
+    prefix = "email" if of.kind == "email" else "fqdn"
+    return f"{prefix}:#{of.text.encode().hex()}"

@@ -46,6 +46,8 @@ class IkeSa:
     # Whether any reply has come from the peer.
     answered: bool
     creating_child: bool
+    # Whether it waits for the answer to a liveness check of IKEv2.
+    probing: bool
     children: tuple[ChildSa, ...]
 
     @property
@@ -68,6 +70,7 @@ def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
         connecting=listed["state"] in (b"CREATED", b"CONNECTING"),
         answered=int(listed["responder-spi"], 16) != 0,
         creating_child=not tasks.isdisjoint(_CHILD_TASKS),
+        probing=b"IKE_DPD" in listed.get("tasks-active", ()),
         children=tuple(map(_child, listed["child-sas"].values())),
     )
 
@@ -78,21 +81,21 @@ def _child(listed: Mapping[str, Any]) -> ChildSa:
         unique_id=listed["uniqueid"].decode(),
         carrying=listed["state"] in _CARRYING,
         closing=listed["state"] in _CLOSING,
-        local=_networks(listed["local-ts"]),
-        peer=_networks(listed["remote-ts"]),
+        local=networks(listed["local-ts"]),
+        peer=networks(listed["remote-ts"]),
     )
 
 
-def _networks(selectors: list[bytes]) -> tuple[model.Network, ...]:
+def networks(selectors: list[bytes]) -> tuple[model.Network, ...]:
     """Read selectors such as 10.0.0.0/24[tcp/80] and 10.0.0.5..10.0.0.9."""
-    networks: list[model.Network] = []
+    found: list[model.Network] = []
     for selector in selectors:
         addresses = selector.decode().partition("[")[0]
         first, is_range, last = addresses.partition("..")
         if is_range:
-            networks += ipaddress.summarize_address_range(
+            found += ipaddress.summarize_address_range(
                 ipaddress.ip_address(first), ipaddress.ip_address(last)
             )
         elif addresses != "dynamic":
-            networks.append(ipaddress.ip_network(addresses, strict=False))
-    return tuple(networks)
+            found.append(ipaddress.ip_network(addresses, strict=False))
+    return tuple(found)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 import contextlib
-import itertools
 import pathlib
 import time
 
@@ -13,6 +12,7 @@ from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.sites import exemptions
+from neutron_vpnaas.agent.sites import flows
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import router as router_namespace
 
@@ -118,7 +118,12 @@ class RouterSite:
         if router.id not in self._exempted:
             self._exemptions.apply(info)
             self._exempted.add(router.id)
-        return protocols.Placement(namespace, reachable=True)
+
+        def mend() -> None:
+            self._configured.pop(router.id, None)
+            self.ensure(router)
+
+        return protocols.Placement(namespace, reachable=True, mend=mend)
 
     def remove(self, router_id: str) -> None:
         self._configured.pop(router_id, None)
@@ -156,8 +161,10 @@ class RouterSite:
         role: protocols.Role | None,
     ) -> None:
         """Without a role, a daemon may be running, and is left alone."""
-        pairs, subnets = _pairs(router), _subnets(info)
-        device = info.get_external_device_name(info.get_ex_gw_port()["id"])
+        port = info.get_ex_gw_port()
+        device = info.get_external_device_name(port["id"])
+        # A disabled connection's traffic is routed like any other.
+        pairs, subnets = flows.of(router, port["mtu"]), _subnets(info)
         wanted = (namespace, pairs, subnets, device, role)
         if self._configured.get(router.id) == wanted:
             return
@@ -171,7 +178,7 @@ class RouterSite:
                 namespace, pairs, subnets, device, self._userspace_esp
             )
             if role is protocols.Role.ACTIVE and pairs:
-                peers = [] if self._userspace_esp else [p for _, p in pairs]
+                peers = [] if self._userspace_esp else [p[1] for p in pairs]
                 router_namespace.route_peers(namespace, peers, device)
             elif role is not None:
                 router_namespace.stand_down(namespace)
@@ -184,19 +191,6 @@ def _as_failure() -> Iterator[None]:
         yield
     except privileged.Error as error:
         raise protocols.Failure(f"cannot guard its traffic: {error}") from None
-
-
-def _pairs(router: model.Router) -> list[tuple[str, str]]:
-    # A disabled connection's traffic is routed like any other.
-    return sorted(
-        {
-            (str(local), str(peer))
-            for connection in router.enabled_connections
-            for local, peer in itertools.product(
-                connection.local.cidrs, connection.peer.cidrs
-            )
-        }
-    )
 
 
 def _subnets(router: exemptions.RouterInfo) -> list[str]:

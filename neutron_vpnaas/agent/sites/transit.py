@@ -8,6 +8,7 @@ from oslo_utils import uuidutils
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.sites import flows
 from neutron_vpnaas.agent.sites import switch
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import transit
@@ -90,6 +91,7 @@ class TransitSite:
             "mtu": wiring.mtu,
             "default_gateways": list(map(str, wiring.default_gateways)),
             "local_cidrs": sorted(local_cidrs),
+            "flows": flows.of(router, wiring.mtu),
             "router_address": str(wiring.router_address),
             "userspace_esp": self._userspace_esp,
         }

@@ -17,6 +17,8 @@ import uuid
 
 from oslo_utils import strutils
 
+from neutron_vpnaas import model
+
 Parser = Callable[[Any], Any]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -25,10 +27,6 @@ MAX_TEXT = 255
 MAX_LIST = 255
 
 _PLAIN_IDENTITY = re.compile(r"@*[\w.:/-][\w.@:/-]*", re.ASCII)
-_NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@:-][\w.@: -]*"
-_DISTINGUISHED_NAME = re.compile(
-    rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
-)
 _HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*([\w-]{1,63})\.?", re.ASCII)
 # Resolvers read a name that ends like this as a shortened IPv4 address.
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*", re.IGNORECASE)
@@ -96,7 +94,9 @@ def object_id(value: object) -> str:
 
 def identity(value: object) -> str:
     text = word(value)
-    if _PLAIN_IDENTITY.fullmatch(text) or _DISTINGUISHED_NAME.fullmatch(text):
+    if _PLAIN_IDENTITY.fullmatch(text) or model.DISTINGUISHED_NAME.fullmatch(
+        text
+    ):
         return text
     raise ValueError(
         f"{_shown(text)} is not an address, a name, user@host, or a "

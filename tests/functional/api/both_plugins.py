@@ -34,6 +34,30 @@ class Basics:
         with self.refused(400, "IpsecValidationFailure", "ah-esp"):
             self.connect(ipsecpolicy_id=policy["id"])
 
+    def test_ikev1_with_algorithms_that_it_lacks_is_refused(self):
+        for field, value in (
+            ("encryption_algorithm", "aes-256-gcm-16"),
+            ("auth_algorithm", "aes-xcbc"),
+        ):
+            policy = self.create(IKE_POLICIES, **{field: value})
+            with self.refused(400, "VPNCombinationNotSupported", value):
+                self.connect(ikepolicy_id=policy["id"])
+        self.user.update(IKE_POLICIES, policy["id"], ike_version="v2")
+        self.connect(ikepolicy_id=policy["id"])
+
+    def test_transport_mode_is_only_for_the_peer_itself(self):
+        policy = self.create(IPSEC_POLICIES, encapsulation_mode="transport")
+        refusal = (400, "VPNCombinationNotSupported", "need tunnel mode")
+        with self.refused(*refusal):
+            self.connect(ipsecpolicy_id=policy["id"])
+        connection = self.connect(
+            ipsecpolicy_id=policy["id"], peer_cidrs="203.0.113.9/32"
+        )
+        with self.refused(*refusal):
+            self.user.update(
+                CONNECTIONS, connection["id"], peer_address="203.0.113.1"
+            )
+
     def test_service_needs_a_router_with_a_gateway(self):
         router = self.user.create("routers")
         with self.refused(400, "RouterIsNotExternal"):
@@ -223,8 +247,10 @@ class Races:
             self.discard(SERVICES, service["id"])
         self.assertIn(
             (created.status, deleted.status, len(stored)),
-            ((201, 409, 1), (400, 204, 0), (404, 204, 0)),
+            # On OVN, each can get far enough to stop the other.
+            ((201, 409, 1), (400, 204, 0), (404, 204, 0), (400, 409, 0)),
         )
+        self.discard("routers", router_id)
 
     def test_connection_or_the_detaching_of_its_subnet_wins(self):
         router_id = self.home.router_id

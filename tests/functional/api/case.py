@@ -205,6 +205,18 @@ class ApiTestCase(cloud.CloudTestCase):
             CONNECTIONS: self.connection_fields(),
         }.get(collection, {})
 
+    def reconfigure(self, name, options):
+        """Restart a server with these options, for this test only."""
+        server = self.cloud.servers[name]
+
+        def restart(changes):
+            server.configure(changes)
+            server.kill()
+            server.start()
+
+        self.addCleanup(restart, {})
+        restart(options)
+
     def tamper(self, table, row_id, **columns):
         """Store what only an older server or a hand could have."""
         settings = ", ".join(f"{column} = %s" for column in columns)

@@ -48,7 +48,7 @@ class ExtensionTest(case.L3TestCase):
         ours, _ = self.join(self.a, self.b)
         chassis = self.chassis(self.a)
         traces = "\n".join(self.traces(chassis, self.a.router_id))
-        for kind in ("charon", "blackhole", "-o ipsec0 -j ACCEPT"):
+        for kind in ("charon", "-A vpnaas", "-o ipsec0 -j ACCEPT"):
             self.assertIn(kind, traces)
         self.api.delete(case.CONNECTIONS, ours)
         self.wait_until_clean(chassis, self.a.router_id)

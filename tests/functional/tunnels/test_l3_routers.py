@@ -38,7 +38,9 @@ class RouterTest(case.L3TestCase):
 
     def remove(self, end, connection):
         """Delete the VPN and, without a pause, its router."""
+        stored = self.api.show(case.CONNECTIONS, connection)
         self.api.delete(case.CONNECTIONS, connection)
+        self.api.delete(case.GROUPS, stored["local_ep_group_id"])
         self.api.delete(case.SERVICES, end.service["id"])
         end.site.delete()
         for chassis in self.cloud.chassis:

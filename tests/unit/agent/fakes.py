@@ -41,6 +41,8 @@ def connection(id="c1", **changes):
         ike=model.IkePolicy(2, False, PROPOSAL, 3600),
         ipsec=model.IpsecPolicy("esp", "tunnel", PROPOSAL, 3600),
         strict=True,
+        mtu=1500,
+        payload={},
     )
     return dataclasses.replace(plain, **changes)
 

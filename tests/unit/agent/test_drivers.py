@@ -2,7 +2,7 @@ import unittest
 
 from neutron_vpnaas.agent import drivers
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons import strongswan
+from neutron_vpnaas.agent.daemons import choice
 from neutron_vpnaas.conf import agent as options
 
 
@@ -10,7 +10,7 @@ class LoadTest(unittest.TestCase):
     def test_the_same_driver_may_be_named_in_two_files(self):
         path = options.OVN_STRONGSWAN_DRIVER
         driver = drivers.load([path, f" {path} "], "OVN")
-        self.assertIs(strongswan.StrongSwan, driver.make_daemon)
+        self.assertIs(choice.make_strongswan, driver.make_daemon)
 
     def test_anything_else_is_refused_by_name(self):
         for path in ("", "nonsense", "no.such.Driver", "os.path"):

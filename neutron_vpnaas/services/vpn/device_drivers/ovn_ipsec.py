@@ -1,6 +1,10 @@
 """Drivers for neutron-ovn-vpn-agent."""
 
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons import strongswan
+from neutron_vpnaas.agent.daemons import choice
 
-OvnStrongSwanDriver = protocols.Driver("OVN", strongswan.StrongSwan)
+OvnStrongSwanDriver = protocols.Driver("OVN", choice.make_strongswan)
+OvnLibreSwanDriver = protocols.Driver("OVN", choice.make_libreswan)
+OvnOpenSwanDriver = protocols.Driver(
+    "OVN", choice.make_libreswan, retired=True
+)

@@ -1,6 +1,6 @@
 """The strongSwan driver for the L3 agent."""
 
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons import strongswan
+from neutron_vpnaas.agent.daemons import choice
 
-StrongSwanDriver = protocols.Driver("L3", strongswan.StrongSwan)
+StrongSwanDriver = protocols.Driver("L3", choice.make_strongswan)

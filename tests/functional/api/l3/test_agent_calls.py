@@ -67,6 +67,20 @@ class FetchTest(case.L3TestCase):
             )
             self.tamper(table, row_id, admin_state_up=True)
 
+    def test_upstreams_connections_are_lenient_until_that_is_turned_off(self):
+        row_id = self.connect(local_id="a.example")["id"]
+        self.tamper("ipsec_site_connections", row_id, strict=None)
+
+        def sent():
+            row = self.agents.connections("north")[row_id]
+            return row["strict"], row["local_id"], row["peer_id"]
+
+        self.assertEqual((False, "@a.example", "@203.0.113.9"), sent())
+        self.reconfigure(
+            "rpc", {"vpnaas": {"lenient_adopted_connections": False}}
+        )
+        self.assertEqual((True, "@a.example", "203.0.113.9"), sent())
+
     def test_unknown_host_is_an_error(self):
         error = self.assertRaises(agents.Refused, self.agents.fetch, "west")
         self.assertEqual("AgentNotFoundByTypeHost", str(error))

@@ -96,8 +96,7 @@ class FieldTest(case.L3TestCase):
     def test_text_that_the_database_cannot_hold_is_refused(self):
         with self.refused(400, "InvalidInput", "description"):
             self.create(IKE_POLICIES, description="\N{KEY}")
-        with self.refused(400, "InvalidInput", "filter"):
-            self.user.list(IKE_POLICIES, name="\N{KEY}")
+        self.assertEqual([], self.user.list(IKE_POLICIES, name="\N{KEY}"))
 
 
 class GroupTest(case.L3TestCase):

@@ -84,19 +84,13 @@ class ProviderTest(case.L3TestCase):
                 self._service(flavor_id=flavor_id)
 
     def test_several_providers_without_a_default_need_a_flavor(self):
-        api = self.cloud.servers["api"]
-
-        def restart(options):
-            api.configure(options)
-            api.kill()
-            api.start()
-
         lines = [
             f"VPN:OpenSwan:{spec.L3_DRIVER}",
             f"VPN:second:{case.SECOND_PROVIDER}",
         ]
-        self.addCleanup(restart, {})
-        restart({"service_providers": {"service_provider": lines}})
+        self.reconfigure(
+            "api", {"service_providers": {"service_provider": lines}}
+        )
         with self.refused(400, "DefaultServiceProviderNotFound"):
             self._service()
         service = self._service(flavor_id=self._flavor(spec.L3_DRIVER))

@@ -1,0 +1,60 @@
+"""Making the daemon that the options ask for."""
+
+from collections.abc import Iterable
+import logging
+
+from oslo_config import cfg
+
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import conf_daemon
+from neutron_vpnaas.agent.daemons import libreswan
+from neutron_vpnaas.agent.daemons import starter
+from neutron_vpnaas.agent.daemons import strongswan
+from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.privileged import programs
+
+LOG = logging.getLogger(__name__)
+
+_CONF_TEMPLATES = ("ipsec_config_template", "ipsec_secret_template")
+
+
+def make_strongswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
+    custom = [
+        name
+        for name in _CONF_TEMPLATES
+        if templating.is_custom(conf.strongswan[name])
+    ]
+    interface = conf.strongswan.interface
+    if interface == "auto":
+        interface, why = _best_interface(custom)
+        LOG.info("Driving strongSwan through %s: %s", interface, why)
+    if interface == "stroke":
+        return conf_daemon.ConfDaemon(conf, starter.Starter(conf))
+    _say_unused("strongswan", custom, "interface = vici reads no such file")
+    return strongswan.StrongSwan(conf)
+
+
+def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
+    if conf.strongswan.esp != "kernel":
+        raise protocols.Failure("Libreswan needs [strongswan] esp = kernel")
+    _say_unused(
+        "pluto",
+        [name for name, value in conf.pluto.items() if value is not None],
+        "a change no longer restarts pluto",
+    )
+    return conf_daemon.ConfDaemon(conf, libreswan.Libreswan(conf))
+
+
+def _best_interface(custom_templates: list[str]) -> tuple[str, str]:
+    if custom_templates:
+        return "stroke", f"[strongswan] {custom_templates[0]} is set"
+    if programs.has_charon_plugin("vici"):
+        return "vici", "its plugin is installed"
+    if programs.has_charon_plugin("stroke"):
+        return "stroke", "the VICI plugin is not installed"
+    return "vici", "neither plugin is installed, and this one is better"
+
+
+def _say_unused(group: str, names: Iterable[str], why: str) -> None:
+    for name in names:
+        LOG.warning("[%s] %s has no effect: %s", group, name, why)

@@ -1,0 +1,312 @@
+"""What the daemons that read an ipsec.conf have in common.
+
+They cannot tell which version of a connection they hold, so a file in the
+router's folder keeps a digest of each.
+"""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+from collections.abc import Set
+import contextlib
+import dataclasses
+import hmac
+import json
+import pathlib
+import random
+import re
+import time
+from typing import Protocol
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import keys
+from neutron_vpnaas.agent.daemons import logwatch
+from neutron_vpnaas.agent.daemons import process
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons import templating
+
+Connections = Sequence[model.Connection]
+
+_RECORD = "loaded.json"
+_FIRST_DELAY = 2.0
+_MAX_DELAY = 30.0
+# A tunnel that keeps dropping sooner than this goes on backing off.
+_STEADY_AFTER = 10.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    folder: statedir.RouterFolder
+    namespace: str
+
+
+class View(Protocol):
+    """What a daemon said of its SAs."""
+
+    @property
+    def up(self) -> frozenset[str]: ...
+
+    def missing(self, connection: model.Connection) -> Sequence[str]:
+        """Name the conns to initiate, in order to make it whole."""
+
+
+class Backend(Protocol):
+    name: str
+    # The log, within a router's folder, and its lines that call for a pass.
+    log: str
+    news: re.Pattern[bytes]
+
+    def find(self) -> str:
+        """Name the daemon and its version, or raise Failure."""
+
+    def settings(self) -> str:
+        """Give all that only a restart can change."""
+
+    def key_scope(self, connection: model.Connection) -> object: ...
+
+    def describe(self, connection: model.Connection) -> str:
+        """Give all that the daemon gets of it, or raise Failure."""
+
+    def launch(self, place: Place, connections: Connections) -> None: ...
+
+    def look(self, place: Place) -> View | None:
+        """Give None if the daemon is dead."""
+
+    def change(
+        self,
+        place: Place,
+        connections: Connections,
+        outdated: Set[str],
+        new: Set[str],
+    ) -> Mapping[str, str]:
+        """End what is outdated and load what is new; return the refusals."""
+
+    def initiate(self, place: Place, names: Sequence[str]) -> None: ...
+
+
+class _Dialler:
+    """Serves one version of one connection: a change gets an eager one."""
+
+    def __init__(self) -> None:
+        # Both ends lose a tunnel together, but should not dial together.
+        first = _FIRST_DELAY * random.uniform(1, 1.5)
+        self._retry = backoff.Backoff(first, _MAX_DELAY)
+        self._whole_since: float | None = None
+        self.due = float("-inf")
+
+    def should_dial(self, is_whole: bool, now: float) -> bool:
+        if is_whole:
+            self._whole_since = self._whole_since or now
+            return False
+        if self._whole_since is not None:
+            if now - self._whole_since >= _STEADY_AFTER:
+                self._retry.reset()
+            self._whole_since = None
+            # Not at once: this may be a rekey.
+            self.due = now + self._retry.next_delay() / 4
+        if now < self.due:
+            return False
+        self.due = now + self._retry.next_delay()
+        return True
+
+
+@dataclasses.dataclass
+class _Router:
+    process: process.Process
+    place: Place | None = None
+    # By the digest of the connection.
+    diallers: dict[str, _Dialler] = dataclasses.field(default_factory=dict)
+
+
+class ConfDaemon:
+    _watcher: logwatch.LogWatcher
+
+    def __init__(self, conf: cfg.ConfigOpts, backend: Backend) -> None:
+        self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
+        self._backend = backend
+        self._check = host.Check(self._find, conf.strongswan.esp == "kernel")
+        self._routers: dict[str, _Router] = {}
+
+    def start(self, wake: protocols.Wake) -> None:
+        self._watcher = logwatch.LogWatcher(wake, self._backend.news)
+        self._watcher.start()
+        self._check.announce()
+
+    def apply(
+        self,
+        router_id: str,
+        placement: protocols.Placement,
+        connections: Connections,
+    ) -> protocols.Outcome:
+        router = self._router(router_id)
+        router.place = Place(router.process.folder, placement.namespace)
+        try:
+            return self._converge(router, router.place, placement, connections)
+        except privileged.Error as error:
+            raise protocols.Failure(str(error)) from None
+
+    def observe(self, router_id: str) -> frozenset[str]:
+        place = self._router(router_id).place
+        with contextlib.suppress(protocols.Failure):
+            if place and (view := self._backend.look(place)):
+                return view.up
+        return frozenset()
+
+    def stop(self, router_id: str) -> None:
+        daemon = self._router(router_id).process
+        daemon.stop()
+        daemon.folder.remove()
+        del self._routers[router_id]
+
+    def existing(self) -> set[str]:
+        return statedir.router_ids(self._base)
+
+    def _find(self) -> str:
+        # A broken template is then reported at start.
+        self._backend.settings()
+        return self._backend.find()
+
+    def _router(self, router_id: str) -> _Router:
+        if router_id not in self._routers:
+            folder = statedir.RouterFolder(self._base, router_id)
+            self._routers[router_id] = _Router(
+                process.Process(folder, self._backend.name, self._backend.log)
+            )
+        return self._routers[router_id]
+
+    def _converge(
+        self,
+        router: _Router,
+        place: Place,
+        placement: protocols.Placement,
+        connections: Connections,
+    ) -> protocols.Outcome:
+        self._check.require()
+        settings = templating.essence(self._backend.settings()).encode()
+        place.folder.create()
+        record = _Record(place.folder)
+        digests, refused = self._describe(connections, record)
+        wanted = [each for each in connections if each.id in digests]
+        view = None
+        if router.process.is_current(place.namespace, settings):
+            with contextlib.suppress(FileNotFoundError):
+                # Before the look, so that nothing falls between the two.
+                self._watcher.watch(place.folder.path.name, router.process.log)
+                view = self._backend.look(place)
+        if view is None:
+            record.save({}, {})
+            router.diallers = {}
+            view = router.process.restart(
+                place.namespace,
+                settings,
+                lambda: self._backend.launch(place, wanted),
+                lambda: self._backend.look(place),
+            )
+            self._watcher.watch(place.folder.path.name, router.process.log)
+            placement.mend()
+        if digests != record.digests:
+            self._change(place, wanted, digests, record)
+            if (view := self._backend.look(place)) is None:
+                raise protocols.Failure(f"{self._backend.name} went away")
+        refused |= record.refused
+        callers = {
+            digests[each.id]: each
+            for each in wanted
+            if placement.reachable
+            and each.initiates
+            and each.id not in refused
+        }
+        return protocols.Outcome(
+            view.up & digests.keys(),
+            refused,
+            self._dial(router, place, view, callers),
+        )
+
+    def _describe(
+        self, connections: Connections, record: "_Record"
+    ) -> tuple[dict[str, str], dict[str, str]]:
+        """Give a digest for each that can run, and a reason for the rest."""
+        digests, refused = {}, {}
+        for connection in connections:
+            try:
+                text = templating.essence(self._backend.describe(connection))
+            except protocols.Failure as failure:
+                refused[connection.id] = str(failure)
+            else:
+                digests[connection.id] = record.digest(text)
+        # In a clash, what already runs wins over what is new or changed.
+        ranked = sorted(
+            (each for each in connections if each.id in digests),
+            key=lambda each: record.digests.get(each.id) != digests[each.id],
+        )
+        refused |= keys.clashes(ranked, self._backend.key_scope)
+        return {k: v for k, v in digests.items() if k not in refused}, refused
+
+    def _change(
+        self,
+        place: Place,
+        connections: Connections,
+        digests: dict[str, str],
+        record: "_Record",
+    ) -> None:
+        outdated = {id_ for id_, _ in record.digests.items() - digests.items()}
+        new = {id_ for id_, _ in digests.items() - record.digests.items()}
+        kept = {k: v for k, v in record.refused.items() if k not in outdated}
+        # Should we die on the way, all of these count as outdated.
+        record.save(record.digests | dict.fromkeys(outdated | new, ""), kept)
+        refused = self._backend.change(place, connections, outdated, new)
+        record.save(digests, {**kept, **refused})
+
+    def _dial(
+        self,
+        router: _Router,
+        place: Place,
+        view: View,
+        callers: Mapping[str, model.Connection],
+    ) -> float | None:
+        """Initiate what is due; return the seconds until more may be."""
+        now = time.monotonic()
+        router.diallers = {
+            digest: router.diallers.get(digest) or _Dialler()
+            for digest in callers
+        }
+        names: list[str] = []
+        waits = []
+        for digest, connection in callers.items():
+            dialler, missing = (
+                router.diallers[digest],
+                view.missing(connection),
+            )
+            is_whole = connection.id in view.up and not missing
+            if dialler.should_dial(is_whole, now):
+                names += missing
+            if not is_whole:
+                waits.append(dialler.due - now)
+        if names:
+            self._backend.initiate(place, names)
+        return min(waits, default=None)
+
+
+class _Record:
+    """What the daemon was last given, and what of that it refused."""
+
+    def __init__(self, folder: statedir.RouterFolder) -> None:
+        self._path = folder.path / _RECORD
+        self._salt = folder.salt()
+        self.digests: dict[str, str] = {}
+        self.refused: dict[str, str] = {}
+        with contextlib.suppress(ValueError, TypeError):
+            self.digests, self.refused = json.loads(statedir.read(self._path))
+
+    def digest(self, text: str) -> str:
+        """The salt keeps it from giving away a guessable key."""
+        return hmac.digest(self._salt, text.encode(), "sha256")[:12].hex()
+
+    def save(self, digests: dict[str, str], refused: dict[str, str]) -> None:
+        self.digests, self.refused = digests, refused
+        statedir.write(self._path, json.dumps([digests, refused]).encode())

@@ -1,0 +1,60 @@
+"""What this host has installed, and what its kernel can do."""
+
+from collections.abc import Callable
+import logging
+import re
+
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import programs
+
+LOG = logging.getLogger(__name__)
+
+_VERSION = re.compile(r"(?:strongSwan|Libreswan) U?(\d[\w.]*)")
+
+
+class Check:
+    """Repeated until it passes, so that a mended host needs no restart."""
+
+    def __init__(self, find: Callable[[], str], needs_esp: bool) -> None:
+        self._find = find
+        self._needs_esp = needs_esp
+        self._passed = False
+
+    def announce(self) -> None:
+        try:
+            self.require()
+        except protocols.Failure as failure:
+            LOG.error("No tunnel can run: %s", failure)
+
+    def require(self) -> None:
+        if self._passed:
+            return
+        daemon = self._find()
+        require(programs.command("iptables-restore"), "iptables", "iptables")
+        if self._needs_esp and (cause := ipsec.probe_kernel_esp()):
+            raise protocols.Failure(
+                f"this kernel cannot do ESP ({cause}). Load its esp4 and "
+                "esp6 modules, or use strongSwan and set "
+                "[strongswan] esp = userspace"
+            )
+        self._passed = True
+        LOG.info("Tunnels run on %s", daemon)
+
+
+def require(found: str | None, what: str, packages: str) -> str:
+    if not found:
+        raise protocols.Failure(f"{what} is missing. Install {packages}")
+    return found
+
+
+def version(*command: str) -> str:
+    """Give the version that the command names, or an empty string."""
+    try:
+        words = namespaces.run(*command)
+    except privileged.Error as error:
+        words = str(error)
+    found = _VERSION.search(words)
+    return found[1] if found else ""

@@ -1,0 +1,187 @@
+"""Libreswan: one pluto per router, and a file for each connection."""
+
+from collections.abc import Sequence
+from collections.abc import Set
+import contextlib
+import re
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import conf_daemon
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import keys
+from neutron_vpnaas.agent.daemons import libreswan_config
+from neutron_vpnaas.agent.daemons import process
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.privileged import pluto
+from neutron_vpnaas.privileged import programs
+
+_MAX_LIFETIME = 24 * 3600
+_ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
+
+
+class Libreswan:
+    name = "pluto"
+    log = pluto.LOG
+    news = re.compile(rb'" #\d+: ')
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conns, self._secrets = (
+            templating.Template(
+                packaged,
+                f"[libreswan] {option}",
+                conf.libreswan[option] or conf.openswan[option],
+            )
+            for packaged, option in (
+                ("libreswan.conf.j2", "ipsec_config_template"),
+                ("libreswan.secrets.j2", "ipsec_secret_template"),
+            )
+        )
+
+    def find(self) -> str:
+        daemon = host.require(
+            programs.libreswan("pluto"), "Libreswan", "libreswan"
+        )
+        host.require(
+            programs.command("certutil"),
+            "certutil",
+            "libnss3-tools (Debian) or nss-tools",
+        )
+        return f"Libreswan {host.version(daemon, '--version')}"
+
+    def settings(self) -> str:
+        _render(self._secrets, [])
+        return _render(self._conns, [])
+
+    def key_scope(self, connection: model.Connection) -> object:
+        return keys.by_both_ends(connection)
+
+    def describe(self, connection: model.Connection) -> str:
+        if reason := libreswan_config.refusal(connection):
+            raise protocols.Failure(reason)
+        return "".join(
+            _render(each, [connection])
+            for each in (self._conns, self._secrets)
+        )
+
+    def launch(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> None:
+        home = place.folder.path
+        text = _render(self._conns, connections, daemon_wide=True)
+        # Since release 5 it is off by default, and the API's default is on.
+        if "ikev1-policy" not in templating.essence(text):
+            text = _ACCEPT_IKEV1 + text
+        (home / pluto.CONNS).mkdir(exist_ok=True)
+        statedir.write(home / pluto.SETTINGS, text.encode())
+        statedir.write(home / pluto.SECRETS, b"")
+        pluto.start(str(home), place.namespace)
+
+    def look(self, place: conf_daemon.Place) -> libreswan_config.View | None:
+        try:
+            listing = pluto.list_children(str(place.folder.path))
+        except privileged.Error:
+            return None
+        return libreswan_config.View.read(listing)
+
+    def change(
+        self,
+        place: conf_daemon.Place,
+        connections: conf_daemon.Connections,
+        outdated: Set[str],
+        new: Set[str],
+    ) -> dict[str, str]:
+        home = place.folder.path
+        for id_ in outdated:
+            # Release 5 fails if it never took the conn.
+            with contextlib.suppress(privileged.Error):
+                pluto.delete(str(home), id_)
+            (home / pluto.CONNS / f"{id_}.conf").unlink(missing_ok=True)
+        secrets = _render(self._secrets, connections)
+        statedir.write(home / pluto.SECRETS, secrets.encode())
+        pluto.listen(str(home))
+        refused = {}
+        for connection in connections:
+            if connection.id in new and (why := self._add(place, connection)):
+                refused[connection.id] = f"Libreswan said: {why}"
+        return refused
+
+    def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
+        # Our address may have come after the conn.
+        pluto.listen(str(place.folder.path))
+        for name in names:
+            # It also fails when the conn is busy. The status will tell.
+            with contextlib.suppress(privileged.Error):
+                pluto.initiate(str(place.folder.path), name)
+
+    def _add(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> str | None:
+        home = place.folder.path
+        # One bad line fails every conn of a file, so each has its own.
+        statedir.write(
+            home / pluto.CONNS / f"{connection.id}.conf",
+            _render(self._conns, [connection]).encode(),
+        )
+        try:
+            pluto.add(str(home), connection.id)
+        except privileged.Error as error:
+            # Release 4 gives its reason only to the log.
+            logged = process.last_lines(home / pluto.LOG)
+            reasons = [line for line in logged if connection.id in line]
+            return " ".join([str(error), *reasons[-1:]])
+        return None
+
+
+def _render(
+    template: templating.Template,
+    connections: conf_daemon.Connections,
+    daemon_wide: bool = False,
+) -> str:
+    rows = [] if daemon_wide else list(map(_variables, connections))
+    networks = {
+        f"%v{cidr.version}:{cidr}"
+        for connection in connections
+        for cidr in connection.local.cidrs + connection.peer.cidrs
+    }
+    return template.render(
+        vpnservice=templating.service_variables(connections, rows),
+        virtual_privates=",".join(sorted(networks)),
+    )
+
+
+def _variables(connection: model.Connection) -> templating.Variables:
+    row = templating.connection_variables(connection)
+    for field, end in (
+        ("local_id", connection.local),
+        ("peer_id", connection.peer),
+    ):
+        row[field] = templating.plain_identity(end.identity)
+        if row[field] is None:
+            raise protocols.Failure(
+                f"its {field} has characters that Libreswan cannot be given"
+            )
+    for name, policy in (
+        ("ikepolicy", connection.ike),
+        ("ipsecpolicy", connection.ipsec),
+    ):
+        cipher, auth, group = libreswan_config.words(policy.proposal)
+        row[name] |= {
+            "encryption_algorithm": cipher,
+            "auth_algorithm": auth,
+            "pfs": group,
+            "lifetime_value": min(policy.lifetime, _MAX_LIFETIME),
+        }
+    is_v2 = connection.ike.version == 2
+    row["ikepolicy"]["ike_version"] = "insist" if is_v2 else "never"
+    if connection.dpd.action == "disabled":
+        row |= {"dpd_action": "clear", "dpd_interval": 0, "dpd_timeout": 0}
+    return row | {
+        "dpd_action": row["dpd_action"].removesuffix("-by-peer"),
+        "ike_proposal": libreswan_config.ike(connection.ike.proposal),
+        "ipsec_proposal": libreswan_config.ipsec(connection.ipsec),
+    }

@@ -1,0 +1,77 @@
+"""One thread that wakes a router when its daemon logs news, or dies."""
+
+import contextlib
+import dataclasses
+import os
+import pathlib
+import re
+import threading
+
+import inotify_simple
+
+from neutron_vpnaas.agent import protocols
+
+_WRITTEN = inotify_simple.flags.MODIFY
+_CLOSED = inotify_simple.flags.CLOSE_WRITE
+# So that a burst of lines causes one pass.
+_GATHER_MILLISECONDS = 50
+MAX_LOG_BYTES = 4 << 20
+
+
+@dataclasses.dataclass
+class _Log:
+    router_id: str
+    path: pathlib.Path
+    offset: int
+
+
+class LogWatcher:
+    def __init__(self, wake: protocols.Wake, news: re.Pattern[bytes]) -> None:
+        self._wake = wake
+        self._news = news
+        self._inotify = inotify_simple.INotify()
+        self._lock = threading.Lock()
+        self._logs: dict[int, _Log] = {}
+
+    def start(self) -> None:
+        threading.Thread(
+            name="vpn-log-events", target=self._run, daemon=True
+        ).start()
+
+    def watch(self, router_id: str, path: pathlib.Path) -> None:
+        """Do it until the file is deleted or replaced."""
+        with self._lock:
+            handle = self._inotify.add_watch(path, _WRITTEN | _CLOSED)
+            if handle not in self._logs:
+                self._logs[handle] = _Log(router_id, path, path.stat().st_size)
+
+    def _run(self) -> None:
+        while True:
+            events = self._inotify.read(read_delay=_GATHER_MILLISECONDS)
+            with self._lock:
+                woken = {each for e in events for each in self._routers(e)}
+            for router_id in woken:
+                self._wake(router_id)
+
+    def _routers(self, event: inotify_simple.Event) -> list[str]:
+        if event.mask & inotify_simple.flags.Q_OVERFLOW:
+            return [log.router_id for log in self._logs.values()]
+        if event.mask & inotify_simple.flags.IGNORED:
+            self._logs.pop(event.wd, None)
+        log = self._logs.get(event.wd)
+        if log and (event.mask & _CLOSED or self._has_news(log)):
+            return [log.router_id]
+        return []
+
+    def _has_news(self, log: _Log) -> bool:
+        with contextlib.suppress(OSError), log.path.open("rb") as file:
+            file.seek(log.offset)
+            # A line that is still being written is read again later.
+            lines = file.read().rpartition(b"\n")[0]
+            log.offset += len(lines)
+            if log.offset > MAX_LOG_BYTES:
+                os.truncate(log.path, 0)
+                log.offset = 0
+                return True
+            return bool(self._news.search(lines))
+        return True

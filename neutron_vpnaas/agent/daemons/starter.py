@@ -1,0 +1,237 @@
+"""strongSwan through ipsec.conf, starter and stroke."""
+
+from collections.abc import Sequence
+from collections.abc import Set
+import dataclasses
+import functools
+import logging
+import pathlib
+import re
+import secrets
+import shutil
+import time
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import charon_settings
+from neutron_vpnaas.agent.daemons import conf_daemon
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import keys
+from neutron_vpnaas.agent.daemons import starter_status
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
+from neutron_vpnaas.agent.daemons import strongswan_config
+from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.agent.daemons import wrapper
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import programs
+
+LOG = logging.getLogger(__name__)
+
+_PACKAGES = "strongswan-starter (Debian) or strongswan"
+_UPDATE_TIMEOUT = 10.0
+# starter reads its file in the background. Once charon lists this last conn,
+# it has all the others.
+_END_MARK = """
+conn {name}
+    auto=add
+    type=passthrough
+    left=127.0.0.1
+    right=127.0.0.1
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Installation:
+    command: str
+    version: str
+    confdir: str
+    piddir: str
+
+
+class Starter:
+    name = "starter"
+    log = f"var/run/{ipsec.CHARON_LOG}"
+    news = re.compile(rb"CHILD_SA|IKE_SA|giving up|timed out|error notify")
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._settings = charon_settings.Settings(conf)
+        self._conns, self._secrets = (
+            templating.Template(
+                packaged, f"[strongswan] {option}", conf.strongswan[option]
+            )
+            for packaged, option in (
+                ("starter.conf.j2", "ipsec_config_template"),
+                ("starter.secrets.j2", "ipsec_secret_template"),
+            )
+        )
+
+    @functools.cached_property
+    def _installed(self) -> _Installation:
+        # On the Red Hat family, `ipsec` is Libreswan's.
+        for command in ("strongswan", "ipsec"):
+            if version := host.version(command, "--version"):
+                confdir, piddir = (
+                    namespaces.run(command, option).strip()
+                    for option in ("--confdir", "--piddir")
+                )
+                return _Installation(command, version, confdir, piddir)
+        raise protocols.Failure(f"starter is missing. Install {_PACKAGES}")
+
+    def find(self) -> str:
+        if not programs.has_charon_plugin("stroke"):
+            raise protocols.Failure(f"stroke is missing. Install {_PACKAGES}")
+        return f"strongSwan {self._installed.version}, through stroke"
+
+    def settings(self) -> str:
+        self._render(self._secrets, [])
+        return self._render(self._conns, []) + self._settings.for_stroke(
+            templating.NO_SERVICE, self.log
+        )
+
+    def key_scope(self, connection: model.Connection) -> object:
+        return keys.by_peer(connection)
+
+    def describe(self, connection: model.Connection) -> str:
+        userspace_esp = self._conf.strongswan.esp == "userspace"
+        if reason := algorithms.refusal(connection, userspace_esp):
+            raise protocols.Failure(reason)
+        return "".join(
+            self._render(template, [connection])
+            for template in (self._conns, self._secrets)
+        )
+
+    def launch(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> None:
+        settings = self._settings.for_stroke(
+            _service(connections),
+            f"{self._installed.piddir}/{ipsec.CHARON_LOG}",
+        )
+        statedir.write(place.folder.etc / "strongswan.conf", settings.encode())
+        self._copy_config_area(place.folder.etc / "strongswan.d")
+        self._write(place, [])
+        # The pids in them may by now belong to any other process.
+        for file in place.folder.run.glob("*.pid"):
+            file.unlink()
+        ipsec.flush_daemon_state(place.namespace)
+        self._run(place, "start")
+
+    def look(self, place: conf_daemon.Place) -> starter_status.View | None:
+        try:
+            return starter_status.View.read(self._run(place, "statusall"))
+        except wrapper.Hung:
+            return None
+
+    def change(
+        self,
+        place: conf_daemon.Place,
+        connections: conf_daemon.Connections,
+        outdated: Set[str],
+        new: Set[str],
+    ) -> dict[str, str]:
+        mark = self._write(place, connections)
+        self._run(place, "rereadsecrets")
+        self._run(place, "update")
+        deadline = time.monotonic() + _UPDATE_TIMEOUT
+        while not ((view := self.look(place)) and mark in view.loaded):
+            if time.monotonic() > deadline:
+                raise protocols.Failure(
+                    f"starter does not take {place.folder.etc}/ipsec.conf; "
+                    "the system log says why"
+                )
+        # An update leaves the old SAs running.
+        for name in view.sas_of(outdated):
+            self._run(place, "stroke", "down-nb", name)
+        return dict.fromkeys(
+            new - set(map(starter_status.owner, view.loaded)),
+            "strongSwan has no conn with its id; the system log may say why",
+        )
+
+    def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
+        for name in names:
+            self._run(place, "stroke", "up-nb", name)
+
+    def _run(self, place: conf_daemon.Place, *arguments: str) -> str:
+        installed = self._installed
+        return wrapper.run(
+            self._conf.AGENT.root_helper,
+            place.namespace,
+            {
+                installed.confdir: place.folder.etc,
+                installed.piddir: place.folder.run,
+            },
+            installed.command,
+            *arguments,
+        )
+
+    def _write(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> str:
+        mark = f"end-{secrets.token_hex(4)}"
+        conns = self._render(self._conns, connections)
+        for name, text in (
+            ("ipsec.conf", conns + _END_MARK.format(name=mark)),
+            ("ipsec.secrets", self._render(self._secrets, connections)),
+        ):
+            statedir.write(place.folder.etc / name, text.encode())
+        return mark
+
+    def _render(
+        self,
+        template: templating.Template,
+        connections: conf_daemon.Connections,
+    ) -> str:
+        return template.render(
+            vpnservice=_service(connections), state_path=self._conf.state_path
+        )
+
+    def _copy_config_area(self, copy: pathlib.Path) -> None:
+        area = pathlib.Path(self._conf.strongswan.default_config_area)
+        if not area.exists():
+            # The Red Hat family has it in strongSwan's own folder.
+            area = pathlib.Path(self._installed.confdir, "strongswan.d")
+        statedir.remove(copy)
+        try:
+            shutil.copytree(area, copy)
+        except OSError as error:
+            LOG.warning("[strongswan] default_config_area: %s", error)
+
+
+def _service(connections: conf_daemon.Connections) -> templating.Variables:
+    rows = list(map(_variables, connections))
+    return templating.service_variables(connections, rows)
+
+
+def _variables(connection: model.Connection) -> templating.Variables:
+    row = templating.connection_variables(connection)
+    for name, policy in (
+        ("ikepolicy", connection.ike),
+        ("ipsecpolicy", connection.ipsec),
+    ):
+        cipher, auth, group = algorithms.words(policy.proposal)
+        row[name] |= {
+            "encryption_algorithm": cipher,
+            "auth_algorithm": auth,
+            "pfs": group,
+        }
+    row["ikepolicy"]["ike_version"] = f"ikev{connection.ike.version}"
+    action = connection.dpd.action.removesuffix("-by-peer")
+    only = "!" if connection.strict else ""
+    return row | {
+        "local_id": _identity(connection.local.identity),
+        "peer_id": _identity(connection.peer.identity),
+        "dpd_action": "none" if action == "disabled" else action,
+        "ike_proposal": algorithms.ike(connection.ike.proposal) + only,
+        "ipsec_proposal": algorithms.ipsec(connection.ipsec) + only,
+        "children": starter_status.conns(connection),
+    }
+
+
+def _identity(identity: model.Identity) -> str:
+    escaped = strongswan_config.identity(identity)
+    return templating.plain_identity(identity) or f'"{escaped}"'

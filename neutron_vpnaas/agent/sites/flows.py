@@ -1,0 +1,33 @@
+"""The traffic that a router's tunnels claim."""
+
+import itertools
+
+from neutron_vpnaas import model
+
+# A local subnet, a peer's, and the largest TCP segment between them.
+Flow = tuple[str, str, int]
+
+_IP_HEADER = {4: 20, 6: 40}
+_TCP_HEADER = 20
+# UDP for NAT traversal, the ESP header, and the longest IV, padding and ICV.
+_ESP_OVERHEAD = 8 + 8 + 16 + 17 + 32
+
+
+def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
+    return sorted(
+        {
+            (str(local), str(peer), _tcp_segment(connection, gateway_mtu))
+            for connection in router.enabled_connections
+            for local, peer in itertools.product(
+                connection.local.cidrs, connection.peer.cidrs
+            )
+        }
+    )
+
+
+def _tcp_segment(connection: model.Connection, gateway_mtu: int) -> int:
+    outer, inner = connection.peer.address, connection.peer.cidrs[0]
+    fits = gateway_mtu - _IP_HEADER[outer.version] - _ESP_OVERHEAD
+    headers = _IP_HEADER[inner.version] + _TCP_HEADER
+    # Upstream stores an mtu of 0 when it is given one.
+    return max(min(connection.mtu or fits, fits) - headers, 1)

@@ -1,0 +1,94 @@
+"""Running Libreswan's daemon, whose socket only root may use."""
+
+import re
+
+from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import programs
+
+# Within a router's folder.
+SETTINGS = "etc/ipsec.conf"
+SECRETS = "etc/ipsec.secrets"
+CONNS = "etc/ipsec.d"
+LOG = "log/pluto.log"
+_NSS = "var/nss"
+# pluto's own, as it gives up the right to write to the agent's files. It is
+# reached through /run, since the path of a socket must be short.
+_RUN = "var/run/pluto"
+_SOCKET = "pluto.ctl"
+
+_NAME = re.compile(r"\w[\w/-]*", re.ASCII)
+
+
+@privileged.context.entrypoint
+def start(folder: str, namespace: str) -> None:
+    home = ipsec.checked(folder)
+    for part in (_NSS, _RUN):
+        (home / part).mkdir(mode=0o700, exist_ok=True)
+    (home / _RUN / "pluto.pid").unlink(missing_ok=True)
+    if not (home / _NSS / "key4.db").exists():
+        namespaces.run(
+            "certutil", "-N", "-d", f"sql:{home / _NSS}", "--empty-password"
+        )
+    ipsec.launch(
+        home,
+        namespace,
+        home / LOG,
+        [
+            *(_program("pluto"), "--config", str(home / SETTINGS)),
+            *("--nofork", "--stderrlog", "--no-dnssec", "--nhelpers", "0"),
+            *("--rundir", "/run/pluto", "--nssdir", str(home / _NSS)),
+            *("--ipsecdir", str(home / CONNS)),
+            *("--secretsfile", str(home / SECRETS)),
+        ],
+    )
+
+
+@privileged.context.entrypoint
+def listen(folder: str) -> None:
+    """Make it look for addresses again, and read the keys."""
+    _control(folder, "whack", "--listen")
+
+
+@privileged.context.entrypoint
+def list_children(folder: str) -> str:
+    return _control(folder, "whack", "--trafficstatus")
+
+
+@privileged.context.entrypoint
+def add(folder: str, name: str) -> None:
+    file = ipsec.checked(folder) / CONNS / f"{_checked(name)}.conf"
+    _control(folder, "addconn", "--config", str(file), name)
+
+
+@privileged.context.entrypoint
+def delete(folder: str, name: str) -> None:
+    _control(folder, "whack", "--name", _checked(name), "--delete")
+
+
+@privileged.context.entrypoint
+def initiate(folder: str, name: str) -> None:
+    _control(
+        folder,
+        *("whack", "--name", _checked(name), "--initiate", "--asynchronous"),
+    )
+
+
+def _control(folder: str, program: str, *arguments: str) -> str:
+    return namespaces.run(
+        *(_program(program), "--ctlsocket", _SOCKET, *arguments),
+        folder=ipsec.checked(folder) / _RUN,
+    )
+
+
+def _program(name: str) -> str:
+    if path := programs.libreswan(name):
+        return path
+    raise privileged.Error(f"Libreswan's {name} is not installed")
+
+
+def _checked(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise privileged.Error(f"{name!r} is no connection's name")
+    return name

@@ -1,0 +1,37 @@
+"""Where the distributions put the IKE daemons."""
+
+import glob
+import os
+import shutil
+
+from neutron_vpnaas.privileged import namespaces
+
+# The first needs no pid file, and is all that Debian 13 installs.
+_CHARONS = (
+    "/usr/sbin/charon-systemd",
+    "/usr/lib/ipsec/charon",
+    "/usr/libexec/ipsec/charon",
+    "/usr/libexec/strongswan/charon",
+)
+_PLUGIN_FOLDERS = ("/usr/lib*/ipsec", "/usr/lib*/strongswan")
+_LIBRESWAN_FOLDERS = ("/usr/libexec/ipsec", "/usr/lib/ipsec")
+
+
+def charon() -> str | None:
+    return next(filter(os.path.exists, _CHARONS), None)
+
+
+def has_charon_plugin(name: str) -> bool:
+    return any(
+        glob.glob(f"{folder}/plugins/libstrongswan-{name}.so")
+        for folder in _PLUGIN_FOLDERS
+    )
+
+
+def libreswan(name: str) -> str | None:
+    paths = (f"{folder}/{name}" for folder in _LIBRESWAN_FOLDERS)
+    return next(filter(os.path.exists, paths), None)
+
+
+def command(name: str) -> str | None:
+    return shutil.which(name, path=namespaces.ENVIRONMENT["PATH"])

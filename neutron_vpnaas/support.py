@@ -1,0 +1,49 @@
+"""What no IKE daemon can run. The server and the agents both refuse it."""
+
+from collections.abc import Iterable
+import ipaddress
+
+from neutron_vpnaas import model
+
+_AEAD_MODES = ("gcm", "ccm")
+_NOT_IN_IKEV1 = (*_AEAD_MODES, "xcbc", "cmac")
+
+
+def is_aead(encryption: str) -> bool:
+    return any(mode in encryption for mode in _AEAD_MODES)
+
+
+def ikev1_refusal(encryption: str, auth: str) -> str | None:
+    """Judge the algorithms of an IKE policy."""
+    for algorithm in (encryption, auth):
+        if any(word in algorithm for word in _NOT_IN_IKEV1):
+            return f"IKEv1 cannot use {algorithm} in its IKE policy"
+    return None
+
+
+def transport_refusal(
+    peer: model.Address, peer_cidrs: Iterable[model.Network]
+) -> str | None:
+    only = ipaddress.ip_network(peer)
+    if set(peer_cidrs) == {only}:
+        return None
+    return (
+        "transport mode protects only the traffic between the two gateways, "
+        f"so its one peer CIDR must be {only}; subnets need tunnel mode"
+    )
+
+
+def refusal(connection: model.Connection, lenient: bool = False) -> str | None:
+    """A lenient daemon falls back on its own proposals, and on plain ESP."""
+    peer, phase1 = connection.peer, connection.ike.proposal
+    if connection.ipsec.mode == "transport" and (
+        reason := transport_refusal(peer.address, peer.cidrs)
+    ):
+        return reason
+    if lenient:
+        return None
+    if connection.ipsec.protocol == "ah-esp":
+        return "no daemon can combine AH and ESP"
+    if connection.ike.version == 1:
+        return ikev1_refusal(phase1.encryption, phase1.auth)
+    return None
