@@ -1,5 +1,6 @@
 """Running Libreswan's daemon, whose socket only root may use."""
 
+from collections.abc import Sequence
 import re
 
 from neutron_vpnaas import privileged
@@ -57,9 +58,14 @@ def list_children(folder: str) -> str:
 
 
 @privileged.context.entrypoint
-def add(folder: str, name: str) -> None:
-    file = ipsec.checked(folder) / CONNS / f"{_checked(name)}.conf"
-    _control(folder, "addconn", "--config", str(file), name)
+def list_conns(folder: str) -> str:
+    return _control(folder, "whack", "--status")
+
+
+@privileged.context.entrypoint
+def add(folder: str, file_stem: str, names: Sequence[str]) -> None:
+    file = ipsec.checked(folder) / CONNS / f"{_checked(file_stem)}.conf"
+    _control(folder, "addconn", "--config", str(file), *map(_checked, names))
 
 
 @privileged.context.entrypoint

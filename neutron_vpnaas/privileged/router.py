@@ -42,6 +42,15 @@ def route_peers(namespace: str, cidrs: Sequence[str], device: str) -> None:
 
 
 @privileged.context.entrypoint
+def list_addresses(namespace: str) -> list[str]:
+    def work() -> list[str]:
+        with pyroute2.IPRoute() as route:
+            return [found.get("address") for found in route.get_addr()]
+
+    return namespaces.inside(namespace, work)
+
+
+@privileged.context.entrypoint
 def stand_down(namespace: str) -> None:
     """Remove all but the guard, since no daemon is to run here."""
     namespaces.inside(namespace, _stand_down)

@@ -65,6 +65,8 @@ class ServicesTest(unittest.TestCase):
             ike=model.IkePolicy(2, False, proposal, 3600),
             ipsec=model.IpsecPolicy("esp", "tunnel", proposal, 3600),
             strict=False,
+            mtu=1500,
+            payload={},
         )
         self.assertEqual(expected, connection)
 

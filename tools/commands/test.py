@@ -18,6 +18,7 @@ from tools.commands import exits
 from tools.lab import cloud
 from tools.lab import errors
 from tools.lab import machine
+from tools.lab import roots
 from tools.lab import venvs
 from tools.lab import waiting
 
@@ -114,6 +115,7 @@ def _without_lab(filters: list[str]) -> Tally:
 
 def _install_lab() -> Tally:
     cloud.install(venvs.OURS, venvs.CLIENT)
+    roots.next_release()
     return Tally()
 
 

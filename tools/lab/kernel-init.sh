@@ -12,8 +12,11 @@ prepare() {
     ln -sfn "/usr/lib/uml/modules/$(uname -r)" "/lib/modules/$(uname -r)"
     command -v modprobe >/proc/sys/kernel/modprobe
     # Loading one on first use would stall IKE for seconds.
-    modprobe -qa ipv6 xfrm_user esp4 esp6 veth bridge \
-        authenc echainiv seqiv cbc drbg sha512_generic
+    modprobe -qa ipv6 xfrm_user esp4 esp6 ah4 veth bridge
+    for module in authenc authencesn echainiv seqiv cbc ctr ccm gcm xcbc cmac \
+        des_generic drbg sha512_generic; do
+        modprobe -q $module
+    done
     # This kernel has no nftables for IPv4.
     for tool in iptables ip6tables; do
         for suffix in '' -save -restore; do

@@ -65,11 +65,14 @@ class Lab:
         return self
 
     def add_node(
-        self, name: str, venv: venvs.Venv | None = None
+        self,
+        name: str,
+        venv: venvs.Venv | None = None,
+        root: Path | None = None,
     ) -> nodes.Node:
         """Boot a node, with the programs of `venv` first on its PATH."""
         folder = self.folder / name
-        root = roots.full()
+        root = root or roots.full()
         binds = [
             sandbox.Bind(folder, nodes.SHARED, "rw"),
             sandbox.Bind(root.parent, venvs.ENTRIES),

@@ -17,10 +17,14 @@ _GATEWAY_PACKAGES = (
     "conntrack",
     "iproute2",
     "iptables",
+    "kmod",
     "libcharon-extra-plugins",
     "libstrongswan-extra-plugins",
     "libstrongswan-standard-plugins",
+    "procps",
     "strongswan-swanctl",
+    "sudo",
+    "user-mode-linux",
 )
 _PACKAGES = (
     *_GATEWAY_PACKAGES,
@@ -31,19 +35,15 @@ _PACKAGES = (
     "iputils-arping",
     "iputils-ping",
     "keepalived",
-    "kmod",
     "mariadb-server",
     "openvswitch-switch",
     "ovn-central",
     "ovn-host",
-    "procps",
     "rabbitmq-server",
     "radvd",
     "strongswan-charon",
     "strongswan-starter",
-    "sudo",
     "tcpdump",
-    "user-mode-linux",
     "uwsgi-core",
     "uwsgi-plugin-python3",
 )
@@ -113,7 +113,7 @@ def full() -> Path:
 
 
 def next_release() -> Path:
-    """The base with Debian 13's IKE daemons and the libraries they need."""
+    """The base with Debian 13's IKE daemons, libraries and kernel."""
     return _with_packages(
         "next-root",
         "Debian 13's IKE daemons",

@@ -22,17 +22,25 @@ class Settings:
         return self._render(
             templating.NO_SERVICE,
             interface="vici",
+            modular=False,
             config_area=self._conf.strongswan.default_config_area,
             # It lets an agent without privileges use the socket.
             group=grp.getgrgid(os.getegid()).gr_name,
         )
 
-    def for_stroke(self, service: templating.Variables, log: str) -> str:
+    def for_stroke(
+        self, service: templating.Variables, log: str, custom_conns: bool
+    ) -> str:
         return self._render(
-            service, interface="stroke", config_area="strongswan.d", log=log
+            service,
+            interface="stroke",
+            # The operator's files may need any of the host's plugins.
+            modular=custom_conns or self._operators.is_custom,
+            config_area="strongswan.d",
+            log=log,
         )
 
-    def _render(self, service: templating.Variables, **more: str) -> str:
+    def _render(self, service: templating.Variables, **more: object) -> str:
         variables = {
             "vpnservice": service,
             "state_path": self._conf.state_path,

@@ -104,10 +104,19 @@ class Libreswan:
         secrets = _render(self._secrets, connections)
         statedir.write(home / pluto.SECRETS, secrets.encode())
         pluto.listen(str(home))
+        errors = {
+            connection.id: self._add(place, connection)
+            for connection in connections
+            if connection.id in new
+        }
+        # Release 4 can fail in silence, and gives its reasons only to the log.
+        loaded = pluto.list_conns(str(home)) if new else ""
         refused = {}
-        for connection in connections:
-            if connection.id in new and (why := self._add(place, connection)):
-                refused[connection.id] = f"Libreswan said: {why}"
+        for id_, error in errors.items():
+            if error or not re.search(f'"{re.escape(id_)}["/]', loaded):
+                logged = process.last_lines(home / pluto.LOG)
+                words = [error, *[ln for ln in logged if id_ in ln][-1:]]
+                refused[id_] = f"Libreswan did not take it. {' '.join(words)}"
         return refused
 
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
@@ -120,21 +129,22 @@ class Libreswan:
 
     def _add(
         self, place: conf_daemon.Place, connection: model.Connection
-    ) -> str | None:
+    ) -> str:
+        """Return the error, if there is one."""
         home = place.folder.path
         # One bad line fails every conn of a file, so each has its own.
+        text = _render(self._conns, [connection])
         statedir.write(
-            home / pluto.CONNS / f"{connection.id}.conf",
-            _render(self._conns, [connection]).encode(),
+            home / pluto.CONNS / f"{connection.id}.conf", text.encode()
         )
+        own = rf"^conn +({re.escape(connection.id)}(?:/\w+)?)\s"
+        if not (names := re.findall(own, text, re.MULTILINE)):
+            return "ipsec_config_template has no conn with its id"
         try:
-            pluto.add(str(home), connection.id)
+            pluto.add(str(home), connection.id, names)
         except privileged.Error as error:
-            # Release 4 gives its reason only to the log.
-            logged = process.last_lines(home / pluto.LOG)
-            reasons = [line for line in logged if connection.id in line]
-            return " ".join([str(error), *reasons[-1:]])
-        return None
+            return str(error)
+        return ""
 
 
 def _render(

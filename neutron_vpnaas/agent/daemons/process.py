@@ -17,7 +17,7 @@ LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_START_TIMEOUT = 10.0
+_START_TIMEOUT = 20.0
 # A daemon that dies younger than this is restarted ever more slowly.
 _STEADY_AFTER = 30.0
 

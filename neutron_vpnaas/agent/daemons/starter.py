@@ -69,6 +69,7 @@ class Starter:
                 ("starter.secrets.j2", "ipsec_secret_template"),
             )
         )
+        self._is_custom = self._conns.is_custom or self._secrets.is_custom
 
     @functools.cached_property
     def _installed(self) -> _Installation:
@@ -90,7 +91,7 @@ class Starter:
     def settings(self) -> str:
         self._render(self._secrets, [])
         return self._render(self._conns, []) + self._settings.for_stroke(
-            templating.NO_SERVICE, self.log
+            templating.NO_SERVICE, self.log, self._is_custom
         )
 
     def key_scope(self, connection: model.Connection) -> object:
@@ -111,6 +112,7 @@ class Starter:
         settings = self._settings.for_stroke(
             _service(connections),
             f"{self._installed.piddir}/{ipsec.CHARON_LOG}",
+            self._is_custom,
         )
         statedir.write(place.folder.etc / "strongswan.conf", settings.encode())
         self._copy_config_area(place.folder.etc / "strongswan.d")

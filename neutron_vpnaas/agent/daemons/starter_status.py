@@ -89,7 +89,7 @@ class View:
         ]
         # Offer all pairs at once first: some gateways take only one child.
         wide_was_refused = any(
-            sa.name.startswith(connection.id) and not sa.children
+            owner(sa.name) == connection.id and not sa.children
             for sa in self._sas
         )
         needs_pairs = ours or (pairs and wide_was_refused)

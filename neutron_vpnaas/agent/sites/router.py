@@ -94,9 +94,8 @@ class RouterSite:
             if arrival and time.monotonic() < arrival[1] + _ARRIVAL_TIMEOUT:
                 return protocols.Role.ARRIVING
             return protocols.Role.UNKNOWN
-        # An HA router's state can also be "unknown".
-        is_primary = getattr(router, "ha_state", "primary") == "primary"
-        if is_primary and router_id in self._gateways:
+        namespace = self._gateways.get(router_id)
+        if namespace and _is_primary(router, namespace):
             return protocols.Role.ACTIVE
         return protocols.Role.STANDBY
 
@@ -191,6 +190,18 @@ def _as_failure() -> Iterator[None]:
         yield
     except privileged.Error as error:
         raise protocols.Failure(f"cannot guard its traffic: {error}") from None
+
+
+def _is_primary(router: exemptions.RouterInfo, namespace: str) -> bool:
+    state = getattr(router, "ha_state", None)
+    if state != "primary":
+        return state is None
+    # Neutron misses a failover that happens while its agent is down.
+    with contextlib.suppress(privileged.Error):
+        held = router_namespace.list_addresses(namespace)
+        fixed_ips = (router.get_ex_gw_port() or {}).get("fixed_ips", ())
+        return any(each["ip_address"] in held for each in fixed_ips)
+    return False
 
 
 def _subnets(router: exemptions.RouterInfo) -> list[str]:

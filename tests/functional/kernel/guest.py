@@ -1,18 +1,30 @@
-"""Running a test class inside user-mode Linux, where the kernel has ESP."""
+"""Running test classes inside user-mode Linux, where the kernel has ESP."""
 
 import functools
 import json
+import logging
+import os
 import pathlib
+import re
 import sys
+import time
 import unittest
+
+import testtools
 
 from tests.functional import cloud
 from tools.lab import kernel
 from tools.lab import lab
+from tools.lab import neutron
+from tools.lab import roots
 from tools.lab import venvs
+from tools.lab import waiting
 
+ROOTS = {12: roots.full, 13: roots.next_release}
+IS_GUEST = pathlib.Path("/proc/exitcode").exists()
 _RESULTS = "results.json"
-_IS_GUEST = pathlib.Path("/proc/exitcode").exists()
+# A guest cannot know which tests were asked for, unless this tells it.
+_ONLY = os.environ.get("KERNEL_TESTS", ".")
 
 
 def in_guest(case):
@@ -20,29 +32,61 @@ def in_guest(case):
 
     All such classes share one boot, which the first test pays for.
     """
-    if _IS_GUEST:
+    if IS_GUEST:
         return case
 
     def relay(test):
-        outcome = _results()[test.id()]
-        if outcome:
-            test.fail(outcome)
+        results = _all_results()
+        if isinstance(results, Exception):
+            raise results
+        if test.id() not in results:
+            test.skipTest("KERNEL_TESTS leaves it out")
+        if trace := results[test.id()]:
+            test.fail(trace)
 
     names = unittest.defaultTestLoader.getTestCaseNames(case)
     members = {"__module__": case.__module__, **dict.fromkeys(names, relay)}
     return type(case.__name__, (cloud.LabTestCase,), members)
 
 
+def run_everywhere(owner, module, *arguments, timeout=900):
+    """Run a module on each release at once. Return what each has saved."""
+
+    def run(release):
+        node = owner.add_node(f"debian{release}", venvs.OURS, ROOTS[release]())
+        neutron.install_files(node, venvs.OURS)
+        program = ("python", "-Wignore", "-m", module, str(release))
+        kernel.run(
+            node,
+            "env",
+            "-C",
+            venvs.SOURCE,
+            *program,
+            *arguments,
+            timeout=timeout,
+        )
+        return json.loads((node.folder / _RESULTS).read_text())
+
+    jobs = [functools.partial(run, release) for release in ROOTS]
+    return dict(zip(ROOTS, waiting.together(*jobs), strict=True))
+
+
+def save(results):
+    pathlib.Path("/lab", _RESULTS).write_text(json.dumps(results))
+
+
+def log_to_output():
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+
+
 @functools.cache
-def _run_guest():
+def _all_results():
     cloud.close_shared_lab()
     try:
         with lab.Lab() as owner:
-            node = owner.add_node("kernel", venvs.OURS)
-            kernel.run(
-                node, "env", "-C", venvs.SOURCE, "python", "-m", __name__
-            )
-            results = json.loads((node.folder / _RESULTS).read_text())
+            results = {}
+            for some in run_everywhere(owner, __name__, _ONLY).values():
+                results |= some
             if any(results.values()):
                 owner.keep_logs()
             return results
@@ -51,34 +95,23 @@ def _run_guest():
         return error
 
 
-def _results():
-    results = _run_guest()
-    if isinstance(results, Exception):
-        raise results
-    return results
-
-
-class _Recorder(unittest.TextTestResult):
-    passed = ()
-
-    def addSuccess(self, test):
-        super().addSuccess(test)
-        self.passed += (test.id(),)
-
-
-def _main():
+def _main(release, only):
+    log_to_output()
     here = pathlib.Path(__file__).parent
     suite = unittest.defaultTestLoader.discover(here, top_level_dir=".")
-    runner = unittest.TextTestRunner(
-        sys.stdout, verbosity=2, resultclass=_Recorder
-    )
-    result = runner.run(suite)
-    outcomes = dict.fromkeys(result.passed, "")
-    outcomes |= {
-        test.id(): trace for test, trace in result.errors + result.failures
-    }
-    pathlib.Path("/lab", _RESULTS).write_text(json.dumps(outcomes))
+    traces = {}
+    for test in testtools.iterate_tests(suite):
+        if test.release == int(release) and re.search(only, test.id()):
+            started, result = time.monotonic(), unittest.TestResult()
+            test.run(result)
+            trace = "".join(
+                text for _, text in result.errors + result.failures
+            )
+            traces[test.id()] = trace
+            seconds = time.monotonic() - started
+            print(f"== {test.id()} [{seconds:.0f} s]\n{trace}", flush=True)
+    save(traces)
 
 
 if __name__ == "__main__":
-    _main()
+    _main(*sys.argv[1:])

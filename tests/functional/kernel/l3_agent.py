@@ -20,7 +20,7 @@ import oslo_messaging
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import privileged
-from tests.functional.kernel import bed
+from tests.functional.kernel import network
 
 
 class BridgeDriver(interface.LinuxInterfaceDriver):
@@ -30,17 +30,17 @@ class BridgeDriver(interface.LinuxInterfaceDriver):
         self, network_id, port_id, device_name, mac_address, bridge=None,
         namespace=None, prefix=None, mtu=None,
     ):  # fmt: skip
-        bed.ip(
+        network.ip(
             f"link add to-{port_id} up master {network_id} type veth "
             f"peer name {device_name} address {mac_address} netns {namespace}"
         )
-        bed.ip(f"link set {device_name} up", namespace)
+        network.ip(f"link set {device_name} up", namespace)
 
     def unplug(self, device_name, bridge=None, namespace=None, prefix=None):
-        bed.ip(f"link delete {device_name}", namespace)
+        network.ip(f"link delete {device_name}", namespace)
 
     def set_mtu(self, device_name, mtu, namespace=None, prefix=None):
-        bed.ip(f"link set {device_name} mtu {mtu}", namespace)
+        network.ip(f"link set {device_name} mtu {mtu}", namespace)
 
 
 class Servers:

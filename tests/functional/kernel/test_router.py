@@ -8,6 +8,8 @@ import tempfile
 
 from tests.functional.kernel import bed
 from tests.functional.kernel import guest
+from tests.functional.kernel import network
+from tests.functional.kernel import tunnels
 from tools.lab import waiting
 
 ROUTER = "0b0b0b0b-0000-4000-8000-000000000002"
@@ -34,7 +36,7 @@ root_helper =
 [oslo_concurrency]
 lock_path = {{folder}}
 [vpnagent]
-vpn_device_driver = {_DRIVERS}.strongswan_ipsec.StrongSwanDriver
+vpn_device_driver = {_DRIVERS}.{{driver}}
 """
 
 
@@ -70,11 +72,15 @@ def port(number, network, scope, *subnets):
     }
 
 
-def router(floating_ips=(), routes=()):
-    """Its gateway is only IPv4, and in another address scope than the VM."""
-    outside = (bed.GATEWAY[4], "172.24.4.0/24", bed.FAR_END[4])
+def router(floating_ips=(), routes=(), ipv6_gateway=False, snat=True):
+    """Its gateway is in another address scope than the VM."""
+    outside = [
+        (tunnels.GATEWAY[version], cidr, tunnels.NEXT_HOP[version])
+        for version, cidr in ((4, "172.24.4.0/24"), (6, "2001:db8:e::/64"))
+        if version == 4 or ipv6_gateway
+    ]
     inside = [
-        (address, bed.LOCAL_CIDR[version], address)
+        (address, tunnels.LOCAL_CIDRS[version][0], address)
         for version, address in ((4, "10.1.0.1"), (6, "fd00:1::1"))
     ]
     return {
@@ -82,22 +88,27 @@ def router(floating_ips=(), routes=()):
         "project_id": "project",
         "distributed": False,
         "ha": False,
-        "enable_snat": True,
+        "enable_snat": snat,
         "external_gateway_info": {"network_id": "outside"},
-        "gw_port": port(1, "outside", "public", outside),
+        "gw_port": port(1, "outside", "public", *outside),
         "_interfaces": [port(2, "inside", "private", *inside)],
         "_floatingips": list(floating_ips),
         "routes": list(routes),
     }
 
 
-@guest.in_guest
-class RouterTest(bed.BedTestCase):
+class RouterTestCase(bed.BedTestCase):
+    namespace = NAMESPACE
+    driver = None
+
     def setUp(self):
         super().setUp()
+        self.start_far_end()
         self.folder = self.enterContext(tempfile.TemporaryDirectory())
         self.options = pathlib.Path(self.folder, "agent.conf")
-        self.options.write_text(_OPTIONS.format(folder=self.folder))
+        self.options.write_text(
+            _OPTIONS.format(folder=self.folder, driver=self.driver)
+        )
         self.state = {"id": ROUTER, "router": router(), "services": []}
         self.start_agent()
 
@@ -119,52 +130,94 @@ class RouterTest(bed.BedTestCase):
         print(json.dumps(self.state), file=self.agent.stdin, flush=True)
         self.assertEqual("done\n", self.agent.stdout.readline())
 
+    def want(self, *rows):
+        self.tell(services=[tunnels.service(ROUTER, *rows)] if rows else [])
+
     def our_rules(self):
         script = "iptables-save; ip6tables-save; ip xfrm policy; ip rule"
-        listing = subprocess.check_output(
-            ["ip", "netns", "exec", NAMESPACE, "sh", "-c", script], text=True
-        )
-        words = ("ipsec", "500,4500", "priority", "lookup 221")
+        words = ("ipsec", "500,4500", "priority", "lookup 221", "vpnaas")
         return [
             line
-            for line in listing.splitlines()
+            for line in network.shell(script, NAMESPACE).splitlines()
             if any(word in line for word in words)
         ]
 
-    def test_tunnel_traffic_escapes_nat_from_first_to_last(self):
-        early = self.flow(4)
-        waiting.wait_until(
-            lambda: early.answered() == bed.GATEWAY[4], "SNAT without a VPN"
-        )
-        self.accept()
-        both = bed.service(ROUTER, bed.connection(4), bed.connection(6))
-        self.tell(services=[both])
-        self.assert_carries(4, early)
-        self.assert_carries(6)
-        self.assertEqual(
-            {b"500"}, {sa["remote-port"] for sa in self.far_sas()}
-        )
 
+class _Life:
+    """One test, because this kernel takes long to start an L3 agent."""
+
+    def test_tunnel_traffic_escapes_nat_from_first_to_last(self):
+        self.v4, self.v6 = tunnels.connection(), tunnels.connection(1, inner=6)
+        self.far.accept(self.v4, self.v6)
+        self.check_flow_that_began_under_snat()
+        self.check_router_updates_and_restart()
+        self.check_guard()
+        self.check_wide_peer_cidr()
+        self.check_removal()
+
+    def check_flow_that_began_under_snat(self):
+        (early,) = self.flows(self.v4)
+        waiting.wait_until(
+            lambda: early.answered() == tunnels.GATEWAY[4], "SNAT"
+        )
+        self.want(self.v4, self.v6)
+        self.assert_carries(self.v4, flows=[early])
+        self.assert_carries(self.v6)
+        ports = {sa["remote-port"] for sa in self.far.ike_sas()}
+        self.assertEqual({b"500"}, ports)
+
+    def check_router_updates_and_restart(self):
         route = {"destination": "10.7.0.0/24", "nexthop": bed.VM[4]}
-        with self.no_gap():
+        with self.no_gap(self.v4):
             self.tell(router=router([FLOATING_IP]))
             self.tell(router=router([FLOATING_IP], [route]))
             self.agent.kill()
             self.start_agent()
-            self.tell(router=router())
-        self.assert_carries(6)
-        self.tell(router=router([FLOATING_IP]))
+            self.tell(router=router(snat=False, ipv6_gateway=True))
+            self.tell(router=router([FLOATING_IP], ipv6_gateway=True))
+        self.assert_carries(self.v6)
 
+    def check_guard(self):
+        inbound = []
+        for version, row in ((4, self.v4), (6, self.v6)):
+            network.echo("vm", bed.VM[version])
+            peer = tunnels.host_in(row["peer_cidrs"][0])
+            inbound.append(self.open_flow("far", peer, bed.VM[version]))
+            self.assertEqual(peer, inbound[-1].answered(timeout=5))
         with self.nothing_in_clear():
-            self.refuse()
-            for version in (4, 6):
-                self.assertIsNone(self.flow(version).answered())
-            self.accept()
-            self.assert_carries(4)
+            self.far.refuse(self.v4, self.v6)
+            for row, flow in zip((self.v4, self.v6), inbound, strict=True):
+                self.assert_stopped(row)
+                self.assertIsNone(flow.answered())
+            self.far.accept(self.v4)
+            self.assert_carries(self.v4)
 
+    def check_wide_peer_cidr(self):
+        """The VM still reaches its router, whose address the CIDR holds."""
+        wide = self.v4 | {"peer_cidrs": ["10.0.0.0/8"]}
+        flows = self.flows(self.v4)
+        self.far.refuse(self.v4)
+        self.far.accept(wide)
+        self.want(wide)
+        self.assert_carries(wide, flows=flows)
+        network.echo(NAMESPACE, "10.1.0.1")
+        at_home = self.open_flow("vm", bed.VM[4], "10.1.0.1")
+        self.assertEqual(bed.VM[4], at_home.answered(timeout=5))
+
+    def check_removal(self):
         self.assertNotEqual([], self.our_rules())
-        self.tell(services=[])
+        self.want()
         waiting.wait_until(lambda: not self.our_rules(), "our rules to go")
-        self.assertEqual(
-            FLOATING_IP["floating_ip_address"], self.flow(4).answered(5)
-        )
+        (flow,) = self.flows(self.v4)
+        self.assertEqual(FLOATING_IP["floating_ip_address"], flow.answered(5))
+
+
+@guest.in_guest
+class StrongSwanTest(_Life, RouterTestCase):
+    driver = "strongswan_ipsec.StrongSwanDriver"
+
+
+@guest.in_guest
+class LibreswanTest(_Life, RouterTestCase):
+    release = 13
+    driver = "libreswan_ipsec.LibreSwanDriver"

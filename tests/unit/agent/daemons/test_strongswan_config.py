@@ -134,16 +134,16 @@ class ProposalTest(unittest.TestCase):
             ],
             [
                 algorithms.ike(fakes.PROPOSAL),
-                algorithms.esp(fakes.PROPOSAL),
+                algorithms.ipsec(PLAIN.ipsec),
                 algorithms.ike(gcm),
-                algorithms.esp(gcm),
-                algorithms.ah(gcm),
+                algorithms.ipsec(changed(PLAIN.ipsec, proposal=gcm)),
+                algorithms.ipsec(model.IpsecPolicy("ah", "tunnel", gcm, 60)),
             ],
         )
 
     def test_each_group_of_the_api_has_a_word_of_its_own(self):
         words = {
-            algorithms.ah(changed(fakes.PROPOSAL, group=group))
+            algorithms.ike(changed(fakes.PROPOSAL, group=group))
             for group in vpn.VPN_SUPPORTED_PFSES
         }
         self.assertEqual(len(vpn.VPN_SUPPORTED_PFSES), len(words))

@@ -1,0 +1,277 @@
+"""Plain gateways, which are given the mirror image of our connections.
+
+They borrow the agent's words for algorithms. The two daemons' words are
+made apart, so a tunnel between the two checks both.
+"""
+
+import contextlib
+import itertools
+import pathlib
+import shutil
+import socket
+import subprocess
+
+import vici
+
+from neutron_vpnaas import wire
+from neutron_vpnaas.agent.daemons import libreswan_config
+from neutron_vpnaas.agent.daemons import strongswan_algorithms
+from neutron_vpnaas.privileged import programs
+from tests.functional.kernel import network
+from tests.functional.kernel import tunnels
+from tools.lab import waiting
+
+NAMESPACE = "far"
+_FOLDER = pathlib.Path("/tmp/far")
+_CHARON_SETTINGS = """
+charon {
+  load = random nonce openssl kdf hmac xcbc cmac ctr ccm gcm {}
+  install_routes = no
+  max_ikev1_exchanges = 100
+  dos_protection = no
+  i_dont_care_about_security_and_use_aggressive_mode_psk = yes
+  filelog {
+    stderr {
+      time_format = %T
+      ike_name = yes
+    }
+  }
+}
+""".replace("{}", "kernel-netlink socket-default vici")
+_NAT = """
+iptables -t nat -A POSTROUTING -p udp -s {private} -j SNAT --to {public}
+iptables -t nat -A PREROUTING -p udp -d {public} -j DNAT --to {private}
+"""
+
+
+def own_address(row):
+    return row.get("private_address", row["peer_address"])
+
+
+def as_model(row):
+    (router,) = wire.read_routers([tunnels.service("router", row)]).values()
+    return router.services[0].connections[0]
+
+
+class _FarEnd:
+    def __init__(self, argv):
+        self._addresses = set()
+        # `ip netns exec` gives it a mount namespace of its own.
+        script = f'mount --bind {_FOLDER} /run && exec "$@"'
+        with open("/lab/far.log", "a") as log:
+            self.process = subprocess.Popen(
+                ["ip", "netns", "exec", NAMESPACE, "sh", "-c", script, *argv],
+                stdout=log,
+                stderr=log,
+            )
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+        shutil.rmtree(_FOLDER)
+
+    def add_hosts(self, *rows):
+        """Give it these connections' addresses, each with an echo."""
+        wanted = {}
+        for row in rows:
+            wanted[row["peer_address"]] = "eth0"
+            wanted[own_address(row)] = "eth0"
+            for cidr in row["peer_cidrs"]:
+                if not cidr.endswith("/32"):
+                    wanted[tunnels.host_in(cidr)] = "lo"
+            if own_address(row) not in {row["peer_address"], *self._addresses}:
+                network.shell(
+                    _NAT.format(
+                        private=own_address(row), public=row["peer_address"]
+                    ),
+                    NAMESPACE,
+                )
+        new = wanted.keys() - self._addresses
+        self._addresses |= new
+        network.ip(
+            "".join(
+                f"address add {a} dev {wanted[a]} {'nodad' * (':' in a)}\n"
+                for a in new
+            ),
+            NAMESPACE,
+        )
+        for address in new:
+            network.echo(NAMESPACE, address)
+
+
+class StrongSwan(_FarEnd):
+    def __init__(self):
+        _FOLDER.mkdir()
+        (_FOLDER / "charon.conf").write_text(_CHARON_SETTINGS)
+        settings = "STRONGSWAN_CONF=/run/charon.conf"
+        super().__init__(["sh", "env", settings, programs.charon()])
+        self._socket = socket.socket(socket.AF_UNIX)
+        waiting.wait_until(
+            lambda: not self._socket.connect_ex(f"{_FOLDER}/charon.vici"),
+            "the far end",
+        )
+        self._session = vici.Session(self._socket)
+
+    def stop(self):
+        self._socket.close()
+        super().stop()
+
+    def accept(self, *rows):
+        self.add_hosts(*rows)
+        for row in rows:
+            conn = self._conn(row)
+            self._session.load_shared(
+                {
+                    "id": row["id"],
+                    "type": "IKE",
+                    "data": row["psk"],
+                    "owners": [conn["local"]["id"], conn["remote"]["id"]],
+                }
+            )
+            self._session.load_conn({row["id"]: conn})
+
+    def initiate(self, *rows):
+        for row in rows:
+            for child in self._conn(row)["children"].keys() - {"all"}:
+                request = {"ike": row["id"], "child": child, "timeout": -1}
+                self._session.request("initiate", request)
+
+    def refuse(self, *rows):
+        """Close these tunnels, and take them no more."""
+        for row in rows:
+            self._session.unload_conn({"name": row["id"]})
+            with contextlib.suppress(vici.exception.CommandException):
+                request = {"ike": row["id"], "timeout": 5000}
+                self._session.request("terminate", request)
+
+    def ike_sas(self):
+        return [
+            sa for each in self._session.list_sas() for sa in each.values()
+        ]
+
+    def _conn(self, row):
+        ours = as_model(row)
+        theirs, far = ([*map(str, side)] for side in ours.selectors)
+        protocol = ours.ipsec.protocol
+
+        def child(local, remote):
+            return {
+                "local_ts": local,
+                "remote_ts": remote,
+                "mode": ours.ipsec.mode,
+                f"{protocol}_proposals": [
+                    strongswan_algorithms.ipsec(ours.ipsec)
+                ],
+            }
+
+        def identity(end):
+            prefix = {"name": "fqdn", "email": "email"}.get(end.identity.kind)
+            text = end.identity.text
+            return f"{prefix}:#{text.encode().hex()}" if prefix else text
+
+        pairs = list(itertools.product(far, theirs))
+        children = {
+            f"pair{number}": child([local], [remote])
+            for number, (local, remote) in enumerate(pairs)
+        }
+        if ours.ike.version == 2 and len(pairs) > 1:
+            children["all"] = child(far, theirs)
+        return {
+            "version": ours.ike.version,
+            "aggressive": "yes" if ours.ike.aggressive else "no",
+            "local_addrs": [own_address(row)],
+            "remote_addrs": [row["external_ip"]],
+            "mobike": "no",
+            "proposals": [strongswan_algorithms.ike(ours.ike.proposal)],
+            "local": {"auth": "psk", "id": identity(ours.peer)},
+            "remote": {"auth": "psk", "id": identity(ours.local)},
+            "children": children,
+        }
+
+
+class Libreswan(_FarEnd):
+    def __init__(self):
+        _FOLDER.mkdir()
+        (_FOLDER / "setup").write_text("config setup\n ikev1-policy=accept\n")
+        (_FOLDER / "secrets").touch(0o600)
+        subprocess.run(
+            ["certutil", "-N", "-d", f"sql:{_FOLDER}", "--empty-password"],
+            check=True,
+        )
+        super().__init__(
+            [
+                *("sh", programs.libreswan("pluto"), "--config", "/run/setup"),
+                *("--nofork", "--stderrlog", "--no-dnssec", "--nhelpers", "0"),
+                *(
+                    "--rundir",
+                    "/run",
+                    "--nssdir",
+                    "/run",
+                    "--ipsecdir",
+                    "/run",
+                ),
+                *("--secretsfile", "/run/secrets"),
+            ]
+        )
+        waiting.wait_until(
+            lambda: self._control("whack", "--trafficstatus") is None,
+            "the far end",
+            ignore=(subprocess.CalledProcessError,),
+        )
+
+    def accept(self, *rows):
+        self.add_hosts(*rows)
+        with (_FOLDER / "secrets").open("a") as secrets:
+            for row in rows:
+                ids = " ".join(self._identities(row))
+                print(
+                    f"{ids} : PSK 0x{row['psk'].encode().hex()}", file=secrets
+                )
+        (_FOLDER / "conns").write_text("".join(map(self._conn, rows)))
+        self._control("whack", "--listen")
+        names = [row["id"] for row in rows]
+        self._control("addconn", "--config", f"{_FOLDER}/conns", *names)
+
+    def initiate(self, *rows):
+        for row in rows:
+            self._control(
+                "whack", "--name", row["id"], "--initiate", "--asynchronous"
+            )
+
+    def _control(self, program, *arguments):
+        where = ("--ctlsocket", f"{_FOLDER}/pluto.ctl")
+        subprocess.run(
+            [programs.libreswan(program), *where, *arguments],
+            capture_output=True,
+            check=True,
+        )
+
+    def _identities(self, row):
+        ids = (row["peer_id"], row["local_id"] or row["external_ip"])
+        return [f'"{each}"' if "=" in each else each for each in ids]
+
+    def _conn(self, row):
+        ours = as_model(row)
+        own_id, their_id = self._identities(row)
+        settings = {
+            "ikev2": "yes" if ours.ike.version == 2 else "no",
+            "aggressive": "yes" if ours.ike.aggressive else "no",
+            "authby": "secret",
+            "left": own_address(row),
+            "leftid": own_id,
+            "leftupdown": "%disabled",
+            "right": row["external_ip"],
+            "rightid": their_id,
+            "type": ours.ipsec.mode,
+            "ike": libreswan_config.ike(ours.ike.proposal),
+            "phase2": ours.ipsec.protocol,
+            "phase2alg": libreswan_config.ipsec(ours.ipsec),
+        }
+        if ours.ipsec.mode == "tunnel" and len(row["peer_cidrs"]) == 1:
+            settings["leftsubnet"] = row["peer_cidrs"][0]
+            settings["rightsubnet"] = row["local_cidrs"][0]
+        elif ours.ipsec.mode == "tunnel":
+            settings["leftsubnets"] = f"{{{' '.join(row['peer_cidrs'])}}}"
+            settings["rightsubnets"] = f"{{{' '.join(row['local_cidrs'])}}}"
+        lines = "".join(f" {key}={value}\n" for key, value in settings.items())
+        return f"conn {row['id']}\n{lines}\n"
