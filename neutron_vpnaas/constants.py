@@ -23,6 +23,9 @@ OVN_AGENT_DESCRIPTION_KEY = "neutron:description-vpnagent"
 TRANSIT_CIDR = "169.254.0.0/28"
 TRANSIT_ROUTER_IP = "169.254.0.1"
 TRANSIT_NAMESPACE_IP = "169.254.0.2"
+TRANSIT_CIDR_V6 = "fd76:706e:6161::/64"
+TRANSIT_ROUTER_IP_V6 = "fd76:706e:6161::1"
+TRANSIT_NAMESPACE_IP_V6 = "fd76:706e:6161::2"
 
 # The device that strongSwan makes for ESP in user space.
 USERSPACE_ESP_DEVICE = "ipsec0"

@@ -49,6 +49,18 @@ class RouterReschedulingFailed(exceptions.Conflict):
     )
 
 
+class RouterSchedulingFailed(exceptions.Conflict):
+    message = "Router %(router_id)s did not go to agent %(agent_id)s: %(why)s"
+
+
+class RouterHostedByVPNAgent(exceptions.Conflict):
+    message = "Router %(router_id)s is already on VPN agent %(agent_id)s"
+
+
+class InvalidVPNAgent(exceptions.NotFound):
+    message = "Agent %(agent_id)s is not a registered VPN agent"
+
+
 class RouterIsNotVPNExternal(exceptions.BadRequest):
     message = (
         "Router %(router_id)s has no VPN gateway. Create a new VPN service "

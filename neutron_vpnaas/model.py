@@ -129,7 +129,8 @@ class Transit:
     default_gateways: tuple[Address, ...]
     mtu: int
     transit_port: Port
-    router_address: Address
+    # The router's end of the link, for each IP version that the link has.
+    router_addresses: tuple[Address, ...]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,6 +20,32 @@ _ACTIONS = {
     "delete": ("DELETE", ["/{id}"], "rule:admin_or_owner"),
     "get": ("GET", ["", "/{id}"], "rule:admin_or_owner"),
 }
+# Rule: what it allows, the HTTP method, and the path.
+_OF_AGENT = "/agents/{agent_id}/vpn-routers"
+_OPERATIONS = {
+    "get_vpn-routers": ("List the routers of a VPN agent", "GET", _OF_AGENT),
+    "create_vpn-router": ("Add a router to a VPN agent", "POST", _OF_AGENT),
+    "update_vpn-router": (
+        "Move a router to a VPN agent",
+        "PUT",
+        _OF_AGENT + "/{router_id}",
+    ),
+    "delete_vpn-router": (
+        "Take a router from a VPN agent",
+        "DELETE",
+        _OF_AGENT + "/{router_id}",
+    ),
+    "create_vpn-drain": (
+        "Move all routers off a VPN agent",
+        "POST",
+        "/agents/{agent_id}/vpn-drains",
+    ),
+    "get_vpn-agents": (
+        "List the VPN agents of a router",
+        "GET",
+        "/routers/{router_id}/vpn-agents",
+    ),
+}
 
 
 def list_rules() -> list[policy.RuleDefault]:
@@ -37,7 +63,17 @@ def list_rules() -> list[policy.RuleDefault]:
         ),
         scope_types=["project"],
     )
-    return [*defaults, see_key]
+    operations = [
+        policy.DocumentedRuleDefault(
+            name=name,
+            check_str=rules.ADMIN,
+            description=description,
+            operations=[{"method": method, "path": path}],
+            scope_types=["project"],
+        )
+        for name, (description, method, path) in _OPERATIONS.items()
+    ]
+    return [*defaults, see_key, *operations]
 
 
 def _rule(action: str, resource: str) -> policy.RuleDefault:

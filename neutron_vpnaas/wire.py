@@ -47,19 +47,27 @@ def read_transit(
             gateway = ipaddress.ip_address(subnet["gateway_ip"])
             gateways.setdefault(gateway.version, gateway)
     transit_port = details["transit_port"]
+    inner = [
+        _interface(
+            fixed_ip,
+            constants.TRANSIT_CIDR_V6
+            if ":" in _ip_address(fixed_ip)
+            else constants.TRANSIT_CIDR,
+        )
+        for fixed_ip in sorted(transit_port["fixed_ips"], key=_ip_address)
+    ]
+    hops = {
+        4: details["transit_gateway_ip"],
+        6: constants.TRANSIT_ROUTER_IP_V6,
+    }
     return model.Transit(
         gateway_port=_port(gateway_port, addresses),
         default_gateways=tuple(gateways.values()),
         mtu=details["external_network"]["mtu"],
-        transit_port=_port(
-            transit_port,
-            (
-                _interface(fixed_ip, constants.TRANSIT_CIDR)
-                for fixed_ip in transit_port["fixed_ips"]
-                if ":" not in _ip_address(fixed_ip)
-            ),
+        transit_port=_port(transit_port, inner),
+        router_addresses=tuple(
+            ipaddress.ip_address(hops[each.version]) for each in inner
         ),
-        router_address=ipaddress.ip_address(details["transit_gateway_ip"]),
     )
 
 

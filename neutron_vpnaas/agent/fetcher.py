@@ -40,10 +40,12 @@ class Fetcher:
         self._book = book
         self._listeners = listeners
         self._resync_interval = resync_interval
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._routers: dict[str, model.Router] = {}
         self._stale: set[str] = set()
+        self._being_fetched: frozenset[str] = frozenset()
         self._dropped_during_fetch: set[str] = set()
+        self._asking_since: float | None = None
         self._resync_at = float("-inf")
         self._wanted = threading.Event()
         self._stopped = threading.Event()
@@ -62,6 +64,18 @@ class Fetcher:
             self._stale.update(self._routers)
             self._resync_at = float("-inf")
         self._wanted.set()
+
+    def wait_until_fresh(self, router_id: str, timeout: float) -> bool:
+        with self._lock:
+            return self._lock.wait_for(
+                lambda: router_id not in self._stale | self._being_fetched,
+                timeout,
+            )
+
+    def seconds_unanswered(self) -> float:
+        """For how long the server has been asked in vain."""
+        since = self._asking_since
+        return 0 if since is None else time.monotonic() - since
 
     def drop(self, router_id: str) -> None:
         """Give a router up without a fetch, which could bind it here again."""
@@ -98,6 +112,7 @@ class Fetcher:
         now = time.monotonic()
         with self._lock:
             stale, self._stale = self._stale, set()
+            self._being_fetched = frozenset(stale)
             self._dropped_during_fetch = set()
             resync = now >= self._resync_at
             if resync:
@@ -107,13 +122,16 @@ class Fetcher:
         try:
             if resync or stale:
                 self._book.begin_fetch()
-                self._take(
-                    self._server.fetch(None if resync else stale), stale
-                )
+                self._asking_since = self._asking_since or now
+                snapshot = self._server.fetch(None if resync else stale)
+                self._asking_since = None
+                self._take(snapshot, stale)
             resync = False
         finally:
             with self._lock:
                 self._stale |= stale
+                self._being_fetched = frozenset()
+                self._lock.notify_all()
                 if resync:
                     self._resync_at = now
         return not stale
@@ -169,6 +187,7 @@ class Fetcher:
             self._listeners.wake_router(router_id)
 
 
-def _gateway_hints(router: model.Router) -> list[tuple[str, ...]]:
-    """Give values that change when the server rebuilds the VPN gateway."""
-    return [(service.id, *service.external_ips) for service in router.services]
+def _gateway_hints(router: model.Router) -> object:
+    """Give values that change when the server changes the VPN gateway."""
+    versions = {c.local.cidrs[0].version for c in router.enabled_connections}
+    return versions, [(each.id, each.external_ips) for each in router.services]

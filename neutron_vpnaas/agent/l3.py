@@ -78,7 +78,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
             conf, server, self._site, driver.make_daemon(conf)
         )
         runtime.start_privsep()
-        rpc.listen(conf.host, self._runtime.fetcher)
+        rpc.listen(conf.host, self._runtime)
         self._runtime.start()
         self.is_running = True
 

@@ -66,6 +66,8 @@ class Outcome:
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # Seconds until the daemon needs another pass, if it does.
     look_again: float | None = None
+    # Whether the router's traffic has yet to come to this host.
+    arriving: bool = False
 
 
 class Site(Protocol):
@@ -87,6 +89,9 @@ class Daemon(Protocol):
     """One kind of IKE daemon, of which each router gets a process."""
 
     def start(self, wake: Wake) -> None: ...
+
+    def is_usable(self) -> bool:
+        """Say whether this host has what it takes to run one."""
 
     def apply(
         self,

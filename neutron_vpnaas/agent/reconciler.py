@@ -26,6 +26,7 @@ class _Memory:
     # Kept so that each refusal is logged once.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
     daemon_may_run: bool = True
+    failed: bool = False
 
 
 class Reconciler:
@@ -44,6 +45,11 @@ class Reconciler:
         self._poll_interval = poll_interval
         self._memories: dict[str, _Memory] = {}
 
+    def has_failed(self, router_id: str) -> bool:
+        """Say whether the router's last pass did."""
+        memory = self._memories.get(router_id)
+        return memory is not None and memory.failed
+
     def reconcile(self, router_id: str) -> float | None:
         """Return the seconds until the next pass, or None if none is due."""
         router = self._desired(router_id)
@@ -60,6 +66,7 @@ class Reconciler:
                 return self._stand_by(router, role, memory)
             outcome = self._apply(router, memory)
         except Exception as error:
+            memory.failed = True
             delay = memory.retry.next_delay()
             LOG.error(
                 "Router %s: %s; trying again in %.1f s",
@@ -75,6 +82,7 @@ class Reconciler:
                 self._daemon.observe(router_id), memory.refused, delay
             )
             return self._record(router, outcome, failed=True)
+        memory.failed = False
         memory.retry.reset()
         for id_, reason in outcome.refused.items() - memory.refused.items():
             LOG.error(
@@ -133,6 +141,7 @@ class Reconciler:
         return dataclasses.replace(
             outcome,
             refused={**unreadable, **placement.refused, **outcome.refused},
+            arriving=not placement.reachable,
         )
 
     def _record(
@@ -154,7 +163,9 @@ def _readings(
     service: model.Service, outcome: protocols.Outcome, failed: bool
 ) -> Iterator[statusbook.Reading]:
     def read(id_: str, status: str, certain: bool) -> statusbook.Reading:
-        return statusbook.Reading(id_, service.id, status, certain)
+        return statusbook.Reading(
+            id_, service.id, status, certain, outcome.arriving
+        )
 
     any_up = any_trying = False
     for unreadable in service.unreadable:

@@ -17,8 +17,8 @@ from oslo_utils import uuidutils
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
-from neutron_vpnaas.agent import fetcher
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import runtime
 
 LOG = logging.getLogger(__name__)
 
@@ -26,6 +26,8 @@ _UNKNOWN_CALL = ("UnsupportedVersion", "NoSuchMethod")
 # Old and new servers share one queue, and each refusal costs an old one a
 # traceback in its log.
 _OLD_SERVER_PAUSE = 600.0
+# Other messages wait behind it.
+_PREPARATION_TIMEOUT = 20.0
 
 
 class ServerClient:
@@ -115,8 +117,9 @@ class Endpoint:
 
     target = oslo_messaging.Target(version=constants.RPC_VERSION)
 
-    def __init__(self, desired: fetcher.Fetcher) -> None:
-        self._desired = desired
+    def __init__(self, machinery: runtime.Runtime) -> None:
+        self._machinery = machinery
+        self._desired = machinery.fetcher
 
     def vpnservice_updated(
         self,
@@ -131,9 +134,9 @@ class Endpoint:
 
     def vpnservice_added_to_agent(
         self, context: object, router_ids: Sequence[str]
-    ) -> None:
-        for router_id in router_ids:
-            self._desired.refresh(router_id)
+    ) -> list[str]:
+        """Name those that are not ready for their ports to come here."""
+        return self._machinery.prepare(router_ids, _PREPARATION_TIMEOUT)
 
     def vpnservice_removed_from_agent(
         self, context: object, router_id: str
@@ -148,11 +151,10 @@ class Endpoint:
         """Do nothing: Neutron lets no one disable an OVN agent."""
 
 
-def listen(host: str, desired: fetcher.Fetcher) -> None:
+def listen(host: str, machinery: runtime.Runtime) -> None:
     target = oslo_messaging.Target(topic=constants.AGENT_TOPIC, server=host)
-    server = rpc.get_server(target, [Endpoint(desired)])
-    # The methods only queue work. One thread keeps "removed" and "added"
-    # in the order in which they were sent.
+    server = rpc.get_server(target, [Endpoint(machinery)])
+    # One thread keeps "removed" and "added" in the order they were sent in.
     server.start(override_pool_size=1)
 
 

@@ -4,8 +4,10 @@ fetcher -> desired state -> queue -> workers -> status book -> reporter
 """
 
 from collections.abc import Callable
+from collections.abc import Sequence
 import logging
 import threading
+import time
 
 import futurist
 from oslo_config import cfg
@@ -80,6 +82,23 @@ class Runtime:
         # may cause that, never an event that came before the first fetch.
         if self.fetcher.get(router_id):
             self._queue.add(router_id)
+
+    def prepare(self, router_ids: Sequence[str], timeout: float) -> list[str]:
+        """Fetch and set up these routers; name those that are not ready."""
+        deadline = time.monotonic() + timeout
+        for router_id in router_ids:
+            self.fetcher.refresh(router_id)
+        return [
+            id_
+            for id_ in router_ids
+            if not self.fetcher.wait_until_fresh(
+                id_, deadline - time.monotonic()
+            )
+            or not self._queue.wait_until_idle(
+                id_, deadline - time.monotonic()
+            )
+            or self._reconciler.has_failed(id_)
+        ]
 
     def remove(self, router_id: str, timeout: float) -> bool:
         """Take the router's VPN off this host; say if that was in time."""

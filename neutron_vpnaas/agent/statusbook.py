@@ -13,6 +13,8 @@ from neutron_vpnaas import model
 
 # A rekey can hide a live SA for a moment, so bad news needs a second look.
 SECOND_LOOK = 1.0
+# During a move, the old host carries the tunnel until the ports come here.
+ARRIVAL = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Reading:
     status: str
     # False when a moment's patience might still turn it into ACTIVE.
     certain: bool
+    arriving: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +35,7 @@ class _Verdict:
     # None while in doubt.
     status: str | None
     doubted_since: float | None
+    arriving: bool
 
 
 class StatusBook:
@@ -61,14 +65,15 @@ class StatusBook:
                 since = None
                 if not reading.certain:
                     last = earlier.get(reading.id)
-                    since = last.doubted_since if last else None
+                    if last and last.arriving == reading.arriving:
+                        since = last.doubted_since
                     since = now if since is None else since
-                    wait = since + self._patience(reading.id) - now
+                    wait = since + self._patience(reading) - now
                     if wait > 0:
                         status = None
                         waits.append(wait)
                 verdicts[reading.id] = _Verdict(
-                    reading.service_id, status, since
+                    reading.service_id, status, since, reading.arriving
                 )
             if verdicts:
                 self._verdicts[router_id] = verdicts
@@ -106,10 +111,10 @@ class StatusBook:
             self._stored_during_fetch.update(statuses)
             self._unanswered -= statuses.keys()
 
-    def _patience(self, id_: str) -> float:
-        if self._stored.get(id_) == constants.PENDING_CREATE:
+    def _patience(self, reading: Reading) -> float:
+        if self._stored.get(reading.id) == constants.PENDING_CREATE:
             return max(self._grace_period, SECOND_LOOK)
-        return SECOND_LOOK
+        return ARRIVAL if reading.arriving else SECOND_LOOK
 
     def _news(
         self, verdicts: Mapping[str, _Verdict]

@@ -29,6 +29,12 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             help="OVN only: give routers that have VPN services but no "
             "agent to the next agent that asks for its work.",
         ),
+        cfg.BoolOpt(
+            "allow_automatic_vpnagent_failover",
+            default=False,
+            help="OVN only: move the routers of a dead VPN agent to live "
+            "ones.",
+        ),
     ],
     "vpnaas": [
         cfg.ListOpt(

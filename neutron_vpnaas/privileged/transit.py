@@ -1,5 +1,6 @@
 """Building and removing the VPN namespace of an OVN router."""
 
+from collections.abc import Mapping
 from collections.abc import Sequence
 import ipaddress
 import os
@@ -34,9 +35,9 @@ class Layout(TypedDict):
     inner: Link
     mtu: int
     default_gateways: Sequence[str]
-    local_cidrs: Sequence[str]
+    # The next hop, by local subnet.
+    local_routes: Mapping[str, str]
     flows: Sequence[tuple[str, str, int]]
-    router_address: str
     userspace_esp: bool
 
 
@@ -100,6 +101,7 @@ def _move_in(namespace: str, name: str) -> None:
 
 def _configure(layout: Layout) -> None:
     outer, inner = layout["outer"], layout["inner"]
+    has_ipv6 = any(":" in cidr for cidr in layout["local_routes"])
     # New namespaces copy the host's filter, which drops decrypted packets.
     namespaces.set_sysctl("ipv4/conf/all/rp_filter", 0)
     namespaces.set_sysctl("ipv4/conf/default/rp_filter", 0)
@@ -115,10 +117,13 @@ def _configure(layout: Layout) -> None:
         _set_loopback(route, layout)
         _set_link(route, outer_index, outer, layout["mtu"])
         _set_link(route, inner_index, inner, layout["mtu"])
-        _set_default_routes(route, outer_index, layout["default_gateways"])
-        _set_local_routes(route, inner_index, layout)
+        _set_default_routes(
+            route, outer_index, layout["default_gateways"], has_ipv6
+        )
+        _set_local_routes(route, inner_index, layout["local_routes"])
     namespaces.set_sysctl("ipv4/ip_forward", 1)
-    if not layout["local_cidrs"]:
+    namespaces.set_sysctl("ipv6/conf/all/forwarding", int(has_ipv6))
+    if not layout["local_routes"]:
         # No tunnel runs here, and a daemon that was killed left its SAs.
         xfrm.flush_daemon_state()
 
@@ -141,7 +146,7 @@ def _set_loopback(route: pyroute2.IPRoute, layout: Layout) -> None:
     route.link("set", index=index, state="up")
     # kernel-libipsec refuses a subnet in which we have no address. The
     # subnet's first address is the one that no host has.
-    cidrs = layout["local_cidrs"] if layout["userspace_esp"] else ()
+    cidrs = layout["local_routes"] if layout["userspace_esp"] else ()
     _set_addresses(route, index, [cidr.partition("/")[0] for cidr in cidrs])
 
 
@@ -170,11 +175,16 @@ def _set_addresses(
 
 
 def _set_default_routes(
-    route: pyroute2.IPRoute, index: int, gateways: Sequence[str]
+    route: pyroute2.IPRoute,
+    index: int,
+    gateways: Sequence[str],
+    has_ipv6: bool,
 ) -> None:
-    # The kernel routes a packet before it encrypts it, so IPv4 subnets need
-    # a default route even when there is no IPv4 gateway.
+    # The kernel routes a packet before it encrypts it, so subnets need a
+    # default route even when no gateway has their IP version.
     hops: dict[str, dict[str, Any]] = {"0.0.0.0/0": {"scope": "link"}}
+    if has_ipv6:
+        hops["::/0"] = {}
     for gateway in gateways:
         anywhere = "::/0" if ":" in gateway else "0.0.0.0/0"
         # Neutron allows a gateway outside its subnet.
@@ -184,24 +194,26 @@ def _set_default_routes(
 
 
 def _set_local_routes(
-    route: pyroute2.IPRoute, index: int, layout: Layout
+    route: pyroute2.IPRoute, index: int, hops: Mapping[str, str]
 ) -> None:
     present = {
-        f"{found.get('dst')}/{found['dst_len']}"
-        for found in route.get_routes(family=socket.AF_INET, oif=index)
+        (f"{found.get('dst')}/{found['dst_len']}", found.get("gateway"))
+        for version in rules.ip_versions()
+        for found in route.get_routes(
+            family=rules.FAMILIES[version], oif=index
+        )
         if found["proto"] == _STATIC and found["table"] == rules.MAIN_TABLE
     }
-    wanted = set(layout["local_cidrs"])
-    for command, cidrs in (
-        ("add", wanted - present),
-        ("del", present - wanted),
+    for command, changes in (
+        ("del", present - hops.items()),
+        ("add", hops.items() - present),
     ):
-        for cidr in cidrs:
+        for cidr, hop in changes:
             route.route(
                 command,
                 dst=cidr,
                 oif=index,
-                gateway=layout["router_address"],
+                gateway=hop,
                 proto=_STATIC,
                 priority=_LOCAL_ROUTE_METRIC,
             )

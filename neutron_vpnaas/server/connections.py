@@ -1,5 +1,6 @@
 """Creating, changing and deleting IPsec site connections."""
 
+from collections.abc import Callable
 from collections.abc import Collection
 import dataclasses
 import ipaddress
@@ -55,8 +56,14 @@ class Connections:
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
 
-    @retried
     def create(self, context: Context, body: View) -> View:
+        return _prepared(lambda: self._create(context, body))
+
+    def update(self, context: Context, connection_id: str, body: View) -> View:
+        return _prepared(lambda: self._update(context, connection_id, body))
+
+    @retried
+    def _create(self, context: Context, body: View) -> View:
         with db_api.CONTEXT_READER.using(context):
             service = resources.get(
                 context, resources.SERVICE, body["vpnservice_id"]
@@ -75,7 +82,9 @@ class Connections:
             return view
 
     @retried
-    def update(self, context: Context, connection_id: str, body: View) -> View:
+    def _update(
+        self, context: Context, connection_id: str, body: View
+    ) -> View:
         connection, service = _find(context, connection_id)
         wanted = dict(body)
         if wanted.get("peer_address") == connection.peer_hostname:
@@ -126,6 +135,15 @@ class Connections:
         )
         driver = self._providers.driver_of(change.session, service.id)
         return _Site(context, change.session, service, driver)
+
+
+def _prepared(attempt: Callable[[], View]) -> View:
+    try:
+        return attempt()
+    except providers.NeedsPreparation as need:
+        preparation = need.preparation
+    with preparation:
+        return attempt()
 
 
 def _find(

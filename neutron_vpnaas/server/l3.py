@@ -1,7 +1,9 @@
 """The provider for routers that run on L3 agents."""
 
+from collections.abc import Collection
 from collections.abc import Iterable
 import contextlib
+import datetime
 import json
 from typing import Any
 
@@ -15,6 +17,8 @@ from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.exceptions import agent as agent_errors
 from neutron_lib.exceptions import vpn as errors
+from oslo_config import cfg
+from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -98,16 +102,27 @@ class L3Driver:
             )
         mode = json.loads(agent.configurations).get(constants.L3_AGENT_MODE)
         if mode in _MODES_WITHOUT_GATEWAYS:
-            return self.served_routers().where(sa.false())
-        return self.served_routers().where(_Agent.id == agent.id)
+            return self.served_routers(()).where(sa.false())
+        return self.served_routers(()).where(_Agent.id == agent.id)
 
-    def served_routers(self) -> sa.Select[Any]:
+    def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         return (
             sa.select(_Binding.router_id)
             .join(_Agent, _Agent.id == _Binding.l3_agent_id)
             .join(_Router, _Router.id == _Binding.router_id)
             .where(_Agent.admin_state_up, _Router.admin_state_up)
+            .where(_Agent.id.not_in(dead_agents))
         )
+
+
+def dead_agents(context: Context) -> list[str]:
+    patience = datetime.timedelta(seconds=cfg.CONF.agent_down_time)
+    query = sa.select(_Agent.id).where(
+        _Agent.agent_type == constants.AGENT_TYPE_L3,
+        _Agent.heartbeat_timestamp < timeutils.utcnow() - patience,
+    )
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return list(session.scalars(query))
 
 
 def _keep_gateway_port(payload: Any) -> None:

@@ -1,7 +1,10 @@
 """Telling agents that a router's VPNs have changed."""
 
+from typing import Any
+
 from neutron_lib import rpc
 from neutron_lib.context import Context
+from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
 
@@ -10,6 +13,7 @@ from neutron_vpnaas.server import providers
 
 LOG = log.getLogger(__name__)
 
+_ADDED = "vpnservice_added_to_agent"
 _TARGET = oslo_messaging.Target(
     topic=constants.AGENT_TOPIC, version=constants.RPC_VERSION
 )
@@ -23,8 +27,42 @@ def router_changed(
     context = context.elevated()
     try:
         for host in sorted(driver.hosts(context, router_id)):
-            # Without a retry limit the request would wait for the broker.
-            agent = rpc.get_client(_TARGET).prepare(server=host, retry=1)
-            agent.cast(context, "vpnservice_updated", router={"id": router_id})
+            _agent(host).cast(
+                context, "vpnservice_updated", router={"id": router_id}
+            )
     except Exception:
         LOG.exception("Router %s: could not notify its VPN agent", router_id)
+
+
+def routers_added(context: Context, host: str, router_ids: list[str]) -> None:
+    if router_ids:
+        _cast(context, host, _ADDED, router_ids=router_ids)
+
+
+def router_removed(context: Context, host: str, router_id: str) -> None:
+    _cast(context, host, "vpnservice_removed_from_agent", router_id=router_id)
+
+
+def prepare(context: Context, host: str, router_ids: list[str]) -> list[str]:
+    """Wait for the agent to set the routers up; name those it did not."""
+    if not router_ids:
+        return []
+    try:
+        agent = _agent(host, timeout=cfg.CONF.rpc_response_timeout)
+        # Upstream's agents answer None.
+        return list(agent.call(context, _ADDED, router_ids=router_ids) or ())
+    except Exception as error:
+        LOG.warning("The VPN agent on %s did not answer: %r", host, error)
+        return router_ids
+
+
+def _cast(context: Context, host: str, method: str, **arguments: Any) -> None:
+    try:
+        _agent(host).cast(context, method, **arguments)
+    except Exception:
+        LOG.exception("Could not notify the VPN agent on %s", host)
+
+
+def _agent(host: str, **options: Any) -> Any:
+    # Without a retry limit the request would wait for the broker.
+    return rpc.get_client(_TARGET).prepare(server=host, retry=1, **options)

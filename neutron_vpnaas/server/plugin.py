@@ -26,6 +26,8 @@ from neutron_vpnaas.server import connections
 from neutron_vpnaas.server import crypto_policies
 from neutron_vpnaas.server import groups
 from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import l3
+from neutron_vpnaas.server import outages
 from neutron_vpnaas.server import peer_names
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import public_addresses
@@ -76,6 +78,7 @@ class VpnPlugin(base.ServicePluginBase):
                 self._keep_house, interval, 0, desc="VPN housekeeping"
             )
         )
+        self._watch_agents()
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
             LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")
 
@@ -92,6 +95,25 @@ class VpnPlugin(base.ServicePluginBase):
 
     def _endpoints(self) -> list[object]:
         return [rpc.Endpoint(self._providers)]
+
+    def _watch_agents(self) -> None:
+        control_plane = outages.ControlPlane.configured(outages.report_nothing)
+
+        def check() -> None:
+            context = neutron_context.get_admin_context()
+            try:
+                if control_plane.is_settled() and (
+                    dead := l3.dead_agents(context)
+                ):
+                    unserved.mark_down(context, self._providers, None, dead)
+            except Exception:
+                LOG.exception("Cannot check the L3 agents of VPNs")
+
+        self.add_worker(  # type: ignore[no-untyped-call]
+            worker.PeriodicWorker(
+                check, outages.probe_interval(), 0, desc="VPN agent check"
+            )
+        )
 
     def _follow_port(self, payload: Any) -> None:
         before, port = payload.states

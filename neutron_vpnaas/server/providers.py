@@ -1,5 +1,6 @@
 """The configured providers, and which of them has a service."""
 
+from collections.abc import Collection
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -32,6 +33,16 @@ _STORED_NAME = (
     .where(_Association.resource_id == _Service.id)
     .scalar_subquery()
 )
+
+
+class NeedsPreparation(Exception):
+    """A driver's work that cannot be part of a transaction is due first.
+
+    The change is to be tried again within the context manager.
+    """
+
+    def __init__(self, preparation: AbstractContextManager[None]) -> None:
+        self.preparation = preparation
 
 
 class Driver(Protocol):
@@ -73,8 +84,8 @@ class Driver(Protocol):
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         """The ids of the routers whose VPNs the host has to run."""
 
-    def served_routers(self) -> sa.Select[Any]:
-        """The ids of the routers whose VPNs some host has to run."""
+    def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
+        """The ids of the routers whose VPNs some other agent has to run."""
 
 
 class Providers:

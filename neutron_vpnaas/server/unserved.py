@@ -1,4 +1,4 @@
-"""VPNs that no agent has been given, so that none will say they are down."""
+"""VPNs without a working agent, so that none will say they are down."""
 
 from collections.abc import Collection
 
@@ -15,7 +15,7 @@ from neutron_vpnaas.server import providers
 
 _Service = models.VPNService
 _Connection = models.IPsecSiteConnection
-_HOPEFUL = (constants.ACTIVE, constants.PENDING_CREATE)
+HOPEFUL = (constants.ACTIVE, constants.PENDING_CREATE)
 
 
 @retried
@@ -23,19 +23,22 @@ def mark_down(
     context: Context,
     configured: providers.Providers,
     router_ids: Collection[str] | None = None,
+    dead_agents: Collection[str] = (),
+    statuses: Collection[str] = HOPEFUL,
 ) -> None:
-    """Look at these routers, or at all."""
+    """Look at these routers, or at all, for VPNs that read one of these."""
     query = (
         sa.select(_Service.router_id, _Service.id, _Connection.id)
         .join_from(_Service, _Connection)
         .where(
-            _Service.status.in_(_HOPEFUL) | _Connection.status.in_(_HOPEFUL)
+            _Service.status.in_(statuses) | _Connection.status.in_(statuses)
         )
     )
     if router_ids is not None:
         query = query.where(_Service.router_id.in_(router_ids))
     for driver, is_its_own in configured.with_services():
-        is_unserved = _Service.router_id.not_in(driver.served_routers())
+        served = driver.served_routers(dead_agents)
+        is_unserved = _Service.router_id.not_in(served)
         with db_api.CONTEXT_WRITER.using(context) as session:
             rows = session.execute(query.where(is_its_own, is_unserved)).all()
             hosting.set_statuses(

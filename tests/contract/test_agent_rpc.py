@@ -155,7 +155,7 @@ class TransitTest(unittest.TestCase):
                     transit.gateway_port.mac,
                     transit.mtu,
                     *transit.transit_port.addresses,
-                    transit.router_address,
+                    *transit.router_addresses,
                 )
             ],
         )
@@ -179,6 +179,10 @@ class DesiredState:
     def __init__(self):
         self.refreshed, self.dropped = set(), set()
         self.refresh, self.drop = self.refreshed.add, self.dropped.add
+        self.fetcher = self
+
+    def prepare(self, router_ids, timeout):
+        self.refreshed.update(router_ids)
 
 
 class EndpointTest(unittest.TestCase):
@@ -214,7 +218,11 @@ class EndpointTest(unittest.TestCase):
                 "vpnservice_removed_from_agent",
                 "vpnservice_updated",
             },
-            {name for name in dir(rpc.Endpoint(None)) if name[0] != "_"},
+            {
+                name
+                for name in dir(rpc.Endpoint(DesiredState()))
+                if name[0] != "_"
+            },
         )
 
 

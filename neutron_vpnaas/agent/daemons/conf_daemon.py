@@ -137,6 +137,9 @@ class ConfDaemon:
         self._watcher.start()
         self._check.announce()
 
+    def is_usable(self) -> bool:
+        return self._check.passes()
+
     def apply(
         self,
         router_id: str,

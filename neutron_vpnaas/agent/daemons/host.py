@@ -1,6 +1,7 @@
 """What this host has installed, and what its kernel can do."""
 
 from collections.abc import Callable
+import contextlib
 import logging
 import re
 
@@ -28,6 +29,11 @@ class Check:
             self.require()
         except protocols.Failure as failure:
             LOG.error("No tunnel can run: %s", failure)
+
+    def passes(self) -> bool:
+        with contextlib.suppress(protocols.Failure):
+            self.require()
+        return self._passed
 
     def require(self) -> None:
         if self._passed:

@@ -74,6 +74,9 @@ class StrongSwan:
         self._watcher.start()
         self._check.announce()
 
+    def is_usable(self) -> bool:
+        return self._check.passes()
+
     def apply(
         self,
         router_id: str,

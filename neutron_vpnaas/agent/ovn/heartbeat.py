@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 import logging
+import threading
+import time
 from typing import Any
 import uuid
 
@@ -12,6 +14,7 @@ from neutron_vpnaas import constants
 
 LOG = logging.getLogger(__name__)
 
+_RESUME_POLL = 2.0
 _CHASSIS_NAMESPACE = uuid.UUID("e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b")
 
 
@@ -30,7 +33,11 @@ class Heartbeat:
         southbound: impl_idl.OvnSbApiIdlImpl,
         chassis: str,
         on_registered: Callable[[], None],
+        handicap: Callable[[], str | None],
     ) -> None:
+        """`handicap` says why the agent cannot do its work, if so."""
+        self._handicap = handicap
+        self._is_silent = threading.Event()
         self._southbound = southbound
         self._chassis = chassis
         self._on_registered = on_registered
@@ -41,9 +48,19 @@ class Heartbeat:
             for table in ("SB_Global", "Chassis_Private")
         )
         self.beat()
+        threading.Thread(
+            name="vpn-heartbeat", target=self._resume, daemon=True
+        ).start()
 
     def beat(self) -> None:
         """Write whichever of our two keys is missing or behind."""
+        if handicap := self._handicap():
+            if not self._is_silent.is_set():
+                LOG.warning("No longer answering pings: %s", handicap)
+            self._is_silent.set()
+        elif self._is_silent.is_set():
+            LOG.info("Answering pings again")
+            self._is_silent.clear()
         with self._southbound.ovsdb_connection.lock:
             own = self._row("Chassis_Private")
             sequence = self._row("SB_Global")
@@ -57,8 +74,11 @@ class Heartbeat:
             wanted = {
                 constants.OVN_AGENT_ID_KEY: agent_id(self._chassis),
                 **present,
-                constants.OVN_AGENT_HEARTBEAT_KEY: str(sequence.nb_cfg),
             }
+            if not handicap:
+                wanted[constants.OVN_AGENT_HEARTBEAT_KEY] = str(
+                    sequence.nb_cfg
+                )
         changes = dict(wanted.items() - present.items())
         if not changes:
             return
@@ -74,6 +94,15 @@ class Heartbeat:
         with self._southbound.ovsdb_connection.lock:
             row = self._row("Chassis")
             return row.hostname if row else None
+
+    def _resume(self) -> None:
+        """Answer the last ping as soon as the handicap has gone."""
+        while self._is_silent.wait():
+            time.sleep(_RESUME_POLL)
+            try:
+                self.beat()
+            except Exception:
+                LOG.exception("Cannot write the heartbeat")
 
     def _row(self, table: str) -> Any:
         # We monitor only our own chassis, so no table has a second row.

@@ -85,6 +85,10 @@ def connect_southbound(
     )
 
 
+def is_connected(local: local_api.OvsdbIdl) -> bool:
+    return bool(local.idl._session.is_connected())
+
+
 def chassis_name(conf: cfg.ConfigOpts, local: local_api.OvsdbIdl) -> str:
     def read() -> str:
         for row in local.db_list_rows("Open_vSwitch").execute(

@@ -41,14 +41,24 @@ class OvnVpnAgent(service.ServiceBase):
             userspace_esp=conf.strongswan.esp == "userspace",
         )
         server = rpc.ServerClient(conf.host, with_transit=True)
-        self._runtime = runtime.Runtime(conf, server, site, self._daemon)
-        desired = self._runtime.fetcher
+        machinery = runtime.Runtime(conf, server, site, self._daemon)
+        self._runtime, desired = machinery, machinery.fetcher
+
+        def handicap() -> str | None:
+            if desired.seconds_unanswered() > conf.rpc_response_timeout:
+                return "neutron-server does not answer"
+            if not ovsdb.is_connected(local):
+                return "the local Open vSwitch database is away"
+            return None if self._daemon.is_usable() else "no tunnel can run"
+
         # Listening comes before the first fetch, so that no change falls
         # between the two, and before the server may place routers here.
-        rpc.listen(conf.host, desired)
-        pulse = heartbeat.Heartbeat(southbound, chassis, desired.refresh_all)
+        rpc.listen(conf.host, machinery)
+        pulse = heartbeat.Heartbeat(
+            southbound, chassis, desired.refresh_all, handicap
+        )
         pulse.start()
-        self._runtime.start()
+        machinery.start()
         if pulse.hostname() not in (None, conf.host):
             LOG.error(
                 "The server knows this agent as %r, the hostname of its "

@@ -46,13 +46,14 @@ class TransitSite:
         if not self._is_built(router.id, layout):
             self._build(router.id, router.transit, layout)
         gateway = self._switch.state(layout["outer"]["name"])
+        versions = {each.version for each in router.transit.router_addresses}
         return protocols.Placement(
             namespace=_PREFIX + router.id,
             reachable=gateway is not None and gateway.bound,
             refused={
-                connection.id: "the OVN profile carries no IPv6 subnets"
+                connection.id: "the router has no IPv6 link to its VPN yet"
                 for connection in router.enabled_connections
-                if connection.local.cidrs[0].version == 6
+                if connection.local.cidrs[0].version not in versions
             },
         )
 
@@ -79,20 +80,20 @@ class TransitSite:
     def _layout(
         self, router: model.Router, wiring: model.Transit
     ) -> transit.Layout:
-        local_cidrs = {
-            str(cidr)
+        hops = {each.version: str(each) for each in wiring.router_addresses}
+        local_routes = {
+            str(cidr): hops[cidr.version]
             for connection in router.enabled_connections
             for cidr in connection.local.cidrs
-            if cidr.version == 4
+            if cidr.version in hops
         }
         return {
             "outer": _link(_OUTER, wiring.gateway_port),
             "inner": _link(_INNER, wiring.transit_port),
             "mtu": wiring.mtu,
             "default_gateways": list(map(str, wiring.default_gateways)),
-            "local_cidrs": sorted(local_cidrs),
+            "local_routes": local_routes,
             "flows": flows.of(router, wiring.mtu),
-            "router_address": str(wiring.router_address),
             "userspace_esp": self._userspace_esp,
         }
 

@@ -1,5 +1,6 @@
 """The provider for OVN routers."""
 
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
@@ -20,11 +21,15 @@ from neutron_vpnaas.db import models
 from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.ovn import placement
 from neutron_vpnaas.server.ovn import routes
 from neutron_vpnaas.server.ovn import transit
 
-_TRANSIT = ipaddress.IPv4Network(constants.TRANSIT_CIDR)
+_LINKS = {
+    4: ipaddress.ip_network(constants.TRANSIT_CIDR),
+    6: ipaddress.ip_network(constants.TRANSIT_CIDR_V6),
+}
 
 
 class OvnDriver:
@@ -47,7 +52,7 @@ class OvnDriver:
             transit.build(context, router, project_id, host)
             placement.move_ports(context, router.id, host)
             # Connections may have outlived an earlier gateway and its routes.
-            routes.update(context, router.id, may_add=True)
+            transit.restore_routes(context, router.id)
             yield
 
     def removing_service(
@@ -68,18 +73,21 @@ class OvnDriver:
 
     def check_networks(self, networks: Iterable[Network]) -> None:
         for network in networks:
-            if isinstance(network, ipaddress.IPv6Network):
-                why = "IPv6 subnets are not supported on OVN routers"
-            elif network.subnet_of(_TRANSIT):
-                why = f"{_TRANSIT} links the router to its VPN"
-            else:
-                continue
-            raise exceptions.VPNSubnetNotSupported(cidr=network, why=why)
+            link = _LINKS[network.version]
+            if network.overlaps(link) and network.prefixlen >= link.prefixlen:
+                raise exceptions.VPNSubnetNotSupported(
+                    cidr=network, why=f"{link} links the router to its VPN"
+                )
 
     def update_routes(
         self, context: Context, router_id: str, *, may_add: bool
     ) -> None:
-        routes.update(context, router_id, may_add=may_add)
+        try:
+            routes.update(context, router_id, may_add=may_add)
+        except routes.NoIpv6Link:
+            raise providers.NeedsPreparation(
+                transit.with_ipv6(router_id)
+            ) from None
 
     def hosts(self, context: Context, router_id: str) -> set[str]:
         return placement.hosts(context, router_id)
@@ -90,8 +98,11 @@ class OvnDriver:
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         return placement.routers_on(context, host)
 
-    def served_routers(self) -> sa.Select[Any]:
-        return sa.select(models.RouterVPNAgentBinding.router_id)
+    def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
+        binding = models.RouterVPNAgentBinding
+        return sa.select(binding.router_id).where(
+            binding.vpn_agent_id.not_in(dead_agents)
+        )
 
 
 def _keep_port(payload: Any) -> None:

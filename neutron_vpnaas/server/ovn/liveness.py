@@ -116,6 +116,15 @@ def ping() -> None:
     _ovn_driver().ping_all_chassis()
 
 
+def check_pings_arrive() -> None:
+    """Raise if ovn-northd or a database keeps our pings from the agents."""
+    driver = _ovn_driver()
+    pings = driver.nb_ovn.nb_global
+    is_connected = driver.sb_ovn.idl._session.is_connected()
+    if not is_connected or pings.nb_cfg - pings.sb_cfg > 1:
+        raise ConnectionError("pings do not pass the Southbound database")
+
+
 def _watch(*_: object, payload: object = None) -> None:
     if driver := _ovn_driver():
         driver.sb_ovn.idl.notify_handler.watch_event(_ChassisEvent())

@@ -1,9 +1,12 @@
 """Which agent hosts a router. Its VPN ports follow that binding."""
 
 from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
+from concurrent import futures
 from typing import Any
 
+from neutron_lib import context as neutron_context
 from neutron_lib.api.definitions import portbindings
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
@@ -53,18 +56,40 @@ class Placement:
                 return min(bound)
             bindings.unbind(session, router.id)
             live = [agent for agent in agents if agent.alive]
-            if not (chosen := self._choose(session, router, live)):
+            load = bindings.router_counts(session)
+            if not (chosen := self._choose(load, router, live)):
                 raise exceptions.RouterReschedulingFailed(router_id=router.id)
             bindings.bind(session, router.id, chosen.id)
             return chosen.host
 
+    @retried
+    def spread(
+        self,
+        context: Context,
+        old_agent_ids: Iterable[str],
+        agents: Sequence[liveness.Agent],
+    ) -> tuple[list[tuple[str, str, liveness.Agent]], list[str]]:
+        """Plan (router, old agent, new one), and name the routers left."""
+        plan, homeless = [], []
+        by_id = {agent.id: agent for agent in agents}
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            load = bindings.router_counts(session)
+            for old in old_agent_ids:
+                for id_ in session.scalars(bindings.routers_of([old])).all():
+                    router = neutron_facts.router(session, id_)
+                    if chosen := self._choose(load, router, agents):
+                        load[chosen.id] = chosen.routers + 1
+                        plan.append((id_, old, by_id[chosen.id]))
+                    else:
+                        homeless.append(id_)
+        return plan, homeless
+
     def _choose(
         self,
-        session: Session,
+        load: Mapping[str, int],
         router: neutron_facts.Router,
         agents: Iterable[liveness.Agent],
     ) -> scheduler.Candidate | None:
-        load = bindings.router_counts(session)
         candidates = [
             scheduler.Candidate(a.id, a.host, a.zones, load.get(a.id, 0))
             for a in agents
@@ -76,8 +101,8 @@ class Placement:
         if not (agents := _agents_on(host)):
             return
         try:
-            if cfg.CONF.vpn_auto_schedule:
-                caller = max(agents, key=lambda agent: agent.alive)
+            caller = max(agents, key=lambda agent: agent.alive)
+            if cfg.CONF.vpn_auto_schedule and caller.alive:
                 self._take_unplaced(context, caller)
             _fetch_ports(context, [agent.id for agent in agents], host)
         except Exception:
@@ -94,7 +119,7 @@ class Placement:
                 if not bindings.unplaced_routers(session, router_id):
                     continue
                 router = neutron_facts.router(session, router_id)
-                if self._choose(session, router, [agent]):
+                if self._choose({}, router, [agent]):
                     bindings.bind(session, router_id, agent.id)
                     LOG.info("Router %s: VPN is on %s", router_id, agent.host)
 
@@ -131,11 +156,18 @@ def _agents_on(host: str) -> list[liveness.Agent]:
 def move_ports(context: Context, router_id: str, host: str) -> None:
     with db_api.CONTEXT_WRITER.using(context) as session:
         current = bindings.port_hosts(session, router_id)
-    for port_id, current_host in current.items():
-        if current_host != host:
-            directory.get_plugin().update_port(
-                context, port_id, {"port": {portbindings.HOST_ID: host}}
-            )
+
+    def move(port_id: str) -> None:
+        # A context holds a session, so threads cannot share one.
+        directory.get_plugin().update_port(
+            neutron_context.get_admin_context(),
+            port_id,
+            {"port": {portbindings.HOST_ID: host}},
+        )
+
+    # Traffic stops with the first port's move, and resumes with the last.
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(move, [p for p in current if current[p] != host]))
 
 
 def _fetch_ports(context: Context, agent_ids: list[str], host: str) -> None:

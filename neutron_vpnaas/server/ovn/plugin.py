@@ -6,16 +6,24 @@ from futurist import periodics
 from oslo_config import cfg
 
 from neutron_vpnaas.server import plugin
+from neutron_vpnaas.server.ovn import failover
 from neutron_vpnaas.server.ovn import liveness
+from neutron_vpnaas.server.ovn import operations
 from neutron_vpnaas.server.ovn import rpc
 from neutron_vpnaas.server.ovn import transit
 
 
 class OvnVpnPlugin(plugin.VpnPlugin):
     plugin_name = "ovn-vpnaas"
+    supported_extension_aliases = [  # noqa: RUF012
+        *plugin.VpnPlugin.supported_extension_aliases,
+        "vpn-agent-scheduler",
+        "vpn-agent-move",
+    ]
 
     def __init__(self) -> None:
         super().__init__()
+        self.operations = operations.Operations(self._providers)
         liveness.subscribe()
 
     def ovn_maintenance_periodics(self, ovn_client: object) -> list[object]:
@@ -26,7 +34,13 @@ class OvnVpnPlugin(plugin.VpnPlugin):
         def sweep_vpn_gateways() -> None:
             transit.sweep()
 
-        return [types.SimpleNamespace(sweep=sweep_vpn_gateways)]
+        return [
+            types.SimpleNamespace(sweep=sweep_vpn_gateways),
+            failover.Failover(self._providers, ovn_client),
+        ]
+
+    def _watch_agents(self) -> None:
+        """Only the maintenance worker can, as they are known through OVN."""
 
     def _endpoints(self) -> list[object]:
         return [*super()._endpoints(), rpc.Endpoint()]

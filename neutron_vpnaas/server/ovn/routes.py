@@ -1,5 +1,6 @@
 """The static routes that lead a router's peer CIDRs to its VPN."""
 
+from collections.abc import Iterable
 import ipaddress
 from typing import Any
 
@@ -14,26 +15,43 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import hosting
+from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import replies
+from neutron_vpnaas.server.ovn import ipv6_link
 
-_HOP = constants.TRANSIT_NAMESPACE_IP
+_HOPS = {
+    4: constants.TRANSIT_NAMESPACE_IP,
+    6: constants.TRANSIT_NAMESPACE_IP_V6,
+}
 _Route = l3_models.RouterRoute
+
+
+class NoIpv6Link(Exception):
+    """A route is due that has no next hop yet."""
 
 
 @retried
 def update(context: Context, router_id: str, *, may_add: bool) -> None:
     """Joins the caller's transaction, so a refusal undoes its change."""
     with db_api.CONTEXT_WRITER.using(context) as session:
-        wanted = _destinations(session, router_id)
+        wanted = _wanted(session, router_id)
         stored = session.scalars(
             sa.select(_Route).filter_by(router_id=router_id)
         ).all()
-        ours = {r: _plain(r.destination) for r in stored if r.nexthop == _HOP}
-        stale = [route for route, cidr in ours.items() if cidr not in wanted]
+        ours = {
+            route: (_plain(route.destination), route.nexthop)
+            for route in stored
+            if route.nexthop in _HOPS.values()
+        }
+        stale = [route for route, plain in ours.items() if plain not in wanted]
         missing = sorted(wanted - set(ours.values())) if may_add else []
         if not stale and not missing:
             return
+        if _has_ipv6(missing) and not ipv6_link.is_attached(
+            session, router_id
+        ):
+            raise NoIpv6Link
         # Neutron checks the quota even when a list shrinks, which could
         # make a connection impossible to delete. So remove rows directly;
         # the update below still carries that to OVN.
@@ -45,7 +63,7 @@ def update(context: Context, router_id: str, *, may_add: bool) -> None:
         if missing:
             changes["routes"] = [
                 {"destination": destination, "nexthop": hop}
-                for destination, hop in kept + [(c, _HOP) for c in missing]
+                for destination, hop in kept + missing
             ]
         session.expire_all()
         directory.get_plugin(plugin_constants.L3).update_router(
@@ -56,16 +74,44 @@ def update(context: Context, router_id: str, *, may_add: bool) -> None:
 def keep(payload: Any) -> None:
     """Refuse a router update that drops a route of a connection."""
     dropped = {
-        _plain(route["destination"])
+        (_plain(route["destination"]), str(route["nexthop"]))
         for route in (payload.request_body or {}).get("routes_removed", ())
-        if route["nexthop"] == _HOP
+        if str(route["nexthop"]) in _HOPS.values()
     }
     if dropped:
         session = payload.context.session
-        if needed := dropped & _destinations(session, payload.resource_id):
+        if needed := dropped & _wanted(session, payload.resource_id):
             raise exceptions.RouteInUseByVPN(
-                destinations=", ".join(sorted(needed))
+                destinations=", ".join(sorted(cidr for cidr, _ in needed))
             )
+
+
+def needs_ipv6(context: Context, router_id: str) -> bool:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return _has_ipv6(_wanted(session, router_id))
+
+
+def lacking_ipv6(context: Context) -> list[str]:
+    """Name the routers whose IPv6 connections upstream has stored."""
+    connection, service = models.IPsecSiteConnection, models.VPNService
+    in_group = sa.exists().where(
+        models.VPNEndpoint.endpoint_group_id == connection.peer_ep_group_id,
+        models.VPNEndpoint.endpoint.contains(":"),
+    )
+    listed = connection.peer_cidrs.any(models.IPsecPeerCidr.cidr.contains(":"))
+    routed = sa.select(_Route.router_id).filter_by(nexthop=_HOPS[6])
+    query = (
+        sa.select(service.router_id)
+        .distinct()
+        .join_from(service, connection)
+        .where(in_group | listed, service.router_id.not_in(routed))
+    )
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return list(session.scalars(query))
+
+
+def _has_ipv6(routes: Iterable[tuple[str, str]]) -> bool:
+    return any(hop == _HOPS[6] for _, hop in routes)
 
 
 def _plain(destination: object) -> str:
@@ -73,12 +119,11 @@ def _plain(destination: object) -> str:
     return str(ipaddress.ip_network(str(destination), strict=False))
 
 
-def _destinations(session: Session, router_id: str) -> set[str]:
+def _wanted(session: Session, router_id: str) -> set[tuple[str, str]]:
     # Connections that are turned off count too: their traffic must not
     # take the default route in clear.
     return {
-        str(network)
+        (str(network), _HOPS[network.version])
         for tunnel in hosting.tunnels_of_router(session, router_id)
         for network in replies.readable_networks(tunnel.peer_cidrs)
-        if network.version == 4
     }

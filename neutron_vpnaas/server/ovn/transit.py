@@ -27,7 +27,10 @@ from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server import notifier
 from neutron_vpnaas.server.ovn import claims
+from neutron_vpnaas.server.ovn import ipv6_link
+from neutron_vpnaas.server.ovn import placement
 from neutron_vpnaas.server.ovn import routes
 
 LOG = log.getLogger(__name__)
@@ -70,6 +73,34 @@ def sweep() -> None:
         LOG.warning("Router %s: settling its VPN gateway", router_id)
         with claimed(context, router_id):
             pass
+    for router_id in routes.lacking_ipv6(context):
+        try:
+            with claimed(context, router_id):
+                restore_routes(context, router_id)
+        except Exception:
+            LOG.exception("Router %s: cannot route IPv6 to its VPN", router_id)
+        for host in placement.hosts(context, router_id):
+            notifier.routers_added(context, host, [router_id])
+
+
+@contextlib.contextmanager
+def with_ipv6(router_id: str) -> Iterator[None]:
+    """Add the IPv6 link, and keep it if the block stores a use for it."""
+    context = neutron_context.get_admin_context()
+    with claimed(context, router_id):
+        try:
+            ipv6_link.build(context, router_id)
+            yield
+        finally:
+            if not routes.needs_ipv6(context, router_id):
+                ipv6_link.remove(context, router_id)
+
+
+def restore_routes(context: Context, router_id: str) -> None:
+    """The caller holds the gateway."""
+    if routes.needs_ipv6(context, router_id):
+        ipv6_link.build(context, router_id)
+    routes.update(context, router_id, may_add=True)
 
 
 def build(
@@ -154,6 +185,7 @@ def _settle(context: Context, router_id: str) -> None:
         directory.get_plugin(plugin_constants.L3).remove_router_interface(
             context, router_id, {"subnet_id": parts.transit_subnet_id}
         )
+    ipv6_link.remove(context, router_id)
     for port_id in filter(None, (parts.gw_port_id, parts.transit_port_id)):
         core.delete_port(context, port_id)
     if parts.transit_network_id:
@@ -189,7 +221,12 @@ def _find(context: Context, router_id: str) -> tuple[_Parts, bool]:
             project_id=_NO_PROJECT,
             name=_network_name(router_id),
         )
-        subnet_id = find("transit_subnet_id", subnet, network_id=network_id)
+        subnet_id = find(
+            "transit_subnet_id",
+            subnet,
+            network_id=network_id,
+            cidr=constants.TRANSIT_CIDR,
+        )
         port_id = find(
             "transit_port_id",
             port,

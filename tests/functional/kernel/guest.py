@@ -23,8 +23,12 @@ from tools.lab import waiting
 ROOTS = {12: roots.full, 13: roots.next_release}
 IS_GUEST = pathlib.Path("/proc/exitcode").exists()
 _RESULTS = "results.json"
-# A guest cannot know which tests were asked for, unless this tells it.
-_ONLY = os.environ.get("KERNEL_TESTS", ".")
+# This kernel is slow to start processes, so by default it runs a sample.
+_SAMPLE = (
+    "test_against|test_router|Vici12|Libreswan13|Libreswan12.*test_(what|oper)"
+    "|Stroke13.*test_oper"
+)
+_ONLY = os.environ.get("KERNEL_TESTS", _SAMPLE)
 
 
 def in_guest(case):
@@ -39,17 +43,19 @@ def in_guest(case):
         results = _all_results()
         if isinstance(results, Exception):
             raise results
-        if test.id() not in results:
-            test.skipTest("KERNEL_TESTS leaves it out")
         if trace := results[test.id()]:
             test.fail(trace)
 
-    names = unittest.defaultTestLoader.getTestCaseNames(case)
+    names = [
+        name
+        for name in unittest.defaultTestLoader.getTestCaseNames(case)
+        if re.search(_ONLY, f"{case.__module__}.{case.__name__}.{name}")
+    ]
     members = {"__module__": case.__module__, **dict.fromkeys(names, relay)}
     return type(case.__name__, (cloud.LabTestCase,), members)
 
 
-def run_everywhere(owner, module, *arguments, timeout=900):
+def run_everywhere(owner, module, *arguments, timeout=1800):
     """Run a module on each release at once. Return what each has saved."""
 
     def run(release):

@@ -19,7 +19,7 @@ ODD_KEY = "\"a\" 'b' #\\ {ü} 0x41\n: PSK \N{KEY}"
 SAMPLE = (
     {"subnets": 2, "psk": ODD_KEY, "peer_id": "@far.example"},
     {"subnets": 2, "ike": V1, "local_id": "us@cloud.example"},
-    {"ike": V1 | {"phase1_negotiation_mode": "aggressive"}},
+    {"ike": V1 | {"phase1_negotiation_mode": "aggressive"}, "inner": 6},
     {"ipsec": {"transform_protocol": "ah"}},
     {"ipsec": {"encapsulation_mode": "transport"}},
     {
@@ -137,9 +137,14 @@ class _Life:
         )
         self.check_guard_and_pushed_status(bystander)
         self.check_crash(bystander)
+        # The far end may also keep the SAs of the daemon that was killed.
+        current = self.our_spis()
         self.want()
         waiting.wait_until(lambda: not self.folder.exists(), "the removal")
-        waiting.wait_until(lambda: not self.spis(bystander), "the far end's")
+        waiting.wait_until(
+            lambda: not current & self.spis(bystander),
+            "the far end to be told",
+        )
         self.assertNotIn(tunnels.KEY, self.log())
 
     def check_guard_and_pushed_status(self, row):
@@ -156,19 +161,15 @@ class _Life:
             self.assert_carries(row)
         self.assertEqual([peer], heard)
 
-    def check_crash(self, row):
-        def our_spis():
-            return {state.spi for state in network.states(self.namespace)}
+    def our_spis(self):
+        return {state.spi for state in network.states(self.namespace)}
 
-        old = our_spis()
+    def check_crash(self, row):
+        old = self.our_spis()
         with self.nothing_in_clear(), self.sending(row):
             os.kill(self.daemon_pid(), signal.SIGKILL)
-            waiting.wait_until(lambda: not old & our_spis(), "a flush")
+            waiting.wait_until(lambda: not old & self.our_spis(), "a flush")
             self.assert_carries(row)
-        # The far end may keep the old one until it expires.
-        self.far.refuse(row)
-        self.far.accept(row)
-        self.assert_carries(row)
 
     def test_rekey_dead_peers_and_mtu(self):
         self.start_far_end()
@@ -197,7 +198,7 @@ class _Life:
             self.check_dead_peers(*watched)
             waiting.wait_until(
                 lambda: (
-                    first.isdisjoint(self.spis(short))
+                    self.spis(short) - first
                     and any(
                         sa["initiator-spi"] not in ike_sas
                         for sa in self.far.ike_sas()

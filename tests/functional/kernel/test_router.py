@@ -116,7 +116,14 @@ class RouterTestCase(bed.BedTestCase):
         program = "tests.functional.kernel.l3_agent"
         self.agent = self.enterContext(
             subprocess.Popen(
-                [sys.executable, "-m", program, "--config-file", self.options],
+                [
+                    sys.executable,
+                    "-Wignore",
+                    "-m",
+                    program,
+                    "--config-file",
+                    self.options,
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
@@ -214,6 +221,7 @@ class _Life:
 
 @guest.in_guest
 class StrongSwanTest(_Life, RouterTestCase):
+    release = 13
     driver = "strongswan_ipsec.StrongSwanDriver"
 
 

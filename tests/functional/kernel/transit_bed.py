@@ -11,6 +11,7 @@ import tempfile
 
 from oslo_config import cfg
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent import protocols
@@ -28,12 +29,15 @@ from tools.lab import waiting
 ROUTER = "0a0a0a0a-0000-4000-8000-000000000001"
 
 # This kernel's first namespace plays the OVN router.
-_ROUTER = """
+_ROUTER = f"""
 link add to-transit up type bridge
 address add 169.254.0.1/28 dev to-transit
 address add 10.1.0.1/24 dev inside
 address add 10.1.1.1/24 dev inside
 route add 10.8.0.0/15 via 169.254.0.2
+address add {constants.TRANSIT_ROUTER_IP_V6}/64 dev to-transit nodad
+address add fd00:1::1/64 dev inside nodad
+route add fd00:9::/32 via {constants.TRANSIT_NAMESPACE_IP_V6}
 """
 
 
@@ -86,8 +90,17 @@ class Server:
             port("1", f"{tunnels.GATEWAY[4]}/24", f"{tunnels.GATEWAY[6]}/64"),
             tuple(map(ipaddress.ip_address, tunnels.NEXT_HOP.values())),
             1500,
-            port("2", "169.254.0.2/28"),
-            ipaddress.ip_address("169.254.0.1"),
+            port(
+                "2",
+                "169.254.0.2/28",
+                f"{constants.TRANSIT_NAMESPACE_IP_V6}/64",
+            ),
+            tuple(
+                map(
+                    ipaddress.ip_address,
+                    ["169.254.0.1", constants.TRANSIT_ROUTER_IP_V6],
+                )
+            ),
         )
 
     def report(self, reports):
@@ -103,7 +116,8 @@ class TransitTestCase(bed.BedTestCase):
     def setUp(self):
         super().setUp()
         network.ip(_ROUTER)
-        subprocess.run(["sysctl", "-q", "net.ipv4.ip_forward=1"], check=True)
+        for setting in ("ipv4.ip_forward", "ipv6.conf.all.forwarding"):
+            subprocess.run(["sysctl", "-q", f"net.{setting}=1"], check=True)
         self.base = pathlib.Path(
             self.enterContext(tempfile.TemporaryDirectory())
         )

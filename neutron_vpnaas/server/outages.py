@@ -1,0 +1,73 @@
+"""An agent's silence counts only while it could have been heard."""
+
+from collections.abc import Callable
+import time
+
+from neutron_lib import context as neutron_context
+from neutron_lib import rpc
+from oslo_config import cfg
+from oslo_log import log
+import oslo_messaging
+
+from neutron_vpnaas import constants
+
+LOG = log.getLogger(__name__)
+
+_PROBE_TIMEOUT = 5
+
+
+def probe_interval() -> int:
+    return max(int(cfg.CONF.agent_down_time) // 5, 1)
+
+
+def report_nothing() -> None:
+    """Go an agent's way, through the broker and a server to the database."""
+    client = rpc.get_client(
+        oslo_messaging.Target(topic=constants.SERVER_TOPIC)
+    )
+    client.prepare(timeout=_PROBE_TIMEOUT, retry=1).call(
+        neutron_context.get_admin_context_without_session(),
+        "update_status",
+        status=[],
+    )
+
+
+class ControlPlane:
+    def __init__(
+        self,
+        probe: Callable[[], None],
+        down_time: float,
+        recovery_time: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._probe = probe
+        self._down_time = down_time
+        self._recovery_time = recovery_time
+        self._clock = clock
+        self._last_answer = self._working_since = float("-inf")
+
+    @classmethod
+    def configured(cls, probe: Callable[[], None]) -> "ControlPlane":
+        # An agent may first have to sit out a call that was lost.
+        down_time = cfg.CONF.agent_down_time
+        return cls(probe, down_time, down_time + cfg.CONF.rpc_response_timeout)
+
+    def is_settled(self) -> bool:
+        """Probe it; say whether every live agent has had time to get back."""
+        started = self._clock()
+        try:
+            self._probe()
+        except Exception as error:
+            if self._last_answer > float("-inf"):
+                LOG.warning("Not judging VPN agents for now: %r", error)
+            self._last_answer = float("-inf")
+            return False
+        now = self._clock()
+        # A client can also wait an outage out without failing.
+        if (
+            now - started > _PROBE_TIMEOUT
+            or now - self._last_answer > self._down_time
+        ):
+            self._working_since = now
+        self._last_answer = now
+        return now - self._working_since >= self._recovery_time
