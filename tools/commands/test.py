@@ -23,7 +23,7 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 _VENV = venvs.CHECKOUT / ".venv"
-_CODE = (".", "tools/demo", "tools/test")
+_CODE = (".", "tools/bench", "tools/demo", "tools/test")
 _CHECKS = (
     ("ruff", "check", *_CODE),
     ("ruff", "format", "--check", *_CODE),

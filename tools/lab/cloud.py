@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 import functools
+import itertools
 import json
 from typing import Any
 
@@ -94,6 +95,7 @@ class Cloud:
         self.servers: dict[str, neutron.Process] = {}
         # Those, and everything else that runs on the controller.
         self.services: dict[str, services.Service] = {}
+        self._chassis_numbers = itertools.count(1)
         self._notifications: list[dict[str, Any]] = []
 
     def boot(self) -> "Cloud":
@@ -118,19 +120,33 @@ class Cloud:
         )
         return self
 
+    def add_chassis(self) -> Chassis:
+        chassis = self._start_chassis(next(self._chassis_numbers))
+        self.chassis.append(chassis)
+        waiting.together(*(each.start for each in chassis.services.values()))
+        return chassis
+
+    def agent_id(self, chassis: Chassis) -> str:
+        """The id of the agent that runs the chassis's VPNs."""
+        agent_type = _AGENTS[self.spec.profile][1]
+        (agent,) = self.api.list(
+            "agents", host=chassis.name, agent_type=agent_type
+        )
+        return str(agent["id"])
+
     def chassis_named(self, name: str) -> Chassis:
         return next(each for each in self.chassis if each.name == name)
 
     def chassis_of(self, router_id: str) -> Chassis | None:
         """The live chassis that has the router's VPN namespace."""
-        hosting = (c for c in self._live_chassis() if c.hosts(router_id))
+        hosting = (c for c in self.live_chassis() if c.hosts(router_id))
         return next(hosting, None)
 
     def ike_sas(self, router_id: str) -> list[dict[str, Any]]:
         """The router's IKE SAs, on whichever chassis."""
         return [
             sa
-            for chassis in self._live_chassis()
+            for chassis in self.live_chassis()
             for sa in chassis.ike_sas(router_id)
         ]
 
@@ -160,7 +176,7 @@ class Cloud:
         self._notifications += self.broker.drain("notifications.info")
         return list(self._notifications)
 
-    def _live_chassis(self) -> list[Chassis]:
+    def live_chassis(self) -> list[Chassis]:
         return [each for each in self.chassis if each.node.is_up]
 
     def _register(self, *started: services.Service) -> None:
@@ -183,7 +199,9 @@ class Cloud:
     def _start_switches(self) -> None:
         if self.spec.profile == "ovn":
             self._register(*ovn.start_central(self.controller))
-        for number in range(1, self.spec.chassis + 1):
+        for number in itertools.islice(
+            self._chassis_numbers, self.spec.chassis
+        ):
             self.chassis.append(self._start_chassis(number))
 
     def _start_chassis(self, number: int) -> Chassis:

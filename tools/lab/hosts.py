@@ -80,12 +80,16 @@ class Host:
 
 
 class PingStream:
-    """Once stopped, `sent` and `lost` count its echo requests."""
+    """Once stopped, `sent` and `lost` count its echo requests.
+
+    `longest_gap` is then the most seconds between two replies.
+    """
 
     def __init__(self, source: Host, address: str, interval: float) -> None:
         self.sent = self.lost = 0
+        self.longest_gap = 0.0
         argv = ["ip", "netns", "exec", source.netns]
-        argv += ["stdbuf", "-oL", "ping", "-n", f"-i{interval}", address]
+        argv += ["stdbuf", "-oL", "ping", "-nD", f"-i{interval}", address]
         self._ping: services.Service = services.Service(
             source.node,
             f"ping{next(_serials)}",
@@ -117,6 +121,9 @@ class PingStream:
         self._ping.kill()
         requests = set(range(1, self.sent + 1))
         self.lost = len(requests - answered(self._ping.log()))
+        stamps = re.findall(r"\[([\d.]+)\] \d+ bytes from", self._ping.log())
+        times = itertools.pairwise(map(float, stamps))
+        self.longest_gap = max((b - a for a, b in times), default=0.0)
         self._ping.delete_log()
 
     def __enter__(self) -> Self:

@@ -15,6 +15,7 @@ HOSTS = ("north", "south")
 _CONTEXT = {"project_id": "someone", "roles": ["member"], "is_admin": False}
 # Ahead of any ping that the server will send.
 _ALWAYS_CURRENT = 10**9
+ALWAYS_ALIVE, LONG_DEAD = "2099-01-01", "2020-01-01"
 
 
 class Refused(Exception):
@@ -94,12 +95,13 @@ class Agents:
 
 
 def register_l3(sql, host):
-    """Add an L3 agent that looks dead, so Neutron gives it no routers."""
+    """Only the first looks alive, so Neutron gives it all the routers."""
     sql(
-        "INSERT INTO agents (id, agent_type, `binary`, topic, host,"
-        " created_at, started_at, heartbeat_timestamp, configurations)"
-        " VALUES (%s, 'L3 agent', 'neutron-l3-agent', 'l3_agent', %s,"
-        " '2020-01-01', '2020-01-01', '2020-01-01', '{}')",
+        "INSERT INTO agents (heartbeat_timestamp, id, host, agent_type,"
+        " `binary`, topic, created_at, started_at, configurations)"
+        " VALUES (%s, %s, %s, 'L3 agent', 'neutron-l3-agent', 'l3_agent',"
+        " '2020-01-01', '2020-01-01', '{}')",
+        ALWAYS_ALIVE if host == HOSTS[0] else LONG_DEAD,
         agent_id(host),
         host,
     )

@@ -11,6 +11,8 @@ from tests.functional.api.case import SERVICES
 class Basics:
     def test_extensions_are_advertised(self):
         aliases = {each["alias"] for each in self.user.list("extensions")}
+        if self.spec.profile == "ovn":
+            aliases ^= {"vpn-agent-scheduler", "vpn-agent-move"}
         self.assertEqual(
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),

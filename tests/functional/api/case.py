@@ -36,7 +36,11 @@ L3 = spec.Spec(
     # The nodes' venv is read-only, so it goes beside the standard library.
     files={"/usr/lib/python3.11/third_party.py": _THIRD_PARTY.read_text()},
     server_options={
-        "DEFAULT": {"service_plugins": "router,vpnaas,third_party.Plugin"},
+        "DEFAULT": {
+            "service_plugins": "router,vpnaas,third_party.Plugin",
+            "agent_down_time": 4,
+            "rpc_response_timeout": 1,
+        },
         "vpnaas": _QUICK | {"denied_algorithms": "3des,group22"},
         "service_providers": {
             "service_provider": [
@@ -48,6 +52,7 @@ L3 = spec.Spec(
 )
 OVN = spec.Spec(
     chassis=0,
+    notifications=True,
     server_options={
         "DEFAULT": {
             "vpn_scheduler_driver": f"{_SCHEDULERS}.AZLeastRoutersScheduler"
@@ -84,17 +89,19 @@ class Home:
         return self.site.router["id"]
 
 
+@functools.cache
+def _connection(on):
+    return pymysql.connect(
+        unix_socket=str(on.database.server.socket),
+        user="root",
+        database=on.database.name,
+        autocommit=True,
+        cursorclass=pymysql.cursors.DictCursor,
+    )
+
+
 def _run_sql(on, statement, *values):
-    with (
-        pymysql.connect(
-            unix_socket=str(on.database.server.socket),
-            user="root",
-            database=on.database.name,
-            autocommit=True,
-            cursorclass=pymysql.cursors.DictCursor,
-        ) as connection,
-        connection.cursor() as cursor,
-    ):
+    with _connection(on).cursor() as cursor:
         cursor.execute(statement, values or None)
         return list(cursor.fetchall())
 
@@ -114,7 +121,7 @@ def _build_site(on, api, cidrs):
     if on.spec.profile == "l3":
         _run_sql(
             on,
-            "INSERT INTO routerl3agentbindings (router_id, l3_agent_id)"
+            "INSERT IGNORE INTO routerl3agentbindings (router_id, l3_agent_id)"
             " VALUES (%s, %s)",
             site.router["id"],
             agents.agent_id("north"),

@@ -5,7 +5,6 @@ import ipaddress
 import logging
 import logging.handlers
 import pathlib
-import shutil
 import subprocess
 import tempfile
 
@@ -170,7 +169,7 @@ class TransitTestCase(bed.BedTestCase):
             waiting.wait_until(lambda: not others(), status, timeout)
         self.assertEqual({}, others())
 
-    def bring_up(self, *rows):
+    def bring_up(self, *rows, timeout=40):
         """Start these tunnels from whichever side may. Name the failures."""
         self.far.accept(*rows)
         self.want(*rows)
@@ -180,14 +179,15 @@ class TransitTestCase(bed.BedTestCase):
             waiting.wait_until(
                 lambda: "ACTIVE" in self.server.statuses.values(),
                 "a start",
-                60,
+                timeout,
             )
             self.far.initiate(*answering)
-        return self.not_carried(*rows)
+        return self.not_carried(*rows, timeout=timeout)
 
     def _remove_router(self):
         if self.agent:
             for log in self.folder.glob("**/*.log"):
-                shutil.copy(log, f"/lab/{self.id().split('.', 4)[4]}.log")
+                with open("/lab/daemon.log", "ab") as kept:
+                    kept.write(f"== {self.id()}\n".encode() + log.read_bytes())
             self.agent.remove(ROUTER, timeout=30)
             self.agent.stop()

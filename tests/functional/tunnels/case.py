@@ -117,6 +117,16 @@ class TunnelTestCase(cloud.CloudTestCase):
     def c(self):
         return _shared_ends(self.cloud)[2]
 
+    def new_end(self, *cidrs, **router):
+        site = sites.build(
+            self.cloud, "passing", cidrs, self.cloud.chassis[0], **router
+        )
+        return add_service(self.api, site)
+
+    def other_than(self, chassis):
+        (other,) = (each for each in self.cloud.chassis if each != chassis)
+        return other
+
     def far_end(self, *cidrs):
         end = farend.FarEnd(self.cloud, cidrs)
         self.addCleanup(end.delete)

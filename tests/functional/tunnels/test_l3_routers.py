@@ -1,7 +1,6 @@
 """The tunnel runs where the router's gateway is, and nowhere else."""
 
 from tests.functional.tunnels import case
-from tools.lab import sites
 from tools.lab import waiting
 
 _SET_HA_LINK = """
@@ -10,22 +9,6 @@ ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"
 
 
 class RouterTest(case.L3TestCase):
-    def new_end(self, *cidrs, **router):
-        site = sites.build(
-            self.cloud, "passing", cidrs, self.cloud.chassis[0], **router
-        )
-        return case.add_service(self.api, site)
-
-    def other_than(self, chassis):
-        (other,) = (each for each in self.cloud.chassis if each != chassis)
-        return other
-
-    def agent_id(self, chassis):
-        (agent,) = self.api.list(
-            "agents", host=chassis.name, agent_type="L3 agent"
-        )
-        return agent["id"]
-
     def assert_daemon_is_in(self, namespace, end):
         found = self.chassis(end).node.run(
             "ip", "netns", "identify", str(self.daemon_pid(end))
@@ -55,13 +38,13 @@ class RouterTest(case.L3TestCase):
         new = self.other_than(old)
         self.assertNotEqual([], self.traces(old, end.router_id))
         self.api.delete(
-            f"agents/{self.agent_id(old)}/l3-routers", end.router_id
+            f"agents/{self.cloud.agent_id(old)}/l3-routers", end.router_id
         )
         self.wait_until_clean(old, end.router_id)
         self.wait_for("DOWN", ours, theirs)
         self.api.call(
             "POST",
-            f"agents/{self.agent_id(new)}/l3-routers",
+            f"agents/{self.cloud.agent_id(new)}/l3-routers",
             {"router_id": end.router_id},
         )
         self.wait_for("ACTIVE", ours, theirs)
@@ -117,22 +100,3 @@ class RouterTest(case.L3TestCase):
         compute_only = self.other_than(self.chassis(end))
         self.assertEqual([], self.traces(compute_only, end.router_id))
         self.remove(end, ours)
-
-    def test_ipv6_subnets_over_either_ip_version(self):
-        one, other = waiting.together(
-            lambda: self.new_end("fd00:7::/64"),
-            lambda: self.new_end("fd00:8::/64"),
-        )
-        ours, theirs = self.join(one, other)
-        self.assert_carries_all(one, ours, other)
-        for connection, peer in ((ours, other), (theirs, one)):
-            address = peer.service["external_v6_ip"]
-            self.update(connection, peer_address=address, peer_id=address)
-        waiting.wait_until(
-            lambda: any(
-                sa.ike["remote-host"] == other.service["external_v6_ip"]
-                for sa in self.cloud.child_sas(one.router_id)
-            ),
-            "a tunnel over IPv6",
-        )
-        self.assert_carries_all(one, ours, other)

@@ -4,6 +4,7 @@ import itertools
 
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
+from tools.lab import waiting
 
 
 class SubnetPairTest(case.TunnelTestCase):
@@ -53,3 +54,24 @@ class SubnetPairTest(case.TunnelTestCase):
         ours = self.connect(a, b, peer_ep_group_id=anywhere)
         self.connect(b, a)
         self.assert_carries_all(a, ours, b)
+
+    def test_ipv6_subnets_over_either_ip_version(self):
+        one, other = waiting.together(
+            lambda: self.new_end("fd00:7::/64"),
+            lambda: self.new_end("fd00:8::/64"),
+        )
+        for end in (one, other):
+            self.addCleanup(self.api.delete, case.SERVICES, end.service["id"])
+        ours, theirs = self.join(one, other)
+        self.assert_carries_all(one, ours, other)
+        for connection, peer in ((ours, other), (theirs, one)):
+            address = peer.service["external_v6_ip"]
+            self.update(connection, peer_address=address, peer_id=address)
+        waiting.wait_until(
+            lambda: any(
+                sa.ike["remote-host"] == other.service["external_v6_ip"]
+                for sa in self.cloud.child_sas(one.router_id)
+            ),
+            "a tunnel over IPv6",
+        )
+        self.assert_carries_all(one, ours, other)

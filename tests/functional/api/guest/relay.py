@@ -17,6 +17,9 @@ SERVER = oslo_messaging.get_rpc_client(
     TRANSPORT, oslo_messaging.Target(topic="ipsec_driver"), timeout=20
 )
 CASTS = []
+REMOVALS = []
+# Routers that no agent gets ready.
+STUCK = []
 
 
 class Agent:
@@ -26,6 +29,12 @@ class Agent:
     def vpnservice_updated(self, context, router):
         CASTS.append([self._host, router["id"]])
 
+    def vpnservice_added_to_agent(self, context, router_ids):
+        return [each for each in router_ids if each in STUCK]
+
+    def vpnservice_removed_from_agent(self, context, router_id):
+        REMOVALS.append([self._host, router_id])
+
 
 class Handler(socketserver.StreamRequestHandler):
     def handle(self):
@@ -33,6 +42,11 @@ class Handler(socketserver.StreamRequestHandler):
         try:
             if request["method"] == "casts":
                 reply = {"result": CASTS}
+            elif request["method"] == "removals":
+                reply = {"result": REMOVALS}
+            elif request["method"] == "stuck":
+                STUCK[:] = request["arguments"]["router_ids"]
+                reply = {"result": None}
             else:
                 reply = {
                     "result": SERVER.prepare(version=request["version"]).call(

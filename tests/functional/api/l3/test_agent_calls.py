@@ -46,26 +46,28 @@ class FetchTest(case.L3TestCase):
             self.tamper("agents", north, **normal | change)
             self.assertEqual(count, len(self.agents.fetch("north")))
 
-    def test_vpn_that_no_agent_is_given_reads_down(self):
+    def test_vpn_without_a_working_agent_reads_down(self):
         connection = self.connect()
         service_id = self.home.service["id"]
-        for table, row_id in (
-            ("agents", agents.agent_id("north")),
-            ("routers", self.home.router_id),
+        north, alive = agents.agent_id("north"), agents.ALWAYS_ALIVE
+        for table, row_id, column, good, bad in (
+            ("agents", north, "admin_state_up", True, False),
+            ("agents", north, "heartbeat_timestamp", alive, agents.LONG_DEAD),
+            ("routers", self.home.router_id, "admin_state_up", True, False),
         ):
-            self.addCleanup(self.tamper, table, row_id, admin_state_up=True)
+            self.addCleanup(self.tamper, table, row_id, **{column: good})
             self.agents.report(
                 service_id, "ACTIVE", {connection["id"]: "ACTIVE"}
             )
-            self.tamper(table, row_id, admin_state_up=False)
+            self.tamper(table, row_id, **{column: bad})
             waiting.wait_until(
                 lambda: self.status_of(CONNECTIONS, connection) == "DOWN",
-                f"DOWN, with {table} disabled",
+                f"DOWN, with {table}.{column} = {bad}",
             )
             self.assertEqual(
                 "DOWN", self.status_of(SERVICES, self.home.service)
             )
-            self.tamper(table, row_id, admin_state_up=True)
+            self.tamper(table, row_id, **{column: good})
 
     def test_upstreams_connections_are_lenient_until_that_is_turned_off(self):
         row_id = self.connect(local_id="a.example")["id"]

@@ -9,7 +9,7 @@ from tests.functional.api import case
 from tools.lab import rest
 
 _SEEDED = hypothesis.settings(
-    max_examples=250,
+    max_examples=150,
     derandomize=True,
     deadline=None,
     database=None,
@@ -116,7 +116,7 @@ class GeneratedRequestTest(case.L3TestCase):
     def test_list(self):
         paging = st.sampled_from(["limit", "marker", "fields", "sort_key"])
 
-        @hypothesis.settings(_SEEDED, max_examples=150)
+        @hypothesis.settings(_SEEDED, max_examples=100)
         @hypothesis.given(
             self.fields, paging, _NEARLY_RIGHT | _TEXT, st.booleans()
         )

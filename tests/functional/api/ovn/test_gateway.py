@@ -294,22 +294,62 @@ class RouteTest(GatewayTestCase):
         self.user.update("routers", router_id, external_gateway_info={})
         self.assertIn(self.connect()["id"], self.agents.connections())
 
-    def test_subnets_that_the_transit_link_cannot_carry_are_refused(self):
-        ipv6 = self.home.site.subnets[2]["id"]
-        groups = {
-            "local_ep_group_id": self.group("subnet", ipv6),
-            "peer_ep_group_id": self.group("cidr", "fd00:2::/64"),
-        }
-        error_type = "VPNSubnetNotSupported"
-        with self.refused(400, error_type, "IPv6"):
-            self.connect(**groups)
-        with self.refused(400, error_type, "IPv6"):
-            self.create(
-                SERVICES, router_id=self.home.router_id, subnet_id=ipv6
-            )
-        with self.refused(400, error_type, "169.254.0.0/28"):
+    def test_subnets_of_the_transit_link_are_refused(self):
+        with self.refused(400, "VPNSubnetNotSupported", "169.254.0.0/28"):
             self.connect(peer_cidrs="169.254.0.0/30")
-        stored = self.connect()
-        self.tamper("ipsec_site_connections", stored["id"], **groups)
-        self.assertEqual({}, self.agents.connections())
-        self.assertEqual("ERROR", self.status_of(CONNECTIONS, stored))
+
+
+class Ipv6Test(GatewayTestCase):
+    def test_link_comes_with_the_first_connection_that_is_stored(self):
+        site = self.new_site("fd00:5::/64")
+        router_id, subnet_id = site.router["id"], site.subnets[0]["id"]
+        before = self.stored()
+        service = self.create(
+            SERVICES, router_id=router_id, subnet_id=subnet_id
+        )
+
+        def connect(count):
+            cidrs = [f"fd00:2:{n + 1}::/64" for n in range(count)]
+            return self.connect(vpnservice_id=service["id"], peer_cidrs=cidrs)
+
+        def routes():
+            return self.user.show("routers", router_id)["routes"]
+
+        with self.refused(409, "OverQuota", "router_route"):
+            connect(31)
+        connection = connect(1)
+        expected = [
+            {"destination": "fd00:2:1::/64", "nexthop": "fd76:706e:6161::2"}
+        ]
+        self.assertEqual(expected, routes())
+        with self.refused(409, "RouteInUseByVPN"):
+            self.user.update("routers", router_id, routes=[])
+        self.user.delete(CONNECTIONS, connection["id"])
+        self.user.delete(SERVICES, service["id"])
+        self.assertEqual(before, self.stored())
+
+    def test_connection_that_upstream_stored_gets_its_link_and_route(self):
+        connection = self.connect()
+        router_id = self.home.router_id
+        self.sql("UPDATE routerroutes SET destination = 'fd00:2::/64'")
+        self.tamper(
+            "ipsec_site_connections",
+            connection["id"],
+            local_ep_group_id=self.group(
+                "subnet", self.home.site.subnets[2]["id"]
+            ),
+            peer_ep_group_id=self.group("cidr", "fd00:2::/64"),
+        )
+        self.addCleanup(self.discard, CONNECTIONS, connection["id"])
+        mended = {"destination": "fd00:2::/64", "nexthop": "fd76:706e:6161::2"}
+        waiting.wait_until(
+            lambda: self.user.show("routers", router_id)["routes"] == [mended],
+            "the route",
+        )
+        details = self.agents.call(
+            "get_vpn_transit_network_details", router_id=router_id
+        )
+        self.assertEqual(
+            [HOP, mended["nexthop"]],
+            [ip["ip_address"] for ip in details["transit_port"]["fixed_ips"]],
+        )

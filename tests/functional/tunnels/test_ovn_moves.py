@@ -1,0 +1,190 @@
+"""A tunnel goes with its router to another VPN agent, or stays up."""
+
+import signal
+import time
+
+from tests.functional.tunnels import case
+from tests.functional.tunnels import swanctl_conf
+from tools.lab import waiting
+
+_DOWN_TIME = 4
+_CALL_TIME = 3
+
+
+class MoveTestCase(case.TunnelTestCase):
+    """The far end only answers, and keeps its old SA until it is told."""
+
+    def setUp(self):
+        super().setUp()
+        self.far = self.far_end("10.9.0.0/24")
+        self.far.load(swanctl_conf.render(self.far, self.c))
+        self.ours = self.connect(self.c, self.far)
+        self.assert_runs_on(self.chassis(self.c))
+
+    def routers_of(self, chassis):
+        return f"agents/{self.cloud.agent_id(chassis)}/vpn-routers"
+
+    def move_to(self, chassis):
+        self.api.call("PUT", f"{self.routers_of(chassis)}/{self.c.router_id}")
+
+    def host(self):
+        (agent,) = self.api.list(f"routers/{self.c.router_id}/vpn-agents")
+        return self.cloud.chassis_named(agent["host"])
+
+    def assert_runs_on(self, chassis):
+        router_id = self.c.router_id
+        waiting.wait_until(
+            lambda: (
+                [c for c in self.cloud.live_chassis() if c.hosts(router_id)]
+                == [chassis]
+            ),
+            f"the VPN to be on {chassis.name} alone",
+        )
+        self.assert_carries_all(self.c, self.ours, self.far)
+        self.wait_for("ACTIVE", self.ours)
+
+
+class OperatorTest(MoveTestCase):
+    def test_move_drain_and_rebind(self):
+        first = self.host()
+        second = self.other_than(first)
+        with (
+            self.cloud.capture(f"host {self.far.hosts[0].address}") as outside,
+            self.c.hosts[0].pinging(self.far.hosts[0].address),
+        ):
+            self.move_to(second)
+            self.assert_runs_on(second)
+            drains = f"agents/{self.cloud.agent_id(second)}/vpn-drains"
+            self.assertEqual(
+                {}, self.api.call("POST", drains)["drain"]["failed"]
+            )
+            self.assert_runs_on(first)
+            for chassis in (first, second):
+                self.assertNotIn(f"{self.ours} is DOWN", chassis.agent.log())
+            self.api.delete(self.routers_of(first), self.c.router_id)
+            self.assertEqual("DOWN", self.status(self.ours))
+            self.api.call(
+                "POST",
+                self.routers_of(second),
+                {"router_id": self.c.router_id},
+            )
+            self.assert_runs_on(second)
+        self.assertEqual([], outside.packets())
+
+    def test_agent_outlives_restarts_of_ovn_and_open_vswitch(self):
+        chassis = self.host()
+        pid = chassis.agent.pid
+        self.cloud.services["ovn-sb"].restart()
+        chassis.services["ovsdb"].restart()
+        # Ended this way, it deletes its chassis.
+        chassis.node.run("ovn-appctl", "-t", "ovn-controller", "exit")
+        controller = chassis.services["ovn-controller"]
+        waiting.wait_until(lambda: not controller.running, "its end")
+        controller.start()
+        chassis.agent.start()
+        self.assertEqual(pid, chassis.agent.pid)
+        self.assert_runs_on(chassis)
+        self.update(self.ours, admin_state_up=False)
+        self.wait_for("DOWN", self.ours)
+        self.move_to(self.other_than(chassis))
+        self.update(self.ours, admin_state_up=True)
+        self.move_to(chassis)
+        self.assert_runs_on(chassis)
+
+
+class FailoverTest(MoveTestCase):
+    def watch_agents(self, failover):
+        worker = self.cloud.servers["maintenance"]
+        worker.kill()
+        worker.configure(
+            {
+                "DEFAULT": {
+                    "agent_down_time": _DOWN_TIME,
+                    "rpc_response_timeout": _CALL_TIME,
+                    "allow_automatic_vpnagent_failover": failover,
+                }
+            }
+        )
+        worker.start()
+
+    def setUp(self):
+        super().setUp()
+        worker = self.cloud.servers["maintenance"]
+        self.addCleanup(worker.start)
+        self.addCleanup(worker.configure, {})
+        self.addCleanup(worker.kill)
+        self.doomed = self.cloud.add_chassis()
+        self.addCleanup(self.remove_chassis, self.cloud.agent_id(self.doomed))
+
+    def remove_chassis(self, agent_id):
+        self.doomed.node.crash()
+        self.cloud.chassis.remove(self.doomed)
+        self.api.call("POST", f"agents/{agent_id}/vpn-drains")
+        self.api.delete("agents", agent_id)
+
+    def test_only_an_agents_own_failure_costs_it_its_routers(self):
+        """One test, as each part would need the same chassis and wait."""
+        self.watch_agents(failover=True)
+        options = {
+            "DEFAULT": {"rpc_response_timeout": _CALL_TIME},
+            "ipsec": {"resync_interval": 1},
+        }
+        self.restart_agent(self.doomed, options)
+        self.move_to(self.doomed)
+        self.assert_runs_on(self.doomed)
+        self.check_outages()
+        self.check_agent_that_loses_the_broker()
+        self.move_to(self.doomed)
+        self.assert_runs_on(self.doomed)
+        self.check_crash()
+
+    def check_outages(self):
+        log = self.cloud.servers["maintenance"].log
+        for name in ("rabbitmq", "mariadb"):
+            silences = self.doomed.agent.log().count("No longer answering")
+            service = self.cloud.services[name]
+            service.signal(signal.SIGSTOP, group=True)
+            try:
+                waiting.wait_until(
+                    lambda n=silences: (
+                        self.doomed.agent.log().count("No longer answering")
+                        > n
+                    ),
+                    "the agent to fall silent",
+                )
+                # Long enough for it to look dead.
+                time.sleep(_DOWN_TIME + 1)
+            finally:
+                service.signal(signal.SIGCONT, group=True)
+            waiting.wait_until(
+                lambda n=silences: (
+                    self.doomed.agent.log().count("Answering pings again") > n
+                ),
+                "the agent to be back",
+            )
+            self.assertEqual("ACTIVE", self.status(self.ours))
+        self.assertIn("Not judging VPN agents", log())
+        self.assertNotIn(f"Router {self.c.router_id}: VPN is on", log())
+
+    def check_agent_that_loses_the_broker(self):
+        rule = ("OUTPUT", "-p", "tcp", "--dport", "5672", "-j", "REJECT")
+        self.doomed.node.run("iptables", "-A", *rule)
+        waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
+        heir = self.host()
+        self.assert_carries_all(self.c, self.ours, self.far)
+        # Its daemon is still there, and must not get in the way.
+        self.assertTrue(self.doomed.hosts(self.c.router_id))
+        with self.c.hosts[0].pinging(self.far.hosts[0].address) as stream:
+            self.doomed.node.run("iptables", "-D", *rule)
+            self.assert_runs_on(heir)
+        self.assert_lossless(stream)
+        self.doomed.agent.start()
+
+    def check_crash(self):
+        self.watch_agents(failover=False)
+        self.doomed.node.crash()
+        self.wait_for("DOWN", self.ours)
+        self.assertEqual(self.doomed, self.host())
+        self.watch_agents(failover=True)
+        waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
+        self.assert_runs_on(self.host())
