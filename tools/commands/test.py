@@ -141,7 +141,15 @@ def main() -> int:
         nargs="*",
         help="run only the tests whose ids match this regular expression",
     )
-    filters = parser.parse_args().filter
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="add the long functional tests, which CI has no time for",
+    )
+    asked = parser.parse_args()
+    filters = asked.filter
+    if filters or asked.all:
+        os.environ["FUNCTIONAL_TESTS"] = "|".join(filters) or "."
     strict = os.environ.get("CI") == "true"
     os.chdir(venvs.CHECKOUT)
     # Neutron takes seconds longer to import without its byte code.
@@ -157,6 +165,8 @@ def main() -> int:
         rule = ", which CI counts as failed" if strict else ""
         print(f"Skipped {total['skipped']}{rule}.")
         total["failed"] += total["skipped"] if strict else 0
+    if "FUNCTIONAL_TESTS" not in os.environ:
+        print("The long functional tests run only with --all.")
     if not total:
         print("No test matches the filter.")
     print(f"{total['passed']} passed, {total['failed']} failed")

@@ -57,7 +57,8 @@ class Process:
         self.folder.create()
         self.stop()
         statedir.write(self._stamp, _stamp(namespace, settings))
-        statedir.write(self.log, b"")
+        # charon gives it to root. The folder keeps others out.
+        statedir.write(self.log, b"", mode=0o666)
         try:
             launch()
         except privileged.Error as error:

@@ -65,10 +65,11 @@ def read(path: pathlib.Path) -> bytes:
         return b""
 
 
-def write(path: pathlib.Path, content: bytes) -> None:
+def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
     """Replace the file whole, or not at all."""
     draft = path.with_name(f"{path.name}.new")
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     with open(os.open(draft, flags, 0o600), "wb") as file:
+        os.fchmod(file.fileno(), mode)
         file.write(content)
     draft.replace(path)

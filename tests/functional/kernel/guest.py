@@ -3,7 +3,6 @@
 import functools
 import json
 import logging
-import os
 import pathlib
 import re
 import sys
@@ -13,6 +12,7 @@ import unittest
 import testtools
 
 from tests.functional import cloud
+from tests.functional import selection
 from tools.lab import kernel
 from tools.lab import lab
 from tools.lab import neutron
@@ -23,12 +23,6 @@ from tools.lab import waiting
 ROOTS = {12: roots.full, 13: roots.next_release}
 IS_GUEST = pathlib.Path("/proc/exitcode").exists()
 _RESULTS = "results.json"
-# This kernel is slow to start processes, so by default it runs a sample.
-_SAMPLE = (
-    "test_against|test_router|Vici12|Libreswan13|Libreswan12.*test_(what|oper)"
-    "|Stroke13.*test_oper"
-)
-_ONLY = os.environ.get("KERNEL_TESTS", _SAMPLE)
 
 
 def in_guest(case):
@@ -46,11 +40,7 @@ def in_guest(case):
         if trace := results[test.id()]:
             test.fail(trace)
 
-    names = [
-        name
-        for name in unittest.defaultTestLoader.getTestCaseNames(case)
-        if re.search(_ONLY, f"{case.__module__}.{case.__name__}.{name}")
-    ]
+    names = unittest.defaultTestLoader.getTestCaseNames(case)
     members = {"__module__": case.__module__, **dict.fromkeys(names, relay)}
     return type(case.__name__, (cloud.LabTestCase,), members)
 
@@ -91,7 +81,9 @@ def _all_results():
     try:
         with lab.Lab() as owner:
             results = {}
-            for some in run_everywhere(owner, __name__, _ONLY).values():
+            for some in run_everywhere(
+                owner, __name__, selection.PATTERN
+            ).values():
                 results |= some
             if any(results.values()):
                 owner.keep_logs()

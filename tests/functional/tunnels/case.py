@@ -78,6 +78,7 @@ def _shared_ends(on):
         chassis = on.chassis[number % len(on.chassis)]
         return sites.build(on, f"site{number}", cidrs, chassis)
 
+    # The services come one by one, so that they are spread over the agents.
     built = waiting.together(
         lambda: build(1, subnets=2),
         lambda: build(2, subnets=2),

@@ -5,6 +5,7 @@ import time
 
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
+from tools.lab import swanctl
 from tools.lab import waiting
 
 _DOWN_TIME = 4
@@ -122,8 +123,18 @@ class FailoverTest(MoveTestCase):
         self.api.call("POST", f"agents/{agent_id}/vpn-drains")
         self.api.delete("agents", agent_id)
 
-    def test_only_an_agents_own_failure_costs_it_its_routers(self):
-        """One test, as each part would need the same chassis and wait."""
+    def test_crash_reads_down_and_then_fails_over(self):
+        self.watch_agents(failover=False)
+        self.move_to(self.doomed)
+        self.assert_runs_on(self.doomed)
+        self.doomed.node.crash()
+        self.wait_for("DOWN", self.ours)
+        self.assertEqual(self.doomed, self.host())
+        self.watch_agents(failover=True)
+        waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
+        self.assert_runs_on(self.host())
+
+    def start_on_an_agent_that_fetches_often(self):
         self.watch_agents(failover=True)
         options = {
             "DEFAULT": {"rpc_response_timeout": _CALL_TIME},
@@ -132,13 +143,9 @@ class FailoverTest(MoveTestCase):
         self.restart_agent(self.doomed, options)
         self.move_to(self.doomed)
         self.assert_runs_on(self.doomed)
-        self.check_outages()
-        self.check_agent_that_loses_the_broker()
-        self.move_to(self.doomed)
-        self.assert_runs_on(self.doomed)
-        self.check_crash()
 
-    def check_outages(self):
+    def test_outages_of_broker_and_database_neither_mark_nor_move(self):
+        self.start_on_an_agent_that_fetches_often()
         log = self.cloud.servers["maintenance"].log
         for name in ("rabbitmq", "mariadb"):
             silences = self.doomed.agent.log().count("No longer answering")
@@ -163,14 +170,21 @@ class FailoverTest(MoveTestCase):
                 "the agent to be back",
             )
             self.assertEqual("ACTIVE", self.status(self.ours))
+        # By now the server judges again.
+        time.sleep(_DOWN_TIME + _CALL_TIME + 2)
         self.assertIn("Not judging VPN agents", log())
-        self.assertNotIn(f"Router {self.c.router_id}: VPN is on", log())
+        self.assertEqual(self.doomed, self.host())
+        self.assertNotIn(f"{self.ours} is ", self.doomed.agent.log())
 
-    def check_agent_that_loses_the_broker(self):
+    def test_agent_that_loses_the_broker_loses_its_routers(self):
+        self.start_on_an_agent_that_fetches_often()
         rule = ("OUTPUT", "-p", "tcp", "--dport", "5672", "-j", "REJECT")
         self.doomed.node.run("iptables", "-A", *rule)
         waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
         heir = self.host()
+        waiting.wait_until(
+            lambda: swanctl.child_sas(heir.ike_sas(self.c.router_id)), "its SA"
+        )
         self.assert_carries_all(self.c, self.ours, self.far)
         # Its daemon is still there, and must not get in the way.
         self.assertTrue(self.doomed.hosts(self.c.router_id))
@@ -178,13 +192,3 @@ class FailoverTest(MoveTestCase):
             self.doomed.node.run("iptables", "-D", *rule)
             self.assert_runs_on(heir)
         self.assert_lossless(stream)
-        self.doomed.agent.start()
-
-    def check_crash(self):
-        self.watch_agents(failover=False)
-        self.doomed.node.crash()
-        self.wait_for("DOWN", self.ours)
-        self.assertEqual(self.doomed, self.host())
-        self.watch_agents(failover=True)
-        waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
-        self.assert_runs_on(self.host())
