@@ -10,6 +10,7 @@ from oslo_policy import policy
 from oslo_utils import importutils
 
 from neutron_vpnaas import policies
+from neutron_vpnaas.conf import agent as agent_options
 from neutron_vpnaas.conf import server as options
 
 RULES = [
@@ -57,10 +58,16 @@ class OptionTest(unittest.TestCase):
         self.assertEqual(["3des"], conf.vpnaas.denied_algorithms)
 
     def test_manual_has_every_option(self):
-        manual = pathlib.Path(__file__).parents[2] / "docs/server-options.rst"
-        for _, group in options.list_options():
-            for option in group:
-                self.assertIn(f"``{option.name}``", manual.read_text())
+        docs = pathlib.Path(__file__).parents[2] / "docs"
+        for page, groups in (
+            ("server-options.rst", options.list_options()),
+            ("agent-options.rst", agent_options.list_ovn_options()),
+        ):
+            manual = (docs / page).read_text()
+            names = [option.name for _, group in groups for option in group]
+            self.assertEqual(
+                [], [n for n in names if f"``{n}``" not in manual]
+            )
 
 
 class PolicyTest(unittest.TestCase):
