@@ -14,7 +14,8 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
-_NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@:-][\w.@: -]*"
+# No colon: strongSwan splits a line of ipsec.secrets there, quoted or not.
+_NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@-][\w.@ -]*"
 DISTINGUISHED_NAME = re.compile(
     rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
 )

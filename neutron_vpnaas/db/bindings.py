@@ -1,9 +1,11 @@
 """The gateway rows and agent bindings of OVN routers."""
 
 from collections.abc import Collection
+import datetime
 
 from neutron.plugins.ml2 import models as ml2_models
 from neutron_lib import constants as neutron_constants
+from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -13,6 +15,8 @@ from neutron_vpnaas.db import models
 _Gateway = models.VPNExtGW
 _Binding = models.RouterVPNAgentBinding
 _PortBinding = ml2_models.PortBinding
+# Agents resync every minute, which must not undo an operator's first step.
+_TIME_TO_REBIND = datetime.timedelta(minutes=5)
 
 _BINDS_GATEWAY_PORT = sa.and_(
     sa.or_(
@@ -72,6 +76,18 @@ def routers_of(agent_ids: Collection[str]) -> sa.Select[str]:
     )
 
 
+def routers_for(agent_ids: Collection[str], host: str) -> sa.Select[str]:
+    """The agents' routers, and those whose ports are still on the host."""
+    has_ports_here = sa.exists().where(
+        _Gateway.router_id == _Binding.router_id,
+        _BINDS_GATEWAY_PORT,
+        _PortBinding.host == host,
+    )
+    return sa.select(_Binding.router_id).where(
+        _Binding.vpn_agent_id.in_(agent_ids) | has_ports_here
+    )
+
+
 def router_counts(session: Session) -> dict[str, int]:
     """How many routers each agent has."""
     rows = session.execute(
@@ -101,7 +117,9 @@ def host_has_ports(session: Session, host: str) -> bool:
 
 def unplaced_routers(session: Session, only: str | None = None) -> list[str]:
     """Routers with services and a finished gateway, but no agent."""
+    long_ago = timeutils.utcnow() - _TIME_TO_REBIND
     query = sa.select(_Gateway.router_id).where(
+        _Gateway.unbound_at.is_(None) | (_Gateway.unbound_at < long_ago),
         _Gateway.status == neutron_constants.ACTIVE,
         _Gateway.router_id.in_(sa.select(models.VPNService.router_id)),
         _Gateway.router_id.not_in(sa.select(_Binding.router_id)),

@@ -234,6 +234,8 @@ class VPNExtGW(Owned):
     status: Mapped[str] = mapped_column(_STATUS)
     # When a request last worked on it; NULL while none does.
     claimed_at: Mapped[datetime.datetime | None]
+    # When an operator last took the router from its agent.
+    unbound_at: Mapped[datetime.datetime | None]
     gw_port_id: Mapped[str | None] = mapped_column(
         _UUID, sa.ForeignKey("ports.id", ondelete="SET NULL")
     )

@@ -20,7 +20,7 @@ from neutron_vpnaas.privileged import xfrm
 CHARON_SETTINGS = "charon.conf"
 CHARON_LOG = "charon.log"
 
-_DAEMON_NAMES = {"charon", "charon-systemd", "pluto", "starter"}
+_DAEMONS = {"charon", "charon-systemd", "pluto"}
 # Marks a daemon as ours even after its folder or namespace has gone.
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
 _STOP_TIMEOUT = 3.0
@@ -92,7 +92,7 @@ def flush_daemon_state(namespace: str) -> None:
 @privileged.context.entrypoint
 def stop_daemon(folder: str) -> None:
     """End whatever runs from the folder, letting it tell its peers."""
-    for handle in _daemons(checked(folder)):
+    for handle in _daemons(checked(folder), {*_DAEMONS, "starter"}):
         with contextlib.suppress(ProcessLookupError):
             for signal_number in (signal.SIGTERM, signal.SIGKILL):
                 signal.pidfd_send_signal(handle, signal_number)
@@ -103,9 +103,15 @@ def stop_daemon(folder: str) -> None:
 
 
 @privileged.context.entrypoint
+def has_daemon(folder: str) -> bool:
+    """Say whether any runs from the folder. starter alone does not count."""
+    return any(True for _ in _daemons(checked(folder), _DAEMONS))
+
+
+@privileged.context.entrypoint
 def remove_folder(folder: str) -> None:
-    """Remove a router's folder, or its copy of strongswan.d."""
-    checked(folder.removesuffix("/etc/strongswan.d"))
+    """Remove a router's folder, or a part that upstream gave to root."""
+    checked(folder.removesuffix("/etc/strongswan.d").removesuffix("/log"))
     shutil.rmtree(folder)
 
 
@@ -118,12 +124,12 @@ def checked(folder: str) -> pathlib.Path:
     return home
 
 
-def _daemons(home: pathlib.Path) -> Iterator[int]:
+def _daemons(home: pathlib.Path, names: set[str]) -> Iterator[int]:
     """Yield handles, which unlike pids cannot come to mean another process."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
         process = pathlib.Path("/proc", pid)
         try:
-            if (process / "comm").read_text().strip() not in _DAEMON_NAMES:
+            if (process / "comm").read_text().strip() not in names:
                 continue
             handle = os.pidfd_open(int(pid))
         except (FileNotFoundError, ProcessLookupError, UnicodeError):

@@ -63,9 +63,15 @@ def list_conns(folder: str) -> str:
 
 
 @privileged.context.entrypoint
-def add(folder: str, file_stem: str, names: Sequence[str]) -> None:
+def add(
+    folder: str, namespace: str, file_stem: str, names: Sequence[str]
+) -> None:
     file = ipsec.checked(folder) / CONNS / f"{_checked(file_stem)}.conf"
-    _control(folder, "addconn", "--config", str(file), *map(_checked, names))
+    arguments = ("--config", str(file), *map(_checked, names))
+    # addconn itself looks %defaultroute up.
+    namespaces.inside(
+        namespace, lambda: _control(folder, "addconn", *arguments)
+    )
 
 
 @privileged.context.entrypoint

@@ -7,8 +7,9 @@ import re
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import namespaces
 
-# It tells our policies from a daemon's. The lower number wins.
-_OUR_PRIORITY = 1
+# It tells our policies from a daemon's. The lower number wins, and pluto has
+# 1 for neighbour discovery.
+_OUR_PRIORITY = 7
 
 _LISTED = re.compile(
     r"^(?P<selector>src .*?) *\\\s*dir (?P<direction>\w+) "

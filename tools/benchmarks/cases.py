@@ -92,6 +92,15 @@ def vrrp(on: rig.Rig) -> Figures:
     return {"VRRP failover, from Neutron's hook": seconds}
 
 
+def wrapper(on: rig.Rig) -> Figures:
+    node, namespace = on.host().node, on.host().namespace(on.router_id)
+    started = time.monotonic()
+    # It refuses this command, once it has started and read the filters.
+    argv = ("neutron-vpn-netns-wrapper", "--mount_paths=/:/", "--cmd=true")
+    node.run(*argv, netns=namespace, check=False)
+    return {"Start of the netns wrapper": time.monotonic() - started}
+
+
 def _routers_of(on: rig.Rig, chassis: cloud.Chassis) -> str:
     return f"agents/{on.cloud.agent_id(chassis)}/vpn-routers"
 
@@ -108,6 +117,6 @@ def _outage(on: rig.Rig, action: Callable[[], object]) -> float:
 
 
 BY_PROFILE: dict[str, list[Case]] = {
-    "ovn": [create, change, close, move, drain, rebind, crash],
+    "ovn": [create, change, close, wrapper, move, drain, rebind, crash],
     "l3": [create, change, close, vrrp],
 }

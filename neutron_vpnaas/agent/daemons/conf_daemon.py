@@ -34,6 +34,9 @@ Connections = Sequence[model.Connection]
 
 _RECORD = "loaded.json"
 _FIRST_DELAY = 2.0
+_RETRY_REFUSED_AFTER = 300.0
+# A daemon that leaves so many passes in a row unanswered is replaced.
+_HUNG_AFTER = 2
 _MAX_DELAY = 30.0
 # A tunnel that keeps dropping sooner than this goes on backing off.
 _STEADY_AFTER = 10.0
@@ -75,7 +78,7 @@ class Backend(Protocol):
     def launch(self, place: Place, connections: Connections) -> None: ...
 
     def look(self, place: Place) -> View | None:
-        """Give None if the daemon is dead."""
+        """Give None if the daemon does not answer."""
 
     def change(
         self,
@@ -119,6 +122,8 @@ class _Dialler:
 class _Router:
     process: process.Process
     place: Place | None = None
+    misses: int = 0
+    retry_refused_at: float = float("-inf")
     # By the digest of the connection.
     diallers: dict[str, _Dialler] = dataclasses.field(default_factory=dict)
 
@@ -195,12 +200,7 @@ class ConfDaemon:
         record = _Record(place.folder)
         digests, refused = self._describe(connections, record)
         wanted = [each for each in connections if each.id in digests]
-        view = None
-        if router.process.is_current(place.namespace, settings):
-            with contextlib.suppress(FileNotFoundError):
-                # Before the look, so that nothing falls between the two.
-                self._watcher.watch(place.folder.path.name, router.process.log)
-                view = self._backend.look(place)
+        view = self._adopt(router, place, settings)
         if view is None:
             record.save({}, {})
             router.diallers = {}
@@ -212,6 +212,10 @@ class ConfDaemon:
             )
             self._watcher.watch(place.folder.path.name, router.process.log)
             placement.mend()
+        if time.monotonic() >= router.retry_refused_at:
+            # The cause may have passed.
+            record.digests |= dict.fromkeys(record.refused, "")
+            router.retry_refused_at = time.monotonic() + _RETRY_REFUSED_AFTER
         if digests != record.digests:
             self._change(place, wanted, digests, record)
             if (view := self._backend.look(place)) is None:
@@ -229,6 +233,25 @@ class ConfDaemon:
             refused,
             self._dial(router, place, view, callers),
         )
+
+    def _adopt(
+        self, router: _Router, place: Place, settings: bytes
+    ) -> View | None:
+        """Look at the router's daemon, if it has one that is fit."""
+        daemon = router.process
+        if not (
+            daemon.is_current(place.namespace, settings)
+            and daemon.log.exists()
+        ):
+            return None
+        # Before the look, so that nothing falls between the two.
+        self._watcher.watch(place.folder.path.name, daemon.log)
+        view = self._backend.look(place)
+        router.misses = 0 if view else router.misses + 1
+        if 0 < router.misses < _HUNG_AFTER and daemon.is_running():
+            raise protocols.Failure(f"{self._backend.name} does not answer")
+        router.misses = 0
+        return view
 
     def _describe(
         self, connections: Connections, record: "_Record"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from collections.abc import Hashable
 from collections.abc import Iterable
+import re
 
 from neutron_vpnaas import model
 
@@ -10,11 +11,11 @@ Scope = Callable[[model.Connection], Hashable]
 
 
 def by_peer(connection: model.Connection) -> Hashable:
-    return connection.peer.identity
+    return _as_compared(connection.peer.identity)
 
 
 def by_both_ends(connection: model.Connection) -> Hashable:
-    return connection.local.identity, connection.peer.identity
+    return _as_compared(connection.local.identity), by_peer(connection)
 
 
 def clashes(
@@ -31,3 +32,12 @@ def clashes(
                 "key, and the daemon keeps one key for each identity"
             )
     return refused
+
+
+def _as_compared(identity: model.Identity) -> Hashable:
+    text = identity.text.lower()
+    if identity.kind == "dn":
+        text = ",".join(
+            part.strip() for part in re.split("[,/]", text) if part
+        )
+    return identity.kind, text

@@ -97,9 +97,12 @@ class Libreswan:
     ) -> dict[str, str]:
         home = place.folder.path
         for id_ in outdated:
-            # Release 5 fails if it never took the conn.
-            with contextlib.suppress(privileged.Error):
+            try:
                 pluto.delete(str(home), id_)
+            except privileged.Error:
+                # Release 5 also fails if it never took the conn.
+                if _has_conn(pluto.list_conns(str(home)), id_):
+                    raise
             (home / pluto.CONNS / f"{id_}.conf").unlink(missing_ok=True)
         secrets = _render(self._secrets, connections)
         statedir.write(home / pluto.SECRETS, secrets.encode())
@@ -113,7 +116,7 @@ class Libreswan:
         loaded = pluto.list_conns(str(home)) if new else ""
         refused = {}
         for id_, error in errors.items():
-            if error or not re.search(f'"{re.escape(id_)}["/]', loaded):
+            if error or not _has_conn(loaded, id_):
                 logged = process.last_lines(home / pluto.LOG)
                 words = [error, *[ln for ln in logged if id_ in ln][-1:]]
                 refused[id_] = f"Libreswan did not take it. {' '.join(words)}"
@@ -141,10 +144,14 @@ class Libreswan:
         if not (names := re.findall(own, text, re.MULTILINE)):
             return "ipsec_config_template has no conn with its id"
         try:
-            pluto.add(str(home), connection.id, names)
+            pluto.add(str(home), place.namespace, connection.id, names)
         except privileged.Error as error:
             return str(error)
         return ""
+
+
+def _has_conn(listing: str, connection_id: str) -> bool:
+    return bool(re.search(f'"{re.escape(connection_id)}["/]', listing))
 
 
 def _render(

@@ -76,6 +76,9 @@ class Process:
         LOG.info("Router %s: started %s", self.folder.path.name, self._name)
         return answer
 
+    def is_running(self) -> bool:
+        return bool(ipsec.has_daemon(str(self.folder.path)))
+
     def stop(self) -> None:
         ipsec.stop_daemon(str(self.folder.path))
 

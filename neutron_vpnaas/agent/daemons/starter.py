@@ -5,6 +5,7 @@ from collections.abc import Set
 import dataclasses
 import functools
 import logging
+import os
 import pathlib
 import re
 import secrets
@@ -125,9 +126,12 @@ class Starter:
 
     def look(self, place: conf_daemon.Place) -> starter_status.View | None:
         try:
-            return starter_status.View.read(self._run(place, "statusall"))
+            report = self._run(place, "statusall")
         except wrapper.Hung:
             return None
+        # Its exit code is 0 only while starter lives as well.
+        is_whole = report.startswith("0 ")
+        return starter_status.View.read(report) if is_whole else None
 
     def change(
         self,
@@ -140,15 +144,17 @@ class Starter:
         self._run(place, "rereadsecrets")
         self._run(place, "update")
         deadline = time.monotonic() + _UPDATE_TIMEOUT
-        while not ((view := self.look(place)) and mark in view.loaded):
+        while (view := self.look(place)) and mark not in view.loaded:
             if time.monotonic() > deadline:
-                raise protocols.Failure(
-                    f"starter does not take {place.folder.etc}/ipsec.conf; "
-                    "the system log says why"
-                )
+                break
         # An update leaves the old SAs running.
-        for name in view.sas_of(outdated):
+        for name in view.sas_of(outdated) if view else ():
             self._run(place, "stroke", "down-nb", name)
+        if not (view and mark in view.loaded):
+            raise protocols.Failure(
+                f"starter does not take {place.folder.etc}/ipsec.conf; "
+                "the system log says why"
+            )
         return dict.fromkeys(
             new - set(map(starter_status.owner, view.loaded)),
             "strongSwan has no conn with its id; the system log may say why",
@@ -194,7 +200,7 @@ class Starter:
 
     def _copy_config_area(self, copy: pathlib.Path) -> None:
         area = pathlib.Path(self._conf.strongswan.default_config_area)
-        if not area.exists():
+        if not os.path.exists(area):
             # The Red Hat family has it in strongSwan's own folder.
             area = pathlib.Path(self._installed.confdir, "strongswan.d")
         statedir.remove(copy)

@@ -11,10 +11,7 @@ from neutron_vpnaas.agent.daemons import strongswan_sas
 
 _SECTION = "\nSecurity Associations"
 _CONN = re.compile(r"^ *([\w.-]+):  ", re.MULTILINE)
-_IKE = re.compile(
-    r" *(?P<name>\S+)\[(?P<id>\d+)\]: (?P<state>[A-Z]+)[^,]*, "
-    r".*?\]\.\.\.(?P<peer>[^[]+)\["
-)
+_IKE = re.compile(r" *(?P<name>\S+)\[(?P<id>\d+)\]: (?P<state>[A-Z]+)[ ,]")
 _CHILD = re.compile(r" *(?P<name>\S+)\{(?P<id>\d+)\}: +(?P<rest>.*)")
 _CARRYING = ("INSTALLED,", "UPDATING,", "REKEYING,")
 
@@ -50,7 +47,6 @@ class _IkeSa:
     name: str
     unique_id: str
     state: str
-    peer: str
     children: list[strongswan_sas.ChildSa]
 
 
@@ -72,12 +68,8 @@ class View:
         return cls(status) if _SECTION in status else None
 
     def missing(self, connection: model.Connection) -> list[str]:
-        states = {
-            sa.state
-            for sa in self._sas
-            if sa.peer == str(connection.peer.address)
-        }
-        if "CONNECTING" in states:
+        own_sas = [sa for sa in self._sas if owner(sa.name) == connection.id]
+        if any(sa.state == "CONNECTING" for sa in own_sas):
             # Each request would add one more child.
             return []
         ours = [c for c in self._carrying if owner(c.name) == connection.id]
@@ -88,10 +80,7 @@ class View:
             if conn.name in self.loaded and conn.name != connection.id
         ]
         # Offer all pairs at once first: some gateways take only one child.
-        wide_was_refused = any(
-            owner(sa.name) == connection.id and not sa.children
-            for sa in self._sas
-        )
+        wide_was_refused = any(not sa.children for sa in own_sas)
         needs_pairs = ours or (pairs and wide_was_refused)
         if connection.id in self.loaded and not needs_pairs:
             return [connection.id]
@@ -128,7 +117,6 @@ def _read_sas(text: str) -> Iterator[_IkeSa]:
                 found["name"],
                 found["id"],
                 found["state"],
-                found["peer"],
                 children,
             )
         elif found := _CHILD.match(line):

@@ -25,7 +25,11 @@ class RouterFolder:
         self.path.chmod(0o700)
         self.run.mkdir(parents=True, exist_ok=True)
         self.etc.mkdir(exist_ok=True)
-        (self.path / "log").mkdir(exist_ok=True)
+        log = self.path / "log"
+        if not os.access(log, os.W_OK):
+            # Upstream gives it to root, for Libreswan.
+            remove(log)
+            log.mkdir()
 
     def salt(self) -> bytes:
         """Give a secret that stays the same for as long as the folder."""

@@ -18,8 +18,9 @@ _PACKAGED = pathlib.Path(__file__).parent / "templates"
 # Where upstream kept its own, which some configuration files spell out.
 _FORMER_DEFAULTS = "neutron_vpnaas/services/vpn/device_drivers/template/"
 _UNSAFE = re.compile(r"[^\w .,:@/+-]", re.ASCII)
-_NAME = re.compile(r"[\w.:/-][\w.:/@-]*", re.ASCII)
-_EMAIL = re.compile(r"[\w.-]+@[\w.:/@-]*", re.ASCII)
+# In ipsec.secrets, a colon at the end of a word ends the identities.
+_NAME = re.compile(r"[\w.:/-][\w.:/@-]*(?<!:)", re.ASCII)
+_EMAIL = re.compile(r"[\w.-]+@[\w./@-]*", re.ASCII)
 # Stands for any service, where only the daemon-wide part is wanted.
 NO_SERVICE: Variables = {"subnet": {}, "ipsec_site_connections": []}
 
@@ -108,7 +109,7 @@ def plain_identity(identity: model.Identity) -> str | None:
     """Spell it for an ipsec.conf, unless that takes an escape."""
     text = identity.text
     if identity.kind == "address":
-        return text
+        return f"{text}0" if text.endswith(":") else text
     if identity.kind == "dn":
         return f'"{text}"'
     if identity.kind == "email" and _EMAIL.fullmatch(text):

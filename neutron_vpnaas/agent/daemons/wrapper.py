@@ -23,7 +23,7 @@ def run(
     mounts: Mapping[str, pathlib.Path],
     *command: str,
 ) -> str:
-    """Return what the command printed, whatever its exit code."""
+    """Return the exit code and what the command printed, as one text."""
     helper = shlex.split(root_helper)
     paths = ",".join(f"{over}:{source}" for over, source in mounts.items())
     argv = [*helper, "ip", "netns", "exec", namespace, _program()]

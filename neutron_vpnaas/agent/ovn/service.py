@@ -45,6 +45,11 @@ class OvnVpnAgent(service.ServiceBase):
         self._runtime, desired = machinery, machinery.fetcher
 
         def handicap() -> str | None:
+            if pulse.hostname() not in (None, conf.host):
+                return (
+                    f"[DEFAULT] host is {conf.host!r}, but must be "
+                    f"{pulse.hostname()!r}, the hostname of the chassis"
+                )
             if desired.seconds_unanswered() > conf.rpc_response_timeout:
                 return "neutron-server does not answer"
             if not ovsdb.is_connected(local):
@@ -54,18 +59,11 @@ class OvnVpnAgent(service.ServiceBase):
         # Listening comes before the first fetch, so that no change falls
         # between the two, and before the server may place routers here.
         rpc.listen(conf.host, machinery)
-        pulse = heartbeat.Heartbeat(
+        pulse: heartbeat.Heartbeat = heartbeat.Heartbeat(
             southbound, chassis, desired.refresh_all, handicap
         )
         pulse.start()
         machinery.start()
-        if pulse.hostname() not in (None, conf.host):
-            LOG.error(
-                "The server knows this agent as %r, the hostname of its "
-                "chassis. Set [DEFAULT] host to that; it is %r",
-                pulse.hostname(),
-                conf.host,
-            )
         LOG.info("The VPN agent is running on chassis %s", chassis)
 
     def wait(self) -> None:

@@ -31,12 +31,7 @@ class RoutersOfAgent(wsgi.Controller):
     def create(self, request: Any, agent_id: str, body: object = None) -> None:
         operations, context = _allowed(request, "create_vpn-router")
         given = body.get("router_id") if isinstance(body, dict) else None
-        try:
-            router_id = parsers.object_id(given)
-        except ValueError as error:
-            raise exceptions.InvalidInput(
-                error_message=f"router_id: {error}"
-            ) from None
+        router_id = _router_id(given)
         operations.add(context, agent_id, router_id)
         _notify(request, "add", agent_id, router_id)
 
@@ -44,14 +39,16 @@ class RoutersOfAgent(wsgi.Controller):
         self, request: Any, agent_id: str, id: str, body: object = None
     ) -> dict[str, Any]:
         operations, context = _allowed(request, "update_vpn-router")
-        operations.move(context, agent_id, id)
-        _notify(request, "move", agent_id, id)
-        return {"agent": {"id": agent_id, "router_id": id}}
+        router_id = _router_id(id)
+        operations.move(context, agent_id, router_id)
+        _notify(request, "move", agent_id, router_id)
+        return {"agent": {"id": agent_id, "router_id": router_id}}
 
     def delete(self, request: Any, agent_id: str, id: str) -> None:
         operations, context = _allowed(request, "delete_vpn-router")
-        operations.remove(context, agent_id, id)
-        _notify(request, "remove", agent_id, id)
+        router_id = _router_id(id)
+        operations.remove(context, agent_id, router_id)
+        _notify(request, "remove", agent_id, router_id)
 
 
 class AgentsOfRouter(wsgi.Controller):
@@ -69,6 +66,15 @@ class Drain(wsgi.Controller):
         for router_id, new_agent_id in moved.items():
             _notify(request, "move", new_agent_id, router_id)
         return {"drain": {"moved": moved, "failed": failed}}
+
+
+def _router_id(given: object) -> str:
+    try:
+        return parsers.object_id(given)
+    except ValueError as error:
+        raise exceptions.InvalidInput(
+            error_message=f"router_id: {error}"
+        ) from None
 
 
 def _allowed(request: Any, rule: str) -> tuple[Any, Any]:

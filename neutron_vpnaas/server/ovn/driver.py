@@ -50,7 +50,7 @@ class OvnDriver:
         with transit.claimed(context, router.id, project_id):
             host = self._placement.place(context, router)
             transit.build(context, router, project_id, host)
-            placement.move_ports(context, router.id, host)
+            placement.follow(context, router.id)
             # Connections may have outlived an earlier gateway and its routes.
             transit.restore_routes(context, router.id)
             yield

@@ -1,5 +1,6 @@
 """Noticing dead VPN agents, in the OVN maintenance worker."""
 
+import threading
 import time
 from typing import Any
 
@@ -18,11 +19,12 @@ from neutron_vpnaas.server import unserved
 from neutron_vpnaas.server.ovn import liveness
 from neutron_vpnaas.server.ovn import moves
 from neutron_vpnaas.server.ovn import placement
+from neutron_vpnaas.server.ovn import verdicts
 
 LOG = log.getLogger(__name__)
 
-# So many deaths, if they are the majority, point to the network instead.
-_SUSPICIOUS_DEATHS = 3
+# A look at the agents costs no query, so it can be frequent.
+_LOOK_INTERVAL = 0.5
 
 
 class Failover:
@@ -33,13 +35,28 @@ class Failover:
         self._ovn_client = ovn_client
         self._placement = placement.Placement()
         self._control_plane = outages.ControlPlane.configured(_probe)
-        self._next_round = float("-inf")
+        self._judge = verdicts.Judge(cfg.CONF.agent_down_time)
+        self._next_round = self._next_reminder = float("-inf")
         self._silent: set[str] = set()
-        self._judged: set[str] = set()
-        self._absent_since: dict[str, float] = {}
+        self._handled: frozenset[str] = frozenset()
 
-    # A look at the agents costs no query, so it can be frequent.
-    @periodics.periodic(spacing=0.5)
+    @periodics.periodic(spacing=1, run_immediately=True)
+    def start(self) -> None:
+        """Neutron's tasks share one thread, and some keep it for minutes."""
+        threading.Thread(
+            name="vpn-failover", target=self._run, daemon=True
+        ).start()
+        raise periodics.NeverAgain
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self.check_vpn_agents()
+            except Exception:
+                LOG.exception("Cannot check the VPN agents")
+                time.sleep(outages.probe_interval())
+            time.sleep(_LOOK_INTERVAL)
+
     def check_vpn_agents(self) -> None:
         has_lock = self._ovn_client._nb_idl.idl.has_lock
         agents = liveness.agents()
@@ -52,53 +69,61 @@ class Failover:
             is_settled = self._control_plane.is_settled()
             self._next_round = time.monotonic() + outages.probe_interval()
             if is_settled and has_lock:
-                self._judge(neutron_context.get_admin_context())
+                self._act(neutron_context.get_admin_context())
 
-    def _judge(self, context: Context) -> None:
+    def _act(self, context: Context) -> None:
         agents = liveness.agents()
         live = [agent for agent in agents if agent.alive]
         with db_api.CONTEXT_WRITER.using(context) as session:
             busy = set(bindings.router_counts(session))
-        dead = busy & {agent.id for agent in agents if not agent.alive}
-        dead |= self._long_absent(busy - {agent.id for agent in agents})
-        is_news, self._judged = not dead <= self._judged, dead
-        if not dead:
-            return
-        # Should a dead agent still report, we do not argue with it.
-        statuses = unserved.HOPEFUL if is_news else [constants.PENDING_CREATE]
-        unserved.mark_down(context, self._providers, None, dead, statuses)
-        if not cfg.CONF.allow_automatic_vpnagent_failover:
-            return
-        if len(dead) >= _SUSPICIOUS_DEATHS and len(dead) > len(live):
-            LOG.warning(
+        now = time.monotonic()
+        verdict = self._judge.judge(
+            busy,
+            {agent.id for agent in live},
+            {a.id for a in agents if not a.alive and not a.is_starting},
+            now,
+        )
+        # A dead agent may still report. We seldom argue with it.
+        is_news = (
+            not verdict.dead <= self._handled or now >= self._next_reminder
+        )
+        if verdict.dead:
+            unserved.mark_down(
+                context,
+                self._providers,
+                dead_agents=verdict.dead,
+                statuses=(
+                    unserved.HOPEFUL if is_news else [constants.PENDING_CREATE]
+                ),
+            )
+        self._handled = verdict.dead
+        if is_news:
+            self._next_reminder = now + 2 * cfg.CONF.agent_down_time
+        if verdict.dead and cfg.CONF.allow_automatic_vpnagent_failover:
+            level = log.WARNING if is_news else log.DEBUG
+            self._move(context, verdict, live, level)
+
+    def _move(
+        self,
+        context: Context,
+        verdict: verdicts.Verdict,
+        live: list[liveness.Agent],
+        level: int,
+    ) -> None:
+        if not verdict.may_move:
+            LOG.log(
+                level,
                 "%d VPN agents are dead and only %d alive, which looks like "
                 "a network fault. Drain those that are really gone",
-                len(dead),
+                len(verdict.dead),
                 len(live),
             )
             return
-        plan, homeless = self._placement.spread(context, dead, live)
+        plan, homeless = self._placement.spread(context, verdict.dead, live)
         failures = moves.carry_out(moves.Move(*each) for each in plan)
         failures |= dict.fromkeys(homeless, "no live agent can take it")
         for router_id, why in failures.items():
-            LOG.log(
-                log.WARNING if is_news else log.DEBUG,
-                "Router %s: VPN was not moved off its dead agent: %s",
-                router_id,
-                why,
-            )
-
-    def _long_absent(self, absent: set[str]) -> set[str]:
-        """A chassis is also absent while its ovn-controller restarts."""
-        now = time.monotonic()
-        self._absent_since = {
-            id_: self._absent_since.get(id_, now) for id_ in absent
-        }
-        return {
-            id_
-            for id_, since in self._absent_since.items()
-            if now - since >= cfg.CONF.agent_down_time
-        }
+            LOG.log(level, "Router %s: no VPN failover: %s", router_id, why)
 
 
 def _probe() -> None:

@@ -23,6 +23,8 @@ class Agent:
     host: str
     zones: frozenset[str]
     alive: bool
+    # Its ovn-controller has made the chassis anew, and is not done yet.
+    is_starting: bool
 
 
 class _CachedAgent(neutron_agent.NeutronAgent):
@@ -62,7 +64,7 @@ class _CachedAgent(neutron_agent.NeutronAgent):
         super().update(row, clear_down)
         # The row's timestamp is ovn-controller's. It speaks for the agent
         # only if the agent has answered the same ping.
-        if _acknowledged(row) < row.nb_cfg:
+        if _acknowledged(row) < row.nb_cfg or self.updated_at < last_seen:
             self.updated_at = last_seen
 
 
@@ -106,6 +108,7 @@ def agents() -> list[Agent]:
             agent.chassis.hostname,
             frozenset(ovn_utils.get_chassis_availability_zones(agent.chassis)),
             agent.alive,
+            not agent.chassis_private.nb_cfg_timestamp,
         )
         for agent in map(_remember, filter(_has_agent, rows))
     ]

@@ -14,7 +14,6 @@ from neutron_lib.db import api as db_api
 from oslo_log import log
 
 from neutron_vpnaas.db import bindings
-from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import notifier
@@ -26,7 +25,7 @@ LOG = log.getLogger(__name__)
 # As many as an agent works on at once.
 _BATCH = 8
 
-# The reason, by the id of each router that stays where it was.
+# The reason, by the id of each router whose tunnels stay where they were.
 Failures = dict[str, str]
 
 
@@ -84,33 +83,42 @@ def _move_batch(
             failures[move.router_id] = f"the agent on {host} did not get ready"
             jobs.append(functools.partial(_undo, move))
         else:
-            jobs.append(functools.partial(_finish, move, hosts))
+            jobs.append(functools.partial(_finish, move, hosts, failures))
     _side_by_side(jobs)
 
 
 def _undo(move: Move) -> None:
     context = neutron_context.get_admin_context()
     assert move.old_agent_id
-    if _rebind(context, move.router_id, move.new.id, move.old_agent_id):
-        notifier.router_removed(context, move.new.host, move.router_id)
-        # Either agent may have fetched its work in the meantime.
-        for host in placement.hosts(context, move.router_id):
-            notifier.routers_added(context, host, [move.router_id])
-            placement.move_ports(context, move.router_id, host)
+    _rebind(context, move.router_id, move.new.id, move.old_agent_id)
+    # The new agent may have fetched all its work, and so the ports.
+    placement.follow(context, move.router_id)
+    dismiss(context, move.router_id, [move.new.host])
 
 
-def _finish(move: Move, old_hosts: Iterable[str]) -> None:
+def _finish(move: Move, old_hosts: Iterable[str], failures: Failures) -> None:
     context = neutron_context.get_admin_context()
-    host = move.new.host
     try:
-        placement.move_ports(context, move.router_id, host)
-        # A later move may have overtaken this one.
-        for current in placement.hosts(context, move.router_id) - {host}:
-            placement.move_ports(context, move.router_id, current)
-    finally:
-        for old_host in old_hosts:
-            notifier.router_removed(context, old_host, move.router_id)
-    LOG.info("Router %s: VPN is on %s", move.router_id, host)
+        placement.follow(context, move.router_id)
+    except Exception as error:
+        # The old host carries on until the new one's next fetch moves them.
+        LOG.exception("Router %s: cannot move its VPN ports", move.router_id)
+        failures[move.router_id] = (
+            f"it is bound, but its ports are not: {error}"
+        )
+    else:
+        dismiss(context, move.router_id, old_hosts)
+        LOG.info("Router %s: VPN is on %s", move.router_id, move.new.host)
+
+
+def dismiss(context: Context, router_id: str, hosts: Iterable[str]) -> None:
+    """Tell these hosts to drop the router, unless it has come back to them."""
+    told = set(hosts) - placement.hosts(context, router_id)
+    for host in told:
+        notifier.router_removed(context, host, router_id)
+    # Its return may also have crossed with that message.
+    for host in told & placement.hosts(context, router_id):
+        notifier.routers_added(context, host, [router_id])
 
 
 @retried
@@ -124,7 +132,7 @@ def _rebind(
             return False
         bindings.unbind(session, router_id)
         # Older releases left a binding behind with the last service.
-        if not usage.service_on_router(session, router_id):
+        if not bindings.gateway(session, router_id):
             return False
         bindings.bind(session, router_id, agent_id)
         return True
@@ -134,5 +142,4 @@ def _side_by_side(jobs: Iterable[Callable[[], None]]) -> None:
     with futures.ThreadPoolExecutor(_BATCH) as pool:
         for job in [pool.submit(job) for job in jobs]:
             if error := job.exception():
-                # The new agent's next fetch brings the ports to it.
                 LOG.error("A VPN's move is unfinished", exc_info=error)

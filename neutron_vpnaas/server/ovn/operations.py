@@ -6,6 +6,7 @@ from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
+from oslo_utils import timeutils
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
@@ -13,7 +14,6 @@ from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
-from neutron_vpnaas.server import notifier
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import unserved
 from neutron_vpnaas.server.ovn import liveness
@@ -56,8 +56,7 @@ class Operations:
         if not _unbind(context, router_id, agent_id):
             _vpn_agent(context, agent_id)
             return
-        for host in hosts:
-            notifier.router_removed(context, host, router_id)
+        moves.dismiss(context, router_id, hosts)
         unserved.mark_down(context, self._providers, [router_id])
 
     def drain(
@@ -122,4 +121,6 @@ def _unbind(context: Context, router_id: str, agent_id: str) -> bool:
         if bindings.agent_of(session, router_id) != agent_id:
             return False
         bindings.unbind(session, router_id)
+        if gateway := bindings.gateway(session, router_id):
+            gateway.unbound_at = timeutils.utcnow()
         return True

@@ -29,6 +29,8 @@ from neutron_vpnaas.server.ovn import scheduler
 
 LOG = log.getLogger(__name__)
 
+_MOST_OVERTAKINGS = 5
+
 
 class Placement:
     def __init__(self) -> None:
@@ -127,7 +129,7 @@ class Placement:
 def routers_on(context: Context, host: str) -> sa.Select[Any]:
     if not (agents := _agents_on(host)):
         _check_idle(context, host)
-    return bindings.routers_of([agent.id for agent in agents])
+    return bindings.routers_for([agent.id for agent in agents], host)
 
 
 def hosts(context: Context, router_id: str) -> set[str]:
@@ -153,7 +155,16 @@ def _agents_on(host: str) -> list[liveness.Agent]:
     return [agent for agent in liveness.agents() if agent.host == host]
 
 
-def move_ports(context: Context, router_id: str, host: str) -> None:
+def follow(context: Context, router_id: str) -> None:
+    """Bring the ports to the router's agent, even if that changes."""
+    for _ in range(_MOST_OVERTAKINGS):
+        bound = hosts(context, router_id)
+        if not (bound and _move_ports(context, router_id, min(bound))):
+            return
+
+
+def _move_ports(context: Context, router_id: str, host: str) -> bool:
+    """Say whether any was elsewhere."""
     with db_api.CONTEXT_WRITER.using(context) as session:
         current = bindings.port_hosts(session, router_id)
 
@@ -167,7 +178,9 @@ def move_ports(context: Context, router_id: str, host: str) -> None:
 
     # Traffic stops with the first port's move, and resumes with the last.
     with futures.ThreadPoolExecutor() as pool:
-        list(pool.map(move, [p for p in current if current[p] != host]))
+        strays = [port_id for port_id in current if current[port_id] != host]
+        list(pool.map(move, strays))
+    return bool(strays)
 
 
 def _fetch_ports(context: Context, agent_ids: list[str], host: str) -> None:
@@ -176,7 +189,10 @@ def _fetch_ports(context: Context, agent_ids: list[str], host: str) -> None:
             session, agent_ids, host
         )
     for router_id in strays:
-        move_ports(context, router_id, host)
+        try:
+            follow(context, router_id)
+        except Exception:
+            LOG.exception("Router %s: cannot move its VPN ports", router_id)
 
 
 def _check_idle(context: Context, host: str) -> None:

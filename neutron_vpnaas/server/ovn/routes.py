@@ -32,7 +32,9 @@ class NoIpv6Link(Exception):
 
 
 @retried
-def update(context: Context, router_id: str, *, may_add: bool) -> None:
+def update(
+    context: Context, router_id: str, *, may_add: bool, quota: bool = True
+) -> None:
     """Joins the caller's transaction, so a refusal undoes its change."""
     with db_api.CONTEXT_WRITER.using(context) as session:
         wanted = _wanted(session, router_id)
@@ -58,9 +60,14 @@ def update(context: Context, router_id: str, *, may_add: bool) -> None:
         kept = [(r.destination, r.nexthop) for r in stored if r not in stale]
         for route in stale:
             session.delete(route)
+        if not quota:
+            session.add_all(
+                _Route(router_id=router_id, destination=cidr, nexthop=hop)
+                for cidr, hop in missing
+            )
         session.flush()
         changes = {}
-        if missing:
+        if missing and quota:
             changes["routes"] = [
                 {"destination": destination, "nexthop": hop}
                 for destination, hop in kept + missing

@@ -100,7 +100,8 @@ def restore_routes(context: Context, router_id: str) -> None:
     """The caller holds the gateway."""
     if routes.needs_ipv6(context, router_id):
         ipv6_link.build(context, router_id)
-    routes.update(context, router_id, may_add=True)
+    # They were granted before, and only the API workers know the quota.
+    routes.update(context, router_id, may_add=True, quota=False)
 
 
 def build(

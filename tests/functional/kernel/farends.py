@@ -267,6 +267,10 @@ class Libreswan(_FarEnd):
             "phase2": ours.ipsec.protocol,
             "phase2alg": libreswan_config.ipsec(ours.ipsec),
         }
+        # The API's own number, which owes nothing to the agent's table.
+        for key, policy in (("ike", ours.ike), ("phase2alg", ours.ipsec)):
+            group = policy.proposal.group.replace("group", "dh")
+            settings[key] = f"{settings[key].partition(';')[0]};{group}"
         if ours.ipsec.mode == "tunnel" and len(row["peer_cidrs"]) == 1:
             settings["leftsubnet"] = row["peer_cidrs"][0]
             settings["rightsubnet"] = row["local_cidrs"][0]

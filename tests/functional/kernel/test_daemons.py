@@ -1,9 +1,12 @@
 """What each IKE daemon has to do, on each release. See also matrix.py."""
 
+import base64
 import os
 import pathlib
 import signal
 import socket
+import subprocess
+import sys
 import threading
 
 from tests.functional.kernel import bed
@@ -145,7 +148,11 @@ class _Life:
             lambda: not current & self.spis(bystander),
             "the far end to be told",
         )
-        self.assertNotIn(tunnels.KEY, self.log())
+        for key in (
+            tunnels.KEY,
+            base64.b64encode(tunnels.KEY.encode()).decode(),
+        ):
+            self.assertNotIn(key, self.log())
 
     def check_guard_and_pushed_status(self, row):
         heard = network.echo("vm", bed.VM[4])
@@ -275,6 +282,31 @@ class _Templates:
         self.assert_carries(row, weaker)
 
 
+class _Unprivileged:
+    def test_user_takes_over_a_log_folder_of_roots(self):
+        self.start_far_end()
+        self.start_agent()
+        row = tunnels.connection()
+        self.assertEqual([], self.bring_up(row))
+        self.agent.stop()
+        (self.folder / "started-with").unlink()
+        subprocess.run(["chown", "-R", "nobody", self.base], check=True)
+        for part in ("log", "var/nss", "var/run/pluto"):
+            subprocess.run(
+                ["chown", "-R", "root", self.folder / part], check=True
+            )
+        old = self.our_spis()
+        program = "tests.functional.kernel.unprivileged"
+        subprocess.run(
+            [sys.executable, "-Wignore", "-m", program, self.base],
+            check=True,
+            timeout=120,
+        )
+        self.assertTrue(old.isdisjoint(self.our_spis()))
+        self.assert_carries(row)
+        self.start_agent()
+
+
 class _AnyDaemon(_Negotiation, _Life):
     pass
 
@@ -300,10 +332,14 @@ class Stroke13Test(_AnyDaemon, _Templates, transit_bed.TransitTestCase):
 
 
 @guest.in_guest
-class Libreswan12Test(_AnyDaemon, _Templates, transit_bed.TransitTestCase):
+class Libreswan12Test(
+    _AnyDaemon, _Templates, _Unprivileged, transit_bed.TransitTestCase
+):
     daemon = "libreswan"
 
 
 @guest.in_guest
-class Libreswan13Test(_AnyDaemon, _Templates, transit_bed.TransitTestCase):
+class Libreswan13Test(
+    _AnyDaemon, _Templates, _Unprivileged, transit_bed.TransitTestCase
+):
     daemon, release = "libreswan", 13

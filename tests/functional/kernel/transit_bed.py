@@ -107,6 +107,17 @@ class Server:
             self.statuses.update(report.connections)
 
 
+def configuration(state_path):
+    conf = cfg.ConfigOpts()
+    options.register_ovn_options(conf)
+    conf.register_opt(cfg.StrOpt("state_path", default=str(state_path)))
+    conf.register_opt(cfg.StrOpt("root_helper", default=""), "AGENT")
+    for name in ("ipsec_status_check_interval", "resync_interval"):
+        conf.set_override(name, 3600, "ipsec")
+    conf.set_override("enable_detailed_logging", True, "ipsec")
+    return conf
+
+
 class TransitTestCase(bed.BedTestCase):
     namespace = f"qvpn-{ROUTER}"
     # "vici", "stroke" or "libreswan".
@@ -131,13 +142,7 @@ class TransitTestCase(bed.BedTestCase):
         """Replace the agent. Its timers are out of reach."""
         if self.agent:
             self.agent.stop()
-        conf = cfg.ConfigOpts()
-        options.register_ovn_options(conf)
-        conf.register_opt(cfg.StrOpt("state_path", default=str(self.base)))
-        conf.register_opt(cfg.StrOpt("root_helper", default=""), "AGENT")
-        for name in ("ipsec_status_check_interval", "resync_interval"):
-            conf.set_override(name, 3600, "ipsec")
-        conf.set_override("enable_detailed_logging", True, "ipsec")
+        conf = configuration(self.base)
         group, make = "libreswan", choice.make_libreswan
         if self.daemon != "libreswan":
             group, make = "strongswan", choice.make_strongswan

@@ -81,4 +81,5 @@ class WrapperTest(case.TunnelTestCase):
             check=False,
         )
         self.assertEqual(22, result.returncode)
+        self.assertIn("cannot mount /tmp/empty over /etc", result.stderr)
         self.assertNotIn("ipsec", result.stdout)

@@ -44,6 +44,7 @@ class SchedulingTest(test_placement.PlacementTestCase):
 
     def test_remove_then_add_then_move_back(self):
         connection = self.connect()
+        self.addCleanup(self.sql, "UPDATE vpn_ext_gws SET unbound_at = NULL")
         seen = len(self.cloud.notifications())
         self.assertIsNone(self.add(self.old, self.router_id))
         with self.refused(409, "RouterHostedByVPNAgent"):
@@ -52,11 +53,14 @@ class SchedulingTest(test_placement.PlacementTestCase):
         self.assert_is_on(self.old)
         self.admin.delete(routers_of(self.old), self.router_id)
         self.wait_for_removal(self.old)
+        self.assertEqual({}, self.agents.connections())
         self.assertEqual([], self.admin.list(routers_of(self.old)))
         self.assertEqual("DOWN", self.status_of(CONNECTIONS, connection))
         self.add(self.new, self.router_id)
         self.assert_is_on(self.new)
-        self.admin.call("PUT", f"{routers_of(self.old)}/{self.router_id}")
+        self.admin.call(
+            "PUT", f"{routers_of(self.old)}/{self.router_id.upper()}"
+        )
         self.assert_is_on(self.old)
         self.wait_for_removal(self.new)
         self.assertEqual(
@@ -134,6 +138,23 @@ class SchedulingTest(test_placement.PlacementTestCase):
         drains = self.race(*[(self.admin, "POST", drains_of(self.old))] * 3)
         moved = [id for each in drains for id in each.body["drain"]["moved"]]
         self.assertEqual([self.router_id], moved)
+        self.assert_is_on(self.new)
+
+    def test_old_host_keeps_its_tunnels_until_the_ports_have_moved(self):
+        connection = self.connect()
+        self.sql(
+            "UPDATE routervpnagentbindings SET vpn_agent_id = %s"
+            " WHERE router_id = %s",
+            agents.agent_id(self.new),
+            self.router_id,
+        )
+        for host, is_sent in (
+            (self.old, True),
+            (self.new, True),
+            (self.old, False),
+        ):
+            sent = self.agents.connections(host)
+            self.assertEqual(is_sent, connection["id"] in sent)
         self.assert_is_on(self.new)
 
     def test_nothing_is_moved_to_a_dead_agent(self):

@@ -64,6 +64,8 @@ class TenantTextTest(unittest.TestCase):
         strategies.text(min_size=1)
         | strategies.text('a@=#"\\ \n:%,{}*', min_size=1)
     )
+    @hypothesis.example("CN=a : b")
+    @hypothesis.example("a:")
     def test_no_identity_or_key_alters_a_files_structure(self, text):
         def outline(description):
             # Each value is one word, or one quotation with nothing odd in it.
@@ -88,6 +90,9 @@ class TenantTextTest(unittest.TestCase):
             )
             self.assertIn(f" : PSK 0s{key}\n", odd)
             self.assertNotIn("id=%", odd)
+            self.assertEqual(
+                1, len(re.findall(r":\s", templating.essence(odd)))
+            )
 
 
 class TemplateTest(unittest.TestCase):

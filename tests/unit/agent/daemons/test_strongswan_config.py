@@ -99,6 +99,19 @@ class RefusalTest(unittest.TestCase):
         self.assertEqual([rival], [each.connection for each in made.tunnels])
         self.assertIn("c2 has the same peer_id", made.refused["c1"])
 
+    def test_spellings_of_one_identity_clash_too(self):
+        for kind, one, other in (
+            ("name", "far.example", "FAR.example"),
+            ("dn", "O=a, CN=b", "/O=a/CN=B"),
+        ):
+            first, second = (
+                changed(
+                    c, peer=changed(c.peer, identity=model.Identity(kind, t))
+                )
+                for c, t in ((PLAIN, one), (changed(SIBLING, psk="x"), other))
+            )
+            self.assertEqual({"c2"}, plan(first, second).refused.keys())
+
     def test_conn_that_charon_rejects_keeps_what_it_had(self):
         running = tunnel(PLAIN)
         made = plan(PLAIN, SIBLING).without(
@@ -141,12 +154,16 @@ class ProposalTest(unittest.TestCase):
             ],
         )
 
-    def test_each_group_of_the_api_has_a_word_of_its_own(self):
-        words = {
-            algorithms.ike(changed(fakes.PROPOSAL, group=group))
-            for group in vpn.VPN_SUPPORTED_PFSES
-        }
-        self.assertEqual(len(vpn.VPN_SUPPORTED_PFSES), len(words))
+    def test_each_group_of_the_api_has_its_word(self):
+        self.assertEqual(set(vpn.VPN_SUPPORTED_PFSES), set(algorithms.GROUPS))
+        # The others are checked against Libreswan, which has the numbers.
+        self.assertEqual(
+            "modp1024 modp1024s160 modp2048s224 modp2048s256 ecp192 ecp224 "
+            "ecp224bp ecp256bp ecp384bp ecp512bp",
+            " ".join(
+                algorithms.GROUPS[f"group{n}"] for n in (2, *range(22, 31))
+            ),
+        )
 
     def test_only_upstreams_connections_accept_the_defaults(self):
         lenient = tunnel(changed(PLAIN, strict=False))

@@ -52,4 +52,5 @@ def upgrade() -> None:
     for table in ("ipsecpeercidrs", "vpn_endpoints"):
         repeatable.add_column(table, sa.Column("position", sa.Integer))
 
-    repeatable.add_column("vpn_ext_gws", sa.Column("claimed_at", sa.DateTime))
+    for name in ("claimed_at", "unbound_at"):
+        repeatable.add_column("vpn_ext_gws", sa.Column(name, sa.DateTime))
