@@ -73,7 +73,7 @@ class Reconciler:
                 router_id,
                 error,
                 delay,
-                exc_info=not isinstance(error, protocols.Failure),
+                exc_info=not isinstance(error, protocols.Failure | OSError),
             )
             if router is None or role is not protocols.Role.ACTIVE:
                 return delay

@@ -62,18 +62,20 @@ class StatusBook:
             earlier = self._verdicts.pop(router_id, {})
             for reading in readings:
                 status: str | None = reading.status
-                since = None
+                since, arriving = None, False
                 if not reading.certain:
+                    since, arriving = now, reading.arriving
                     last = earlier.get(reading.id)
-                    if last and last.arriving == reading.arriving:
+                    if last and last.doubted_since is not None:
                         since = last.doubted_since
-                    since = now if since is None else since
-                    wait = since + self._patience(reading) - now
+                        # Its first packets may be lost, too.
+                        arriving |= last.arriving
+                    wait = since + self._patience(reading.id, arriving) - now
                     if wait > 0:
                         status = None
                         waits.append(wait)
                 verdicts[reading.id] = _Verdict(
-                    reading.service_id, status, since, reading.arriving
+                    reading.service_id, status, since, arriving
                 )
             if verdicts:
                 self._verdicts[router_id] = verdicts
@@ -111,10 +113,10 @@ class StatusBook:
             self._stored_during_fetch.update(statuses)
             self._unanswered -= statuses.keys()
 
-    def _patience(self, reading: Reading) -> float:
-        if self._stored.get(reading.id) == constants.PENDING_CREATE:
+    def _patience(self, id_: str, arriving: bool) -> float:
+        if self._stored.get(id_) == constants.PENDING_CREATE:
             return max(self._grace_period, SECOND_LOOK)
-        return ARRIVAL if reading.arriving else SECOND_LOOK
+        return ARRIVAL if arriving else SECOND_LOOK
 
     def _news(
         self, verdicts: Mapping[str, _Verdict]

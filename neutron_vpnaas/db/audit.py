@@ -63,6 +63,16 @@ def weak_policies(tables: Tables) -> Iterator[str]:
                 yield f"{kind} policy {policy} uses {', '.join(weak)}"
 
 
+def unreadable_for_upstream(tables: Tables) -> Iterator[str]:
+    """Describe each policy, in use or not, that release 29.0.0 fails on."""
+    for kind, table, _ in _POLICIES:
+        for policy, *algorithms in tables.rows(
+            table, "id", "auth_algorithm", "encryption_algorithm"
+        ):
+            if dropped := sorted({"sha1", "3des"}.intersection(algorithms)):
+                yield f"{kind} policy {policy} uses {', '.join(dropped)}"
+
+
 def broken_rows(tables: Tables) -> Iterator[str]:
     """Describe each row from which no working tunnel can be made."""
     yield from _broken_policies(tables)

@@ -19,6 +19,8 @@ _LONG = (
     r"tunnels\.test_subnets\.SubnetPairTest\.test_(far_end|two)",
     # These run on OVN, whose agent restarts much sooner.
     r"test_l3_behaviour\.StatusTest\.test_(agent_restart|poll)",
+    # These need clouds of their own.
+    r"faults\.(?!test_soak\.Short)",
     # These sit out several timeouts.
     r"test_ovn_moves\.FailoverTest\.test_(outages|agent)",
 )

@@ -92,6 +92,15 @@ def vrrp(on: rig.Rig) -> Figures:
     return {"VRRP failover, from Neutron's hook": seconds}
 
 
+def kill(on: rig.Rig) -> Figures:
+    host = on.host()
+    pid = host.node.read(
+        f"{host.router_folder(on.router_id)}/var/run/charon.pid"
+    )
+    host.node.run("kill", "-KILL", pid.strip())
+    return {"Daemon killed, to traffic": on.seconds_until_traffic()}
+
+
 def wrapper(on: rig.Rig) -> Figures:
     node, namespace = on.host().node, on.host().namespace(on.router_id)
     started = time.monotonic()
@@ -117,6 +126,6 @@ def _outage(on: rig.Rig, action: Callable[[], object]) -> float:
 
 
 BY_PROFILE: dict[str, list[Case]] = {
-    "ovn": [create, change, close, wrapper, move, drain, rebind, crash],
-    "l3": [create, change, close, vrrp],
+    "ovn": [create, change, close, kill, wrapper, move, drain, rebind, crash],
+    "l3": [create, change, close, kill, vrrp],
 }

@@ -18,6 +18,8 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _START_TIMEOUT = 20.0
+_LIFE_CHECK_INTERVAL = 2.0
+_ROOM_TO_START = 64 << 10
 # A daemon that dies younger than this is restarted ever more slowly.
 _STEADY_AFTER = 30.0
 
@@ -30,12 +32,19 @@ class Process:
         self.log = folder.path / log
         self._name = name
         self._stamp = folder.path / "started-with"
+        self._known_stamp = b""
         self._restarts = backoff.Backoff(first=0.25, cap=30)
         self._started_at = self._next_start = float("-inf")
 
     def is_current(self, namespace: str, settings: bytes) -> bool:
         """Whether the last start was in this namespace, with these."""
-        return statedir.read(self._stamp) == _stamp(namespace, settings)
+        stored = statedir.read(self._stamp)
+        self._known_stamp = self._known_stamp or stored
+        if stored != self._known_stamp:
+            # A damaged file is no reason to end tunnels.
+            self.folder.create()
+            statedir.write(self._stamp, self._known_stamp)
+        return self._known_stamp == _stamp(namespace, settings)
 
     def restart(
         self,
@@ -55,8 +64,13 @@ class Process:
         self._started_at = now
         self._next_start = now + self._restarts.next_delay()
         self.folder.create()
+        # The old daemon may have tunnels, so first see that there is room.
+        trial = self.log.with_name("trial")
+        statedir.write(trial, bytes(_ROOM_TO_START))
+        trial.unlink()
         self.stop()
-        statedir.write(self._stamp, _stamp(namespace, settings))
+        self._known_stamp = _stamp(namespace, settings)
+        statedir.write(self._stamp, self._known_stamp)
         # charon gives it to root. The folder keeps others out.
         statedir.write(self.log, b"", mode=0o666)
         try:
@@ -65,11 +79,15 @@ class Process:
             raise protocols.Failure(
                 f"cannot start {self._name}: {error}"
             ) from None
-        deadline = time.monotonic() + _START_TIMEOUT
+        launched = next_check = time.monotonic()
         while (answer := probe()) is None:
-            if time.monotonic() > deadline:
+            now = time.monotonic()
+            has_died = False
+            if now > next_check + _LIFE_CHECK_INTERVAL:
+                next_check, has_died = now, not self.is_running()
+            if has_died or now > launched + _START_TIMEOUT:
                 raise protocols.Failure(
-                    f"{self._name} does not answer. It said: "
+                    f"{self._name} did not start. It said: "
                     f"{last_lines(self.log)[-5:]}"
                 )
             time.sleep(0.01)

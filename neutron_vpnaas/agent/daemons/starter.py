@@ -186,7 +186,9 @@ class Starter:
             ("ipsec.conf", conns + _END_MARK.format(name=mark)),
             ("ipsec.secrets", self._render(self._secrets, connections)),
         ):
-            statedir.write(place.folder.etc / name, text.encode())
+            # charon gives up root's right to read any file. The router's
+            # folder keeps everyone else out.
+            statedir.write(place.folder.etc / name, text.encode(), mode=0o644)
         return mark
 
     def _render(

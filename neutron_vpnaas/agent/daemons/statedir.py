@@ -18,6 +18,7 @@ class RouterFolder:
         # The daemon sees this one as its /run.
         self.run = self.path / "var" / "run"
         self.etc = self.path / "etc"
+        self._salt = b""
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -34,11 +35,13 @@ class RouterFolder:
     def salt(self) -> bytes:
         """Give a secret that stays the same for as long as the folder."""
         path = self.path / "salt"
-        salt = read(path)
-        if len(salt) != _SALT_BYTES:
-            salt = secrets.token_bytes(_SALT_BYTES)
-            write(path, salt)
-        return salt
+        stored = read(path)
+        if not self._salt and len(stored) == _SALT_BYTES:
+            self._salt = stored
+        self._salt = self._salt or secrets.token_bytes(_SALT_BYTES)
+        if stored != self._salt:
+            write(path, self._salt)
+        return self._salt
 
     def remove(self) -> None:
         remove(self.path)
@@ -73,7 +76,12 @@ def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
     """Replace the file whole, or not at all."""
     draft = path.with_name(f"{path.name}.new")
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    with open(os.open(draft, flags, 0o600), "wb") as file:
-        os.fchmod(file.fileno(), mode)
-        file.write(content)
+    try:
+        with open(os.open(draft, flags, 0o600), "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(content)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        # A failed write does not say where.
+        raise OSError(error.errno, error.strerror, str(path)) from None
     draft.replace(path)

@@ -82,7 +82,9 @@ class RouterSite:
         self._prepared.discard(router_id)
 
     def has(self, router_id: str) -> bool:
-        return self._marker(router_id).exists()
+        # A daemon that upstream's agent started has only its folder.
+        paths = (self._marker(router_id), self._base / router_id)
+        return any(path.exists() for path in paths)
 
     def start(self, wake: protocols.Wake) -> None:
         """Nothing to watch: the L3 agent's hooks bring the news."""
@@ -137,7 +139,7 @@ class RouterSite:
                     with _as_failure():
                         router_namespace.clear(namespace)
         with contextlib.ExitStack() as on_error:
-            self._marker(router_id).unlink()
+            self._marker(router_id).unlink(missing_ok=True)
             on_error.callback(self._marker(router_id).touch)
             if info := self._routers.get(router_id):
                 self._exemptions.apply(info)

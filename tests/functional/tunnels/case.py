@@ -22,7 +22,7 @@ PROPOSAL = {
     "pfs": "group14",
 }
 # The timers are out of reach, so a test passes only if events drive it.
-_AGENT_OPTIONS = {
+AGENT_OPTIONS = {
     "ipsec": {
         "first_status_grace_period": GRACE_PERIOD,
         "ipsec_status_check_interval": 3600,
@@ -95,7 +95,7 @@ def _policy(on, collection, **fields):
 class TunnelTestCase(cloud.CloudTestCase):
     """Sites a, b and c are shared. Each test starts with no connection."""
 
-    spec = spec.Spec("ovn", agent_options=_AGENT_OPTIONS)
+    spec = spec.Spec("ovn", agent_options=AGENT_OPTIONS)
 
     def setUp(self):
         super().setUp()
@@ -103,7 +103,7 @@ class TunnelTestCase(cloud.CloudTestCase):
 
     def _keep_daemon_logs(self, exc_info):
         for chassis in self.cloud.chassis:
-            logs = f"{chassis.router_folder('*')}/log/*"
+            logs = f"{chassis.router_folder('*')}/{{log,var/run}}/*.log"
             chassis.node.shell(f"tail -n 200 {logs} > /lab/charon.log || true")
 
     @property
@@ -123,6 +123,14 @@ class TunnelTestCase(cloud.CloudTestCase):
             self.cloud, "passing", cidrs, self.cloud.chassis[0], **router
         )
         return add_service(self.api, site)
+
+    def delete_end(self, end, connection):
+        """Delete the VPN and, without a pause, its router."""
+        stored = self.api.show(CONNECTIONS, connection)
+        self.api.delete(CONNECTIONS, connection)
+        self.api.delete(GROUPS, stored["local_ep_group_id"])
+        self.api.delete(SERVICES, end.service["id"])
+        end.site.delete()
 
     def other_than(self, chassis):
         (other,) = (each for each in self.cloud.chassis if each != chassis)
@@ -292,7 +300,7 @@ class TunnelTestCase(cloud.CloudTestCase):
 
 
 class L3TestCase(TunnelTestCase):
-    spec = spec.Spec("l3", agent_options=_AGENT_OPTIONS)
+    spec = spec.Spec("l3", agent_options=AGENT_OPTIONS)
 
     def restart_agent(self, chassis, options):
         chassis.agent.configure(options)

@@ -20,12 +20,7 @@ class RouterTest(case.L3TestCase):
         chassis.node.shell(_SET_HA_LINK, state, netns=namespace)
 
     def remove(self, end, connection):
-        """Delete the VPN and, without a pause, its router."""
-        stored = self.api.show(case.CONNECTIONS, connection)
-        self.api.delete(case.CONNECTIONS, connection)
-        self.api.delete(case.GROUPS, stored["local_ep_group_id"])
-        self.api.delete(case.SERVICES, end.service["id"])
-        end.site.delete()
+        self.delete_end(end, connection)
         for chassis in self.cloud.chassis:
             self.wait_until_clean(chassis, end.router_id)
 

@@ -29,9 +29,9 @@ class StatusBookTest(unittest.TestCase):
         self.book.begin_fetch()
         self.book.end_fetch(self.server.statuses)
 
-    def observe(self, up):
+    def observe(self, up, arriving=False):
         connection = statusbook.Reading(
-            "c", "s", "ACTIVE" if up else "DOWN", up
+            "c", "s", "ACTIVE" if up else "DOWN", up, arriving
         )
         service = statusbook.Reading("s", "s", "ACTIVE", certain=True)
         return self.book.observe("router", [connection, service])
@@ -59,6 +59,16 @@ class StatusBookTest(unittest.TestCase):
         self.assertEqual("ACTIVE", self.report())
         self.observe(up=False)
         self.assertEqual("DOWN", self.report())
+
+    def test_tunnel_that_is_moving_here_gets_longer(self):
+        self.server.statuses["c"] = "ACTIVE"
+        self.fetch()
+        self.observe(up=False, arriving=True)
+        self.clock.now += statusbook.ARRIVAL - 1
+        self.assertEqual(1, self.observe(up=False))
+        self.assertEqual("ACTIVE", self.report())
+        self.observe(up=True)
+        self.assertEqual(statusbook.SECOND_LOOK, self.observe(up=False))
 
     def test_what_the_server_knows_is_not_sent(self):
         self.observe(up=True)

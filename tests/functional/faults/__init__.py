@@ -1,0 +1,1 @@
+"""Once faults stop, tunnels and statuses come right by themselves."""

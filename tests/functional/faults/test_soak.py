@@ -1,0 +1,148 @@
+"""Random changes and faults, after which everything has to agree."""
+
+import contextlib
+import itertools
+import os
+import random
+import signal
+import time
+
+from tests.functional.faults import case as fault_case
+from tests.functional.tunnels import case
+from tools.lab import errors
+from tools.lab import waiting
+
+_SEED = int(os.environ.get("SOAK_SEED", 1))
+_KEYS = (case.KEY, "the soak's other key")
+
+
+class _Soak:
+    def test_soak(self):
+        self.random = random.Random(_SEED)
+        self.ends = {"a": self.a, "b": self.b, "c": self.c}
+        # By (end, peer). Each run starts with all six.
+        self.rows = {
+            (one, other): self.connect(self.ends[one], self.ends[other])
+            for one, other in itertools.permutations(self.ends, 2)
+        }
+        for _ in range(self.rounds):
+            for _ in range(self.steps):
+                self.change()
+                self.random.choice(self.faults)(self)
+            self.check_agreement()
+        for row in self.rows.values():
+            self.api.delete(case.CONNECTIONS, row)
+        self.rows = {}
+        self.check_agreement()
+        logs = [chassis.agent.log() for chassis in self.cloud.chassis]
+        logs += [server.log() for server in self.cloud.servers.values()]
+        self.assertEqual([], [k for k in _KEYS if any(k in t for t in logs)])
+
+    def change(self):
+        link = tuple(self.random.sample(sorted(self.ends), 2))
+        kind = self.random.choice(("delete", "psk", "admin_state_up", "mend"))
+        if link not in self.rows:
+            self.rows[link] = self.connect(*map(self.ends.get, link))
+        elif kind == "delete":
+            self.api.delete(case.CONNECTIONS, self.rows.pop(link))
+        else:
+            fields = {
+                "psk": {"psk": _KEYS[1]},
+                "admin_state_up": {"admin_state_up": False},
+                "mend": {"psk": _KEYS[0], "admin_state_up": True},
+            }[kind]
+            self.update(self.rows[link], **fields)
+
+    def kill_daemon(self):
+        node = self.random.choice(self.cloud.chassis).node
+        for pid in node.pids("charon")[:1]:
+            node.run("kill", "-KILL", str(pid), check=False)
+
+    def kill_agent(self):
+        self.crash(self.random.choice(self.cloud.chassis).agent)
+
+    def kill_service(self):
+        names = ("rpc", "rabbitmq", "mariadb")
+        self.crash(self.cloud.services[self.random.choice(names)])
+
+    def freeze_service(self):
+        service = self.cloud.services[self.random.choice(("rpc", "rabbitmq"))]
+        service.signal(signal.SIGSTOP, group=True)
+        time.sleep(self.random.uniform(0, 2))
+        service.signal(signal.SIGCONT, group=True)
+
+    def crash(self, service):
+        service.kill()
+        service.start()
+
+    def check_agreement(self):
+        stored = {
+            link: self.api.show(case.CONNECTIONS, row)
+            for link, row in self.rows.items()
+        }
+        enabled = {
+            k: v["psk"] for k, v in stored.items() if v["admin_state_up"]
+        }
+        up = {
+            link
+            for link, key in enabled.items()
+            if enabled.get(link[::-1]) == key
+        }
+        expected = {
+            "statuses": {
+                row: "ACTIVE" if link in up else "DOWN"
+                for link, row in self.rows.items()
+            },
+            "sas": {self.rows[link] for link in up},
+            "daemons": len({one for one, _ in enabled}),
+            "folders": {self.ends[one].router_id for one, _ in enabled},
+        }
+        with contextlib.suppress(errors.TimedOut):
+            waiting.wait_until(lambda: self.observe() == expected, "calm", 120)
+        self.assertEqual(expected, self.observe())
+        for link in itertools.permutations(self.ends, 2):
+            one, other = map(self.ends.get, link)
+            if link in up:
+                self.assert_carries_all(one, self.rows[link], other)
+            else:
+                self.assertFalse(
+                    one.hosts[0].ping(other.hosts[0].address, 0.3)
+                )
+
+    def observe(self):
+        routers = [end.router_id for end in self.ends.values()]
+        chassis = self.cloud.chassis
+        return {
+            "statuses": {row: self.status(row) for row in self.rows.values()},
+            "sas": {
+                sa.name.partition("_")[0]
+                for router_id in routers
+                for sa in self.cloud.child_sas(router_id)
+            },
+            "daemons": sum(len(each.node.pids("charon")) for each in chassis),
+            "folders": {
+                router_id
+                for router_id, each in itertools.product(routers, chassis)
+                if each.node.exists(each.router_folder(router_id))
+            },
+        }
+
+
+class ShortSoakTest(_Soak, case.TunnelTestCase):
+    """Its cloud never resyncs, so its faults are those that lose no call."""
+
+    rounds, steps = 1, 5
+    faults = (_Soak.kill_daemon, _Soak.kill_agent, _Soak.freeze_service)
+
+
+class _LongSoak(_Soak):
+    rounds, steps = int(os.environ.get("SOAK_ROUNDS", 2)), 6
+    faults = (*ShortSoakTest.faults, _Soak.kill_service)
+
+
+class OvnSoakTest(_LongSoak, fault_case.OvnTestCase):
+    pass
+
+
+class L3SoakTest(_LongSoak, fault_case.L3TestCase):
+    pass

@@ -1,0 +1,140 @@
+"""A live cloud goes from upstream 29.0.0 to us and back, a part at a time."""
+
+import textwrap
+
+from testtools import content
+
+from tests.functional.tunnels import case
+from tests.functional.tunnels import swanctl_conf
+from tools.lab import spec
+from tools.lab import upstream
+from tools.lab import venvs
+from tools.lab import waiting
+
+_UPSTREAM = upstream.venv()
+_OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
+_RESTAMP = ("--subproject", "neutron-vpnaas", "stamp", "842256a43ce2")
+_COLLECTIONS = (
+    *(case.SERVICES, case.CONNECTIONS, case.GROUPS),
+    *("vpn/ikepolicies", "vpn/ipsecpolicies"),
+)
+
+
+def _documented_host_cleanup():
+    page = (venvs.CHECKOUT / "docs/upgrade.rst").read_text()
+    block = page.partition(".. code-block:: sh\n\n")[2].partition("\n\n")[0]
+    return textwrap.dedent(block)
+
+
+class _Switch:
+    def test_there_and_back(self):
+        self.end = self.new_end("10.1.0.0/24")
+        self.far = self.far_end("10.9.0.0/24")
+        self.far.load(swanctl_conf.render(self.far, self.end))
+        self.ours = self.connect(self.end, self.far)
+        self.assert_works()
+        (self.host,) = self.cloud.chassis
+        self.switch_servers()
+        self.assert_follows_the_api()
+        self.switch_agent()
+        self.assert_follows_the_api()
+        self.switch_servers_back()
+        self.assert_follows_the_api()
+        self.switch_agent_back()
+        self.assert_follows_the_api()
+
+    def install(self, node):
+        """Our files come to lie where upstream's were. No other changes."""
+        node.run("mount", "--bind", venvs.OURS.path, _UPSTREAM.path)
+
+    def uninstall(self, node):
+        node.run("umount", "--lazy", _UPSTREAM.path)
+
+    def objects(self):
+        return {name: self.api.list(name) for name in _COLLECTIONS}
+
+    def pinging(self):
+        return self.end.hosts[0].pinging(self.far.hosts[0].address, 0.02)
+
+    def assert_works(self):
+        def carried():
+            before = sum(sa.packets_in for sa in self.far.child_sas())
+            return (
+                self.end.hosts[0].ping(self.far.hosts[0].address, 0.5)
+                and sum(sa.packets_in for sa in self.far.child_sas()) > before
+            )
+
+        waiting.wait_until(carried, "traffic", 150)
+        self.wait_for("ACTIVE", self.ours)
+
+    def assert_follows_the_api(self):
+        self.assert_works()
+        service_id = self.end.service["id"]
+        self.api.update(case.SERVICES, service_id, admin_state_up=False)
+        self.wait_for("DOWN", self.ours)
+        self.assert_stops(self.end.hosts[0], self.far.hosts[0])
+        self.enable_service(self.end)
+        self.assert_works()
+
+    def switch_servers(self):
+        before = self.objects()
+        with self.pinging() as stream:
+            self.install(self.cloud.controller)
+            self.cloud.database.manage("upgrade", "heads")
+            self.cloud.restart_servers()
+        self.assert_lossless(stream)
+        self.assertEqual(before, self.objects())
+
+    def switch_agent(self):
+        node = self.host.node
+        self.assertNotEqual([], node.pids("starter"))
+        with self.pinging() as stream:
+            self.host.agent.kill()
+            self.install(node)
+            self.host.agent.start()
+            waiting.wait_until(lambda: not node.pids("starter"), "its end", 60)
+            self.assert_carries_all(self.end, self.ours, self.far)
+        outage = f"{stream.longest_gap:.2f} s"
+        self.addDetail("outage", content.text_content(outage))
+        waiting.say(f"The switch cost the tunnel {outage}")
+        self.assertEqual(1, len(node.pids("charon")))
+        namespace = self.host.namespace(self.end.router_id)
+        rules = node.run("iptables-save", netns=namespace).stdout
+        self.assertNotIn("--pol ipsec", rules)
+
+    def switch_servers_back(self):
+        database = self.cloud.database
+        weak = self.api.create("vpn/ikepolicies", auth_algorithm="sha1")["id"]
+        refusal = database.manage(*_RESTAMP, check=False)
+        self.assertNotEqual(0, refusal.returncode)
+        self.assertIn(weak, refusal.stderr)
+        self.api.delete("vpn/ikepolicies", weak)
+        before = self.objects()
+        database.manage(*_RESTAMP)
+        self.uninstall(self.cloud.controller)
+        database.manage("upgrade", "heads", venv=_UPSTREAM)
+        self.cloud.restart_servers()
+        self.assertEqual(before, self.objects())
+        # Upstream knows an OVN agent only from its next answer to a ping.
+        if self.spec.profile == "ovn":
+            self.cloud.controller.run("ovn-nbctl", "--wait=sb", "sync")
+        self.host.agent.start()
+
+    def switch_agent_back(self):
+        self.host.agent.kill()
+        self.host.node.shell(_documented_host_cleanup())
+        self.assert_stops(self.end.hosts[0], self.far.hosts[0])
+        self.uninstall(self.host.node)
+        self.host.agent.start()
+
+
+def _spec(profile):
+    return spec.Spec(profile, 1, _UPSTREAM, _UPSTREAM, agent_options=_OPTIONS)
+
+
+class OvnSwitchTest(_Switch, case.TunnelTestCase):
+    spec = _spec("ovn")
+
+
+class L3SwitchTest(_Switch, case.L3TestCase):
+    spec = _spec("l3")
