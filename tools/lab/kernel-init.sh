@@ -23,6 +23,7 @@ prepare() {
             ln -sf xtables-legacy-multi /usr/sbin/$tool$suffix
         done
     done
+    ulimit -n 65536
     hostname guest
     ip link set lo up
 }
