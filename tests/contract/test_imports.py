@@ -26,6 +26,7 @@ ALLOWED = {
 # These decide without effects, and need no OpenStack library to do it.
 PURE = (
     "agent.backoff",
+    "agent.daemons.conf_dialler",
     "agent.daemons.keys",
     "agent.daemons.libreswan_config",
     "agent.daemons.starter_status",

@@ -1,18 +1,11 @@
-"""What the daemons that read an ipsec.conf have in common.
-
-They cannot tell which version of a connection they hold, so a file in the
-router's folder keeps a digest of each.
-"""
+"""What the daemons that read an ipsec.conf have in common."""
 
 from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
 import contextlib
 import dataclasses
-import hmac
-import json
 import pathlib
-import random
 import re
 import time
 from typing import Protocol
@@ -21,8 +14,9 @@ from oslo_config import cfg
 
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
-from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import conf_dialler
+from neutron_vpnaas.agent.daemons import conf_record
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import keys
 from neutron_vpnaas.agent.daemons import logwatch
@@ -32,14 +26,9 @@ from neutron_vpnaas.agent.daemons import templating
 
 Connections = Sequence[model.Connection]
 
-_RECORD = "loaded.json"
-_FIRST_DELAY = 2.0
 _RETRY_REFUSED_AFTER = 300.0
 # A daemon that leaves so many passes in a row unanswered is replaced.
 _HUNG_AFTER = 2
-_MAX_DELAY = 30.0
-# A tunnel that keeps dropping sooner than this goes on backing off.
-_STEADY_AFTER = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,32 +81,6 @@ class Backend(Protocol):
     def initiate(self, place: Place, names: Sequence[str]) -> None: ...
 
 
-class _Dialler:
-    """Serves one version of one connection: a change gets an eager one."""
-
-    def __init__(self) -> None:
-        # Both ends lose a tunnel together, but should not dial together.
-        first = _FIRST_DELAY * random.uniform(1, 1.5)
-        self._retry = backoff.Backoff(first, _MAX_DELAY)
-        self._whole_since: float | None = None
-        self.due = float("-inf")
-
-    def should_dial(self, is_whole: bool, now: float) -> bool:
-        if is_whole:
-            self._whole_since = self._whole_since or now
-            return False
-        if self._whole_since is not None:
-            if now - self._whole_since >= _STEADY_AFTER:
-                self._retry.reset()
-            self._whole_since = None
-            # Not at once: this may be a rekey.
-            self.due = now + self._retry.next_delay() / 4
-        if now < self.due:
-            return False
-        self.due = now + self._retry.next_delay()
-        return True
-
-
 @dataclasses.dataclass
 class _Router:
     process: process.Process
@@ -125,7 +88,9 @@ class _Router:
     misses: int = 0
     retry_refused_at: float = float("-inf")
     # By the digest of the connection.
-    diallers: dict[str, _Dialler] = dataclasses.field(default_factory=dict)
+    diallers: dict[str, conf_dialler.Dialler] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 class ConfDaemon:
@@ -197,7 +162,7 @@ class ConfDaemon:
         self._check.require()
         settings = templating.essence(self._backend.settings()).encode()
         place.folder.create()
-        record = _Record(place.folder)
+        record = conf_record.Record(place.folder)
         digests, refused = self._describe(connections, record)
         wanted = [each for each in connections if each.id in digests]
         view = self._adopt(router, place, settings)
@@ -254,7 +219,7 @@ class ConfDaemon:
         return view
 
     def _describe(
-        self, connections: Connections, record: "_Record"
+        self, connections: Connections, record: conf_record.Record
     ) -> tuple[dict[str, str], dict[str, str]]:
         """Give a digest for each that can run, and a reason for the rest."""
         digests, refused = {}, {}
@@ -278,7 +243,7 @@ class ConfDaemon:
         place: Place,
         connections: Connections,
         digests: dict[str, str],
-        record: "_Record",
+        record: conf_record.Record,
     ) -> None:
         outdated = {id_ for id_, _ in record.digests.items() - digests.items()}
         new = {id_ for id_, _ in digests.items() - record.digests.items()}
@@ -298,7 +263,7 @@ class ConfDaemon:
         """Initiate what is due; return the seconds until more may be."""
         now = time.monotonic()
         router.diallers = {
-            digest: router.diallers.get(digest) or _Dialler()
+            digest: router.diallers.get(digest) or conf_dialler.Dialler()
             for digest in callers
         }
         names: list[str] = []
@@ -316,23 +281,3 @@ class ConfDaemon:
         if names:
             self._backend.initiate(place, names)
         return min(waits, default=None)
-
-
-class _Record:
-    """What the daemon was last given, and what of that it refused."""
-
-    def __init__(self, folder: statedir.RouterFolder) -> None:
-        self._path = folder.path / _RECORD
-        self._salt = folder.salt()
-        self.digests: dict[str, str] = {}
-        self.refused: dict[str, str] = {}
-        with contextlib.suppress(ValueError, TypeError):
-            self.digests, self.refused = json.loads(statedir.read(self._path))
-
-    def digest(self, text: str) -> str:
-        """The salt keeps it from giving away a guessable key."""
-        return hmac.digest(self._salt, text.encode(), "sha256")[:12].hex()
-
-    def save(self, digests: dict[str, str], refused: dict[str, str]) -> None:
-        self.digests, self.refused = digests, refused
-        statedir.write(self._path, json.dumps([digests, refused]).encode())

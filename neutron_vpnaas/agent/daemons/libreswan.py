@@ -172,7 +172,7 @@ def _render(
 
 
 def _variables(connection: model.Connection) -> templating.Variables:
-    row = templating.connection_variables(connection)
+    row = templating.connection_variables(connection, libreswan_config.words)
     for field, end in (
         ("local_id", connection.local),
         ("peer_id", connection.peer),
@@ -182,17 +182,8 @@ def _variables(connection: model.Connection) -> templating.Variables:
             raise protocols.Failure(
                 f"its {field} has characters that Libreswan cannot be given"
             )
-    for name, policy in (
-        ("ikepolicy", connection.ike),
-        ("ipsecpolicy", connection.ipsec),
-    ):
-        cipher, auth, group = libreswan_config.words(policy.proposal)
-        row[name] |= {
-            "encryption_algorithm": cipher,
-            "auth_algorithm": auth,
-            "pfs": group,
-            "lifetime_value": min(policy.lifetime, _MAX_LIFETIME),
-        }
+    for policy in (row["ikepolicy"], row["ipsecpolicy"]):
+        policy["lifetime_value"] = min(policy["lifetime_value"], _MAX_LIFETIME)
     is_v2 = connection.ike.version == 2
     row["ikepolicy"]["ike_version"] = "insist" if is_v2 else "never"
     if connection.dpd.action == "disabled":

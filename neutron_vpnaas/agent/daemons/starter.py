@@ -218,17 +218,7 @@ def _service(connections: conf_daemon.Connections) -> templating.Variables:
 
 
 def _variables(connection: model.Connection) -> templating.Variables:
-    row = templating.connection_variables(connection)
-    for name, policy in (
-        ("ikepolicy", connection.ike),
-        ("ipsecpolicy", connection.ipsec),
-    ):
-        cipher, auth, group = algorithms.words(policy.proposal)
-        row[name] |= {
-            "encryption_algorithm": cipher,
-            "auth_algorithm": auth,
-            "pfs": group,
-        }
+    row = templating.connection_variables(connection, algorithms.words)
     row["ikepolicy"]["ike_version"] = f"ikev{connection.ike.version}"
     action = connection.dpd.action.removesuffix("-by-peer")
     only = "!" if connection.strict else ""

@@ -1,6 +1,7 @@
 """The Jinja2 templates of the daemons' files, ours or the operator's."""
 
 import base64
+from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import pathlib
@@ -13,7 +14,9 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 
 Variables = dict[str, Any]
+Words = Callable[[model.Proposal], tuple[str, str, str]]
 
+_ALGORITHMS = ("encryption_algorithm", "auth_algorithm", "pfs")
 _PACKAGED = pathlib.Path(__file__).parent / "templates"
 # Where upstream kept its own, which some configuration files spell out.
 _FORMER_DEFAULTS = "neutron_vpnaas/services/vpn/device_drivers/template/"
@@ -89,13 +92,21 @@ def service_variables(
     }
 
 
-def connection_variables(connection: model.Connection) -> Variables:
-    """Give what all daemons spell alike. Each adds its own words."""
+def connection_variables(
+    connection: model.Connection, words: Words
+) -> Variables:
+    """Give what all daemons spell alike. Each adds the rest."""
     (row,) = connection.payload["ipsec_site_connections"]
     key = base64.b64encode(connection.psk.encode()).decode()
     shortest = min(connection.ike.lifetime, connection.ipsec.lifetime)
+    row = _harmless(row)
+    for name, policy in (
+        ("ikepolicy", connection.ike),
+        ("ipsecpolicy", connection.ipsec),
+    ):
+        row[name].update(zip(_ALGORITHMS, words(policy.proposal), strict=True))
     return {
-        **_harmless(row),
+        **row,
         "psk": f"0s{key}",
         "initiator": "start" if connection.initiates else "add",
         "local_cidrs": list(map(str, connection.local.cidrs)),

@@ -1,0 +1,36 @@
+"""When to initiate through an ipsec.conf daemon. It only decides."""
+
+import random
+
+from neutron_vpnaas.agent import backoff
+
+_FIRST_DELAY = 2.0
+_MAX_DELAY = 30.0
+# A tunnel that keeps dropping sooner than this goes on backing off.
+_STEADY_AFTER = 10.0
+
+
+class Dialler:
+    """Serves one version of one connection: a change gets an eager one."""
+
+    def __init__(self) -> None:
+        # Both ends lose a tunnel together, but should not dial together.
+        first = _FIRST_DELAY * random.uniform(1, 1.5)
+        self._retry = backoff.Backoff(first, _MAX_DELAY)
+        self._whole_since: float | None = None
+        self.due = float("-inf")
+
+    def should_dial(self, is_whole: bool, now: float) -> bool:
+        if is_whole:
+            self._whole_since = self._whole_since or now
+            return False
+        if self._whole_since is not None:
+            if now - self._whole_since >= _STEADY_AFTER:
+                self._retry.reset()
+            self._whole_since = None
+            # Not at once: this may be a rekey.
+            self.due = now + self._retry.next_delay() / 4
+        if now < self.due:
+            return False
+        self.due = now + self._retry.next_delay()
+        return True
