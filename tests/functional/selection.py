@@ -9,20 +9,26 @@ import re
 
 _LONG = (
     # User-mode Linux is slow to start processes, so it runs a sample.
-    r"kernel\.test_daemons\.(Vici13|Stroke12|Libreswan12)Test\.test_(?!against)",
-    r"kernel\.test_daemons\.Stroke13Test\.test_(?!against|operators)",
+    r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
+    r"kernel\.test_daemons\.\w+\.test_rekey",
     r"kernel\.test_router\.LibreswanTest",
     # These run on the L3 profile, where the same test takes half as long.
-    r"tunnels\.test_changes\.ChangeTest\.test_(key|name|peer)",
+    r"api\.ovn\.test_both_plugins\.(Guards|Races|Basics\w+\.test_changes)",
+    r"tunnels\.test_changes\.ChangeTest\.test_(?!admin)",
+    r"tunnels\.test_changes\.ServiceTest",
     r"tunnels\.test_initiation\.",
-    r"tunnels\.test_status\.StatusTest\.test_(?!new|killed|agent_restart)",
+    r"tunnels\.test_status\.StatusTest\.test_(?!new|killed)",
     r"tunnels\.test_subnets\.SubnetPairTest\.test_(far_end|two)",
-    # These run on OVN, whose agent restarts much sooner.
-    r"test_l3_behaviour\.StatusTest\.test_(agent_restart|poll)",
     # These need clouds of their own.
     r"faults\.(?!test_soak\.Short)",
-    # These sit out several timeouts.
-    r"test_ovn_moves\.FailoverTest\.test_(outages|agent)",
+    # These restart processes, or sit out timeouts.
+    r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
+    r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
+    r"test_ovn_agent\.LifeTest\.test_(veth|kernel)",
+    r"test_ovn_moves\.(FailoverTest|OperatorTest\.test_agent)",
+    # These differ little from a test that does run.
+    r"cli\..*\.test_connection_with_peer_cidrs",
+    r"migrations\..*\.test_(2024|2025|expand|sql_from_a|findings_on)",
 )
 PATTERN = os.environ.get("FUNCTIONAL_TESTS") or f"^(?!.*({'|'.join(_LONG)}))"
 

@@ -1,6 +1,7 @@
 """The tunnel runs where the router's gateway is, and nowhere else."""
 
 from tests.functional.tunnels import case
+from tests.functional.tunnels import swanctl_conf
 from tools.lab import waiting
 
 _SET_HA_LINK = """
@@ -49,8 +50,10 @@ class RouterTest(case.L3TestCase):
 
     def test_only_the_primary_of_an_ha_router_runs_and_reports(self):
         end = self.new_end("10.5.0.0/24", ha=True)
-        source, target = end.hosts[0], self.b.hosts[0]
-        ours, theirs = self.join(end, self.b)
+        far = self.far_end("10.9.0.0/24")
+        far.load(swanctl_conf.render(far, end))
+        source, target = end.hosts[0], far.hosts[0]
+        ours = self.connect(end, far)
         self.assert_carries(end, ours, source, target)
         old = self.chassis(end)
         new = self.other_than(old)
@@ -68,18 +71,19 @@ class RouterTest(case.L3TestCase):
             self.assert_carries(end, ours, source, target)
         self.assertEqual([], outside.packets())
         self.assertEqual(new, self.chassis(end))
-        self.wait_for("ACTIVE", ours, theirs)
+        self.wait_for("ACTIVE", ours)
 
-        # The last word of the host that now hands over is ACTIVE.
+        # The host that now hands over keeps an SA, and its agent is not told.
         self.set_ha_link(old, end, "up")
         new.agent.kill()
         self.addCleanup(new.agent.start)
-        self.update(theirs, admin_state_up=False)
+        far.load("")
         self.set_ha_link(new, end, "down")
         self.wait_for("DOWN", ours)
         new.agent.start()
         waiting.wait_until(lambda: not new.node.exists(folder), "the demotion")
-        self.update(theirs, admin_state_up=True)
+        self.assertEqual("DOWN", self.status(ours))
+        far.load(swanctl_conf.render(far, end))
         self.assert_carries(end, ours, source, target)
         self.wait_for("ACTIVE", ours)
         self.remove(end, ours)
