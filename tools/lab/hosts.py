@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import re
 import signal
+import time
 from typing import Self
 
 from tools.lab import errors
@@ -13,6 +14,8 @@ from tools.lab import services
 from tools.lab import waiting
 
 _serials = itertools.count(1)
+# The fewest requests of a stream.
+_FEWEST = 10
 
 _CREATE = """
 netns=$1 port=$2 mtu=$3
@@ -88,6 +91,7 @@ class PingStream:
     def __init__(self, source: Host, address: str, interval: float) -> None:
         self.sent = self.lost = 0
         self.longest_gap = 0.0
+        self._interval = interval
         argv = ["ip", "netns", "exec", source.netns]
         argv += ["stdbuf", "-oL", "ping", "-nD", f"-i{interval}", address]
         self._ping: services.Service = services.Service(
@@ -99,9 +103,11 @@ class PingStream:
 
     def start(self) -> Self:
         self._ping.start()
+        self._earliest_stop = time.monotonic() + _FEWEST * self._interval
         return self
 
     def stop(self) -> None:
+        time.sleep(max(self._earliest_stop - time.monotonic(), 0))
         # SIGQUIT prints the count so far and carries on, so that a request
         # in flight at this moment is not taken for lost.
         self._ping.signal(signal.SIGQUIT)

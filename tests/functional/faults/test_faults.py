@@ -217,7 +217,7 @@ class _Clients:
 
         def client(number):
             end = case.add_service(self.api, (a, c)[number % 2].site)
-            peer = f"192.0.2.{number + 100}"
+            peer = f"172.24.4.{number + 3}"
             row = self.connect(
                 end,
                 b,
