@@ -88,3 +88,11 @@ class VPNNetworkInUse(exceptions.InUse):
 
 class RouteInUseByVPN(exceptions.InUse):
     message = "A VPN connection needs the route to %(destinations)s"
+
+
+class VPNConnectionNotRunning(exceptions.Conflict):
+    message = "Connection %(id)s is not running: %(why)s"
+
+
+class VPNAgentUnavailable(exceptions.ServiceUnavailable):
+    message = "Connection %(id)s cannot be reached: %(why)s"

@@ -1,4 +1,4 @@
-"""What an agent is asked to run, as immutable values.
+"""What an agent is asked to run and what it finds, as immutable values.
 
 Names, descriptions and statuses are left out, so two routers are equal
 exactly when they need the same tunnels. Algorithms keep the API's spelling.
@@ -7,18 +7,27 @@ exactly when they need the same tunnels. Algorithms keep the API's spelling.
 from collections.abc import Mapping
 import dataclasses
 import ipaddress
+import itertools
 import re
 from typing import Any
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+# A local network and one of the peer's.
+Pair = tuple[Network, Network]
+
+MAX_DETAIL = 1024
 
 # No colon: strongSwan splits a line of ipsec.secrets there, quoted or not.
 _NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@-][\w.@ -]*"
 DISTINGUISHED_NAME = re.compile(
     rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
 )
+
+
+def is_aead(cipher: str) -> bool:
+    return "gcm" in cipher or "ccm" in cipher
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +44,13 @@ class IkePolicy:
     proposal: Proposal
     lifetime: int
 
+    @property
+    def summary(self) -> str:
+        mode = "aggressive" if self.aggressive else "main"
+        version = "IKEv2" if self.version == 2 else f"IKEv1 in {mode} mode"
+        encryption, auth, group = dataclasses.astuple(self.proposal)
+        return f"{version} with {encryption}, {auth} and DH {group}"
+
 
 @dataclasses.dataclass(frozen=True)
 class IpsecPolicy:
@@ -42,6 +58,21 @@ class IpsecPolicy:
     mode: str
     proposal: Proposal
     lifetime: int
+
+    @property
+    def algorithms(self) -> tuple[str, ...]:
+        """Those of the cipher and the hash that are used."""
+        encryption, auth = self.proposal.encryption, self.proposal.auth
+        if self.protocol == "ah":
+            return (auth,)
+        return (encryption,) if is_aead(encryption) else (encryption, auth)
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{self.protocol.upper()} in {self.mode} mode with "
+            f"{', '.join(self.algorithms)} and PFS {self.proposal.group}"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +129,10 @@ class Connection:
             )
         return self.local.cidrs, self.peer.cidrs
 
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(itertools.product(*self.selectors))
+
 
 @dataclasses.dataclass(frozen=True)
 class Unreadable:
@@ -151,6 +186,20 @@ class Router:
 
 
 @dataclasses.dataclass(frozen=True)
+class Reason:
+    """Why a tunnel is not whole."""
+
+    code: str
+    detail: str
+
+    @classmethod
+    def of(cls, code: str, detail: str) -> "Reason":
+        """Make one that any database can store, and any terminal show."""
+        plain = detail.encode("ascii", "backslashreplace").decode()
+        return cls(code, re.sub(r"[^ -~]", " ", plain)[:MAX_DETAIL])
+
+
+@dataclasses.dataclass(frozen=True)
 class ServiceReport:
     """The statuses to store for one service and some of its connections."""
 
@@ -159,3 +208,50 @@ class ServiceReport:
     # Whether the status may replace PENDING_CREATE.
     ends_pending: bool
     connections: tuple[tuple[str, str], ...]
+    # For those connections, and for any that is to stay pending.
+    reasons: Mapping[str, Reason | None] = dataclasses.field(
+        default_factory=dict
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    # Seconds since the epoch.
+    time: float
+    text: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Traffic:
+    bytes_in: int
+    bytes_out: int
+    packets_in: int
+    packets_out: int
+
+
+@dataclasses.dataclass(frozen=True)
+class IkeFacts:
+    """An established IKE SA. Times are seconds from now."""
+
+    algorithms: str
+    nat_traversal: bool
+    age: int
+    next_rekey: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class ChildFacts:
+    local: tuple[Network, ...]
+    peer: tuple[Network, ...]
+    algorithms: str
+    next_rekey: int | None
+    traffic: Traffic
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    """What a daemon knows of one connection."""
+
+    ike: IkeFacts | None = None
+    children: tuple[ChildFacts, ...] = ()
+    events: tuple[Event, ...] = ()

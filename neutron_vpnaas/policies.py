@@ -4,6 +4,9 @@ from neutron_lib.policy import rules
 from oslo_policy import policy
 
 SEE_KEY = "get_ipsec_site_connection:psk"
+DIAGNOSE = "get_ipsec_site_connection_diagnostics"
+PEER_CONFIG = "get_ipsec_site_connection_peer_config"
+RESET = "reset_ipsec_site_connection"
 
 # Resource: what it is called, and its path under /vpn.
 _RESOURCES = {
@@ -19,6 +22,16 @@ _ACTIONS = {
     "update": ("PUT", ["/{id}"], "rule:admin_or_owner"),
     "delete": ("DELETE", ["/{id}"], "rule:admin_or_owner"),
     "get": ("GET", ["", "/{id}"], "rule:admin_or_owner"),
+}
+# Rule: what it allows, the HTTP method, and the path's ending.
+_OF_CONNECTION = {
+    DIAGNOSE: ("See a connection's SAs and events", "GET", "diagnostics"),
+    PEER_CONFIG: (
+        f"Get the far end's configuration. It also takes {SEE_KEY}",
+        "GET",
+        "peer_config",
+    ),
+    RESET: ("Renegotiate a connection", "PUT", "reset"),
 }
 # Rule: what it allows, the HTTP method, and the path.
 _OF_AGENT = "/agents/{agent_id}/vpn-routers"
@@ -63,17 +76,34 @@ def list_rules() -> list[policy.RuleDefault]:
         ),
         scope_types=["project"],
     )
-    operations = [
-        policy.DocumentedRuleDefault(
-            name=name,
-            check_str=rules.ADMIN,
-            description=description,
-            operations=[{"method": method, "path": path}],
-            scope_types=["project"],
+    actions = [
+        _documented(
+            name,
+            f"rule:{'get' if method == 'GET' else 'update'}"
+            "_ipsec_site_connection",
+            description,
+            method,
+            f"/vpn/ipsec-site-connections/{{id}}/{ending}",
         )
-        for name, (description, method, path) in _OPERATIONS.items()
+        for name, (description, method, ending) in _OF_CONNECTION.items()
     ]
-    return [*defaults, see_key, *operations]
+    operations = [
+        _documented(name, rules.ADMIN, *facts)
+        for name, facts in _OPERATIONS.items()
+    ]
+    return [*defaults, see_key, *actions, *operations]
+
+
+def _documented(
+    name: str, check: str, description: str, method: str, path: str
+) -> policy.RuleDefault:
+    return policy.DocumentedRuleDefault(
+        name=name,
+        check_str=check,
+        description=description,
+        operations=[{"method": method, "path": path}],
+        scope_types=["project"],
+    )
 
 
 def _rule(action: str, resource: str) -> policy.RuleDefault:

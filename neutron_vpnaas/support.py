@@ -5,12 +5,7 @@ import ipaddress
 
 from neutron_vpnaas import model
 
-_AEAD_MODES = ("gcm", "ccm")
-_NOT_IN_IKEV1 = (*_AEAD_MODES, "xcbc", "cmac")
-
-
-def is_aead(encryption: str) -> bool:
-    return any(mode in encryption for mode in _AEAD_MODES)
+_NOT_IN_IKEV1 = ("gcm", "ccm", "xcbc", "cmac")
 
 
 def ikev1_refusal(encryption: str, auth: str) -> str | None:

@@ -4,13 +4,19 @@ import collections
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
+import dataclasses
 import ipaddress
+import re
+import time
 from typing import Any
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 
 Payload = Mapping[str, Any]
+
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+_CODE = re.compile(r"[A-Z][A-Z_]{0,63}")
 
 
 def read_routers(services: Iterable[Payload]) -> dict[str, model.Router]:
@@ -31,6 +37,25 @@ def read_statuses(services: Iterable[Payload]) -> dict[str, str]:
         for service in services
         for resource in (service, *service["ipsec_site_connections"])
     }
+
+
+def read_reasons(
+    services: Iterable[Payload],
+) -> dict[str, model.Reason | None]:
+    """Give each connection's stored reason, if the server keeps reasons."""
+    return {
+        row["id"]: read_reason(row)
+        for service in services
+        for row in service["ipsec_site_connections"]
+        if "status_reason" in row
+    }
+
+
+def read_reason(fields: Payload) -> model.Reason | None:
+    code, detail = fields.get("status_reason"), fields.get("status_detail")
+    if not (isinstance(code, str) and isinstance(detail, str)):
+        return None
+    return model.Reason.of(code, detail) if _CODE.fullmatch(code) else None
 
 
 def read_transit(
@@ -78,13 +103,77 @@ def write_reports(reports: Iterable[model.ServiceReport]) -> list[Payload]:
             "id": report.id,
             "status": report.status,
             "updated_pending_status": report.ends_pending,
-            "ipsec_site_connections": {
-                id_: {"status": status, "updated_pending_status": True}
-                for id_, status in report.connections
-            },
+            "ipsec_site_connections": _connection_entries(report),
         }
         for report in reports
     ]
+
+
+def write_diagnostics(
+    connection: model.Connection, found: model.Inspection
+) -> dict[str, Any]:
+    """Build the agent's part of the API's diagnostics."""
+    ike, children = found.ike, found.children
+    rekeys = [sa.next_rekey for sa in (ike, *children) if sa]
+    return {
+        "subnet_pairs": [
+            {
+                "local_cidr": str(local),
+                "peer_cidr": str(peer),
+                "state": "UP"
+                if any(
+                    any(map(local.overlaps, child.local))
+                    and any(map(peer.overlaps, child.peer))
+                    for child in children
+                )
+                else "DOWN",
+            }
+            for local, peer in connection.pairs
+        ],
+        "ike_algorithms": ike and ike.algorithms,
+        "nat_traversal": ike and ike.nat_traversal,
+        "uptime": ike and ike.age,
+        "next_rekey": min((n for n in rekeys if n is not None), default=None),
+        **{
+            field.name: sum(getattr(c.traffic, field.name) for c in children)
+            for field in dataclasses.fields(model.Traffic)
+        },
+        "ipsec_sas": [
+            {
+                "local_cidrs": list(map(str, child.local)),
+                "peer_cidrs": list(map(str, child.peer)),
+                "algorithms": child.algorithms,
+                "next_rekey": child.next_rekey,
+                **dataclasses.asdict(child.traffic),
+            }
+            for child in children
+        ],
+        "events": [
+            {
+                "time": time.strftime(TIME_FORMAT, time.gmtime(event.time)),
+                "text": event.text,
+            }
+            for event in found.events
+        ],
+    }
+
+
+def _connection_entries(report: model.ServiceReport) -> dict[str, Payload]:
+    statuses = dict(report.connections)
+    entries: dict[str, Payload] = {}
+    for id_, reason in (
+        dict.fromkeys(statuses) | dict(report.reasons)
+    ).items():
+        # Any server leaves a pending status alone unless it is told not to.
+        entry = {
+            "status": statuses.get(id_, constants.DOWN),
+            "updated_pending_status": id_ in statuses,
+        }
+        if reason:
+            entry["status_reason"] = reason.code
+            entry["status_detail"] = reason.detail
+        entries[id_] = entry
+    return entries
 
 
 def _service(service: Payload) -> model.Service:

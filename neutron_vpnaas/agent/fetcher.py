@@ -138,7 +138,9 @@ class Fetcher:
 
     def _take(self, snapshot: protocols.Snapshot, stale: set[str]) -> None:
         """Publish a reply, and leave in `stale` what needs another."""
-        self._book.end_fetch(snapshot.statuses, whole=snapshot.scope is None)
+        self._book.end_fetch(
+            snapshot.statuses, snapshot.scope is None, snapshot.reasons
+        )
         self._listeners.wake_reporter()
         self._remove_absent(snapshot)
         stale.intersection_update(snapshot.routers)

@@ -1,7 +1,7 @@
 """The parts that differ between profiles and between IKE daemons.
 
-Every method is safe to repeat. Calls for one router never overlap; calls for
-different routers do.
+Every method is safe to repeat. Calls for one router do not overlap unless
+they say so; calls for different routers do.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from typing import Any
 from typing import Protocol
 
 from neutron_vpnaas import model
+from neutron_vpnaas import reasons
 
 # Asks for another pass over the router with this id, and returns at once.
 Wake = Callable[[str], None]
@@ -45,6 +46,10 @@ class Snapshot:
     statuses: Mapping[str, str]
     # The routers that it speaks for; None for all of this host's.
     scope: frozenset[str] | None = None
+    # As stored, by connection id. An old server has none.
+    reasons: Mapping[str, model.Reason | None] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +73,14 @@ class Outcome:
     look_again: float | None = None
     # Whether the router's traffic has yet to come to this host.
     arriving: bool = False
+    # The pairs that are missing from connections that are up.
+    gaps: Mapping[str, Sequence[model.Pair]] = dataclasses.field(
+        default_factory=dict
+    )
+    # Why the last attempt of a connection failed, where that is known.
+    causes: Mapping[str, reasons.Cause] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 class Site(Protocol):
@@ -103,6 +116,14 @@ class Daemon(Protocol):
 
     def observe(self, router_id: str) -> frozenset[str]:
         """Name the connections that are up, and change nothing."""
+
+    def inspect(
+        self, router_id: str, connection: model.Connection
+    ) -> model.Inspection:
+        """Change nothing. This may overlap a pass."""
+
+    def reset(self, router_id: str, connection_id: str) -> None:
+        """Have the next pass end its SAs. This may overlap a pass."""
 
     def stop(self, router_id: str) -> None: ...
 

@@ -1,15 +1,14 @@
 """One pass over one router: make it right, then say how it is."""
 
 from collections.abc import Callable
-from collections.abc import Iterator
 from collections.abc import Mapping
 import dataclasses
 import logging
 
-from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import readings
 from neutron_vpnaas.agent import statusbook
 
 LOG = logging.getLogger(__name__)
@@ -152,38 +151,8 @@ class Reconciler:
             [
                 reading
                 for service in router.services
-                for reading in _readings(service, outcome, failed)
+                for reading in readings.of_service(service, outcome, failed)
             ],
         )
         waits = (self._poll_interval, outcome.look_again, doubt_ends)
         return min(wait for wait in waits if wait is not None)
-
-
-def _readings(
-    service: model.Service, outcome: protocols.Outcome, failed: bool
-) -> Iterator[statusbook.Reading]:
-    def read(id_: str, status: str, certain: bool) -> statusbook.Reading:
-        return statusbook.Reading(
-            id_, service.id, status, certain, outcome.arriving
-        )
-
-    any_up = any_trying = False
-    for unreadable in service.unreadable:
-        yield read(unreadable.id, constants.ERROR, certain=True)
-    for connection in service.connections:
-        if connection.id in outcome.up:
-            any_up = True
-            yield read(connection.id, constants.ACTIVE, certain=True)
-        elif not connection.enabled:
-            yield read(connection.id, constants.DOWN, certain=True)
-        elif connection.id in outcome.refused:
-            yield read(connection.id, constants.ERROR, certain=True)
-        else:
-            any_trying = True
-            status = constants.ERROR if failed else constants.DOWN
-            yield read(connection.id, status, certain=False)
-    # A service is ACTIVE once any of its connections is loaded, up or not.
-    if any_up or (any_trying and not failed):
-        yield read(service.id, constants.ACTIVE, certain=True)
-    else:
-        yield read(service.id, constants.DOWN, certain=not any_trying)

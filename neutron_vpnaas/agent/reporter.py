@@ -52,4 +52,6 @@ class Reporter:
         self._book.end_report(reports)
         for report in reports:
             for connection_id, status in report.connections:
-                LOG.info("Connection %s is %s", connection_id, status)
+                reason = report.reasons.get(connection_id)
+                why = f": {reason.code}" if reason else ""
+                LOG.info("Connection %s is %s%s", connection_id, status, why)

@@ -12,6 +12,7 @@ import time
 import futurist
 from oslo_config import cfg
 
+from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import fetcher
 from neutron_vpnaas.agent import protocols
@@ -24,6 +25,8 @@ LOG = logging.getLogger(__name__)
 
 # So many routers can be stuck before another has to wait.
 WORKERS = 8
+# For a caller whom the API keeps waiting meanwhile.
+_BRIEF_WAIT = 1.0
 
 
 def start_privsep() -> None:
@@ -99,6 +102,33 @@ class Runtime:
             )
             or self._reconciler.has_failed(id_)
         ]
+
+    def running(
+        self, router_id: str, connection_id: str
+    ) -> model.Connection | None:
+        """Give the connection, if it is this host's to run."""
+
+        def find() -> model.Connection | None:
+            router = self.fetcher.get(router_id)
+            services = router.services if router else ()
+            found = (c for each in services for c in each.connections)
+            return next((c for c in found if c.id == connection_id), None)
+
+        if not find():
+            # It may have been created a moment ago.
+            self.prepare([router_id], _BRIEF_WAIT)
+        is_active = self._site.role(router_id) is protocols.Role.ACTIVE
+        return find() if is_active else None
+
+    def inspect(
+        self, router_id: str, connection: model.Connection
+    ) -> model.Inspection:
+        return self._daemon.inspect(router_id, connection)
+
+    def reset(self, router_id: str, connection_id: str) -> None:
+        self._daemon.reset(router_id, connection_id)
+        self.wake(router_id)
+        self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
 
     def remove(self, router_id: str, timeout: float) -> bool:
         """Take the router's VPN off this host; say if that was in time."""

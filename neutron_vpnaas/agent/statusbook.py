@@ -1,15 +1,19 @@
 """Which statuses the server should hear: observed against acknowledged."""
 
-import collections
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
 import threading
 import time
+from typing import Generic
+from typing import TypeVar
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
+
+T = TypeVar("T")
+Reasons = Mapping[str, model.Reason | None]
 
 # A rekey can hide a live SA for a moment, so bad news needs a second look.
 SECOND_LOOK = 1.0
@@ -27,15 +31,40 @@ class Reading:
     # False when a moment's patience might still turn it into ACTIVE.
     certain: bool
     arriving: bool = False
+    reason: model.Reason | None = None
+    # Whether the reason is worth telling only if it lasts.
+    tentative: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class _Verdict:
-    service_id: str
+    reading: Reading
     # None while in doubt.
     status: str | None
     doubted_since: float | None
     arriving: bool
+    reason_since: float
+    reason_is_ripe: bool
+
+
+class _Stored(Generic[T]):
+    """What the server holds, by id, as far as we know."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, T] = {}
+        self.during_fetch: dict[str, T] = {}
+
+    def fetched(self, values: Mapping[str, T]) -> None:
+        """A report that has overtaken the reply is the newer."""
+        for id_, value in values.items():
+            self.values[id_] = self.during_fetch.get(id_, value)
+
+    def reported(self, values: Mapping[str, T]) -> None:
+        self.values.update(values)
+        self.during_fetch.update(values)
+
+    def keep_only(self, ids: Mapping[str, object]) -> None:
+        self.values = {k: v for k, v in self.values.items() if k in ids}
 
 
 class StatusBook:
@@ -46,106 +75,160 @@ class StatusBook:
         self._clock = clock
         self._lock = threading.Lock()
         self._verdicts: dict[str, dict[str, _Verdict]] = {}
-        self._stored: dict[str, str] = {}
+        # The routers that may have news.
+        self._touched: set[str] = set()
+        self._statuses = _Stored[str]()
+        self._reasons = _Stored[model.Reason | None]()
         # Sent without an answer, so the server may hold either status.
         self._unanswered: set[str] = set()
-        self._stored_during_fetch: dict[str, str] = {}
 
     def observe(
         self, router_id: str, readings: Iterable[Reading]
     ) -> float | None:
         """Replace a router's readings; say when a doubt needs another."""
         now = self._clock()
-        verdicts = {}
-        waits = []
+        waits: list[float] = []
         with self._lock:
             earlier = self._verdicts.pop(router_id, {})
-            for reading in readings:
-                status: str | None = reading.status
-                since, arriving = None, False
-                if not reading.certain:
-                    since, arriving = now, reading.arriving
-                    last = earlier.get(reading.id)
-                    if last and last.doubted_since is not None:
-                        since = last.doubted_since
-                        # Its first packets may be lost, too.
-                        arriving |= last.arriving
-                    wait = since + self._patience(reading.id, arriving) - now
-                    if wait > 0:
-                        status = None
-                        waits.append(wait)
-                verdicts[reading.id] = _Verdict(
-                    reading.service_id, status, since, arriving
-                )
-            if verdicts:
+            if verdicts := {
+                each.id: self._judge(each, earlier.get(each.id), now, waits)
+                for each in readings
+            }:
                 self._verdicts[router_id] = verdicts
+                self._touched.add(router_id)
         return min(waits, default=None)
 
     def begin_fetch(self) -> None:
         with self._lock:
-            self._stored_during_fetch = {}
+            self._statuses.during_fetch, self._reasons.during_fetch = {}, {}
 
-    def end_fetch(self, stored: Mapping[str, str], whole: bool = True) -> None:
-        """Learn what the server holds, unless a report has overtaken it."""
+    def end_fetch(
+        self,
+        stored: Mapping[str, str],
+        whole: bool = True,
+        reasons: Reasons | None = None,
+    ) -> None:
+        """Learn what the server holds. An old one holds no reasons."""
         with self._lock:
             if whole:
-                self._stored = {}
+                self._statuses.keep_only(stored)
+                self._reasons.keep_only(stored)
                 self._unanswered &= stored.keys()
-            for id_, status in stored.items():
-                self._stored[id_] = self._stored_during_fetch.get(id_, status)
+            self._statuses.fetched(stored)
+            self._reasons.fetched(reasons or {})
+            self._touched.update(
+                router_id
+                for router_id, verdicts in self._verdicts.items()
+                if not stored.keys().isdisjoint(verdicts)
+            )
 
     def begin_report(self) -> list[model.ServiceReport]:
         """Give all that the server may not know yet."""
         with self._lock:
-            reports = [
-                report
-                for verdicts in self._verdicts.values()
-                for report in self._news(verdicts)
-            ]
-            self._unanswered.update(_statuses(reports))
+            news = {
+                router_id: list(self._news(self._verdicts[router_id]))
+                for router_id in self._touched & self._verdicts.keys()
+            }
+            self._touched = {id_ for id_, some in news.items() if some}
+            reports = [report for some in news.values() for report in some]
+            self._unanswered.update(_statuses(reports), _reasons(reports))
             return reports
 
     def end_report(self, reports: Iterable[model.ServiceReport]) -> None:
         """Note that the server has stored these."""
-        statuses = _statuses(reports)
+        statuses, reasons = _statuses(reports), _reasons(reports)
         with self._lock:
-            self._stored.update(statuses)
-            self._stored_during_fetch.update(statuses)
-            self._unanswered -= statuses.keys()
+            self._statuses.reported(statuses)
+            self._reasons.reported(reasons)
+            self._unanswered -= statuses.keys() | reasons.keys()
+            # What was seen meanwhile was compared with the old values.
+            self._touched.update(
+                router_id
+                for router_id, verdicts in self._verdicts.items()
+                if any(report.id in verdicts for report in reports)
+            )
+
+    def _judge(
+        self,
+        reading: Reading,
+        last: _Verdict | None,
+        now: float,
+        waits: list[float],
+    ) -> _Verdict:
+        status: str | None = reading.status
+        since, arriving = None, False
+        if not reading.certain:
+            since, arriving = now, reading.arriving
+            if last and last.doubted_since is not None:
+                since = last.doubted_since
+                # Its first packets may be lost, too.
+                arriving |= last.arriving
+            wait = since + self._patience(reading.id, arriving) - now
+            if wait > 0:
+                status = None
+                waits.append(wait)
+        reason_since = now
+        if last and last.reading.reason == reading.reason:
+            reason_since = last.reason_since
+        wait = reason_since + SECOND_LOOK - now if reading.tentative else 0
+        if wait > 0 and status:
+            waits.append(wait)
+        return _Verdict(
+            reading, status, since, arriving, reason_since, wait <= 0
+        )
 
     def _patience(self, id_: str, arriving: bool) -> float:
-        if self._stored.get(id_) == constants.PENDING_CREATE:
+        if self._is_pending(id_):
             return max(self._grace_period, SECOND_LOOK)
         return ARRIVAL if arriving else SECOND_LOOK
+
+    def _is_pending(self, id_: str) -> bool:
+        return self._statuses.values.get(id_) == constants.PENDING_CREATE
 
     def _news(
         self, verdicts: Mapping[str, _Verdict]
     ) -> Iterable[model.ServiceReport]:
-        changed: dict[str, dict[str, str]] = collections.defaultdict(dict)
+        changed: dict[str, dict[str, model.Reason | None]] = {}
         for id_, verdict in verdicts.items():
-            if (
-                verdict.status
-                and id_ in self._stored
-                and (
-                    verdict.status != self._stored[id_]
-                    or id_ in self._unanswered
-                )
-            ):
-                changed[verdict.service_id][id_] = verdict.status
-        for service_id, statuses in changed.items():
-            statuses.pop(service_id, None)
+            if id_ in self._statuses.values and (news := self._due(verdict)):
+                changed.setdefault(verdict.reading.service_id, {}).update(news)
+        for service_id, reasons in changed.items():
+            reasons.pop(service_id, None)
             known = verdicts[service_id].status
             yield model.ServiceReport(
                 id=service_id,
                 status=known or self._harmless_status(service_id),
                 ends_pending=known is not None,
-                connections=tuple(statuses.items()),
+                connections=tuple(
+                    (id_, status)
+                    for id_ in reasons
+                    if (status := verdicts[id_].status)
+                ),
+                reasons=reasons,
             )
+
+    def _due(self, verdict: _Verdict) -> Reasons:
+        """Give its id and the reason to send, if anything is to be sent."""
+        id_, reason = verdict.reading.id, verdict.reading.reason
+        is_unsure = id_ in self._unanswered
+        if verdict.status is None:
+            if not self._is_pending(id_) or id_ == verdict.reading.service_id:
+                return {}
+            reason = None if verdict.reading.tentative else reason
+        elif is_unsure or verdict.status != self._statuses.values[id_]:
+            is_up = verdict.status == constants.ACTIVE
+            is_told = verdict.reason_is_ripe or not is_up
+            return {id_: reason if is_told else None}
+        elif not verdict.reason_is_ripe:
+            return {}
+        is_new = is_unsure or reason != self._reasons.values.get(id_)
+        return {id_: reason} if is_new else {}
 
     def _harmless_status(self, service_id: str) -> str:
         """A report must carry a status for the service, even one in doubt."""
-        stored = self._stored.get(service_id, constants.PENDING_CREATE)
-        return constants.DOWN if stored == constants.PENDING_CREATE else stored
+        if self._is_pending(service_id):
+            return constants.DOWN
+        return self._statuses.values.get(service_id, constants.DOWN)
 
 
 def _statuses(reports: Iterable[model.ServiceReport]) -> dict[str, str]:
@@ -155,3 +238,7 @@ def _statuses(reports: Iterable[model.ServiceReport]) -> dict[str, str]:
         if report.ends_pending:
             statuses[report.id] = report.status
     return statuses
+
+
+def _reasons(reports: Iterable[model.ServiceReport]) -> Reasons:
+    return {k: v for report in reports for k, v in report.reasons.items()}

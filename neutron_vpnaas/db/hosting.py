@@ -1,8 +1,6 @@
-"""What agents run and report, read with a fixed number of statements."""
+"""What agents run, read with a fixed number of statements."""
 
 import collections
-from collections.abc import Collection
-from collections.abc import Mapping
 import dataclasses
 from typing import Any
 
@@ -36,12 +34,6 @@ class Tunnel:
     # None stands for a subnet that no longer exists.
     local_cidrs: list[str | None]
     peer_cidrs: list[str]
-
-
-@dataclasses.dataclass(frozen=True)
-class Statuses:
-    service: str
-    connections: dict[str, str]
 
 
 def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
@@ -112,42 +104,3 @@ def _cidr_lists(
         for connection_id, cidr in session.execute(query):
             lists[-1][connection_id].append(cidr)
     return lists
-
-
-def statuses(
-    session: Session, service_ids: Collection[str]
-) -> dict[str, Statuses]:
-    """The stored statuses of those of the services that have connections."""
-    found: dict[str, Statuses] = {}
-    for service_id, service_status, connection_id, status in session.execute(
-        sa.select(
-            _Service.id, _Service.status, _Connection.id, _Connection.status
-        )
-        .join_from(_Service, _Connection)
-        .where(_Service.id.in_(service_ids))
-    ):
-        entry = found.setdefault(service_id, Statuses(service_status, {}))
-        entry.connections[connection_id] = status
-    return found
-
-
-def set_statuses(
-    session: Session,
-    services: Mapping[str, str],
-    connections: Mapping[str, str],
-) -> None:
-    """Write new statuses by id, with one statement per table and value."""
-    # A report may cross with the deletion of the last connection.
-    in_use = sa.exists().where(_Connection.vpnservice_id == _Service.id)
-    for model, changes, condition in (
-        (_Service, services, in_use),
-        (_Connection, connections, sa.true()),
-    ):
-        for status in sorted(set(changes.values())):
-            ids = [key for key, value in changes.items() if value == status]
-            session.execute(
-                sa.update(model)
-                .where(model.id.in_(ids), condition)
-                .values(status=status),
-                execution_options={"synchronize_session": False},
-            )

@@ -90,6 +90,9 @@ class VPNService(Resource):
     )
     external_v4_ip: Mapped[str | None] = mapped_column(sa.String(16))
     external_v6_ip: Mapped[str | None] = mapped_column(sa.String(64))
+    connections: Mapped[list["IPsecSiteConnection"]] = orm.relationship(
+        viewonly=True, order_by="IPsecSiteConnection.id"
+    )
 
 
 class IKEPolicy(Resource):
@@ -193,6 +196,9 @@ class IPsecSiteConnection(Resource):
     dpd_interval: Mapped[int]
     dpd_timeout: Mapped[int]
     status: Mapped[str] = mapped_column(_STATUS)
+    status_reason: Mapped[str | None] = mapped_column(sa.String(64))
+    status_detail: Mapped[str | None] = mapped_column(sa.String(1024))
+    status_changed_at: Mapped[datetime.datetime | None]
     admin_state_up: Mapped[bool]
     # NULL marks a connection made by release 29.0.0 or earlier, whose
     # tunnel may rely on algorithms outside its policies.

@@ -145,10 +145,26 @@ def page(
     for name in ("peer_cidrs", "endpoints"):
         if hasattr(kind.model, name):
             query = query.options(orm.joinedload(getattr(kind.model, name)))
+    if kind.model is models.VPNService:
+        query = query.options(_with_statuses())
     if limit:
         query = query.limit(min(limit, _MAX_LIMIT))
     rows: list[Row] = query.all()
     return rows[::-1] if page_reverse else rows
+
+
+def _with_statuses() -> Any:
+    """Load as much of a service's connections as its summary needs."""
+    return orm.joinedload(models.VPNService.connections).options(
+        orm.load_only(
+            _Connection.name,
+            _Connection.project_id,
+            _Connection.status,
+            _Connection.status_reason,
+            _Connection.status_detail,
+        ),
+        orm.lazyload(_Connection.peer_cidrs),
+    )
 
 
 def count(context: Context, kind: Kind[Row], filters: Filters | None) -> int:

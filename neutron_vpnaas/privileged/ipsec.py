@@ -90,6 +90,12 @@ def flush_daemon_state(namespace: str) -> None:
 
 
 @privileged.context.entrypoint
+def count_packets(namespace: str) -> list[tuple[int, int]]:
+    """Give each SPI with its count."""
+    return namespaces.inside(namespace, xfrm.packet_counts)
+
+
+@privileged.context.entrypoint
 def stop_daemon(folder: str) -> None:
     """End whatever runs from the folder, letting it tell its peers."""
     for handle in _daemons(checked(folder), {*_DAEMONS, "starter"}):

@@ -1,4 +1,4 @@
-"""The kernel's IPsec policies, in the namespace of the calling thread."""
+"""The kernel's IPsec tables, in the namespace of the calling thread."""
 
 from collections.abc import Collection
 import contextlib
@@ -15,6 +15,10 @@ _LISTED = re.compile(
     r"^(?P<selector>src .*?) *\\\s*dir (?P<direction>\w+) "
     r".*?priority (?P<priority>\d+)",
     re.MULTILINE,
+)
+_COUNTED = re.compile(
+    r" spi 0x(\w+).*?lifetime current:\s+\d+\(bytes\), (\d+)\(packets\)",
+    re.DOTALL,
 )
 
 
@@ -43,6 +47,11 @@ def flush_daemon_state() -> None:
     # A kernel without XFRM has no states.
     with contextlib.suppress(privileged.Error):
         _run(["state flush"])
+
+
+def packet_counts() -> list[tuple[int, int]]:
+    listing = namespaces.run("ip", "-s", "xfrm", "state", "list", "nokeys")
+    return [(int(spi, 16), int(n)) for spi, n in _COUNTED.findall(listing)]
 
 
 def _policies() -> list[tuple[str, int]]:

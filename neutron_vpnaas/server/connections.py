@@ -9,6 +9,7 @@ from typing import Any
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.exceptions import vpn as errors
+from oslo_utils import timeutils
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
@@ -69,6 +70,7 @@ class Connections:
                 context, resources.SERVICE, body["vpnservice_id"]
             )
         values = _DEFAULTS | _values(body, service)
+        values["status_changed_at"] = timeutils.utcnow().replace(microsecond=0)
         with changes.transaction(context) as change:
             site = self._lock(context, change, service)
             if not resources.may_use(context, service.project_id):

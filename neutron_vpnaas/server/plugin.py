@@ -26,6 +26,7 @@ from neutron_vpnaas.server import connections
 from neutron_vpnaas.server import crypto_policies
 from neutron_vpnaas.server import groups
 from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import inquiries
 from neutron_vpnaas.server import l3
 from neutron_vpnaas.server import outages
 from neutron_vpnaas.server import peer_names
@@ -54,6 +55,7 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-flavors",
         "vpn-aes-ctr",
         "vpn-aes-ccm-gcm",
+        "vpn-diagnostics",
         "service-type",
     ]
 
@@ -67,6 +69,7 @@ class VpnPlugin(base.ServicePluginBase):
         self._providers.check_stored()
         self._services = services.Services(self._providers)
         self._connections = connections.Connections(self._providers)
+        self.inquiries = inquiries.Inquiries(self._providers)
         guards.subscribe()
         key_redaction.subscribe()
         guards.on(

@@ -91,7 +91,7 @@ def _connection(
         "ikepolicy": tunnel.ikepolicy,
         "ipsecpolicy": tunnel.ipsecpolicy,
     }
-    del connection["peer_hostname"]
+    del connection["peer_hostname"], connection["status_changed_at"]
     return connection
 
 

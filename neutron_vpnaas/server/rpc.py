@@ -12,10 +12,12 @@ import sqlalchemy as sa
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
+from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import replies
-from neutron_vpnaas.server import status as statuses
+from neutron_vpnaas.server import status as decisions
+from neutron_vpnaas.server import status_log
 from neutron_vpnaas.server import unserved
 
 LOG = log.getLogger(__name__)
@@ -76,17 +78,16 @@ class Endpoint:
 
     @retried
     def update_status(self, context: Context, status: object) -> None:
-        report = statuses.by_service(status)
-        with db_api.CONTEXT_WRITER.using(context) as session:
-            stored = hosting.statuses(session, report.keys())
-            changes = statuses.after_report(report, stored)
-            hosting.set_statuses(
-                session, changes.services, changes.connections
+        report = decisions.by_service(status)
+        with status_log.recording(context) as recorder:
+            stored = statuses.read(
+                recorder.session, _Service.id.in_(list(report))
             )
+            recorder.store(decisions.after_report(report, stored))
 
 
 def _mark_broken(context: Context, reply: replies.Reply) -> None:
-    changes = statuses.after_reply(reply)
+    changes = decisions.after_reply(reply)
     for tunnel, reason in reply.broken:
         connection_id = tunnel.connection["id"]
         LOG.log(
@@ -96,5 +97,5 @@ def _mark_broken(context: Context, reply: replies.Reply) -> None:
             connection_id,
             reason,
         )
-    with db_api.CONTEXT_WRITER.using(context) as session:
-        hosting.set_statuses(session, changes.services, changes.connections)
+    with status_log.recording(context) as recorder:
+        recorder.store(changes)

@@ -8,7 +8,10 @@ from typing import Any
 from oslo_log import log
 
 from neutron_vpnaas import constants
-from neutron_vpnaas.db.hosting import Statuses
+from neutron_vpnaas import model
+from neutron_vpnaas import wire
+from neutron_vpnaas.db import statuses
+from neutron_vpnaas.reasons import Cause
 from neutron_vpnaas.server import replies
 
 LOG = log.getLogger(__name__)
@@ -18,10 +21,21 @@ _REPORTABLE = (constants.ACTIVE, constants.DOWN, constants.ERROR)
 
 @dataclasses.dataclass
 class Changes:
-    """New statuses, by id."""
+    """What differs from the stored values, by id."""
 
     services: dict[str, str] = dataclasses.field(default_factory=dict)
-    connections: dict[str, str] = dataclasses.field(default_factory=dict)
+    connections: dict[str, statuses.Change] = dataclasses.field(
+        default_factory=dict
+    )
+
+    def set_connection(
+        self, before: statuses.State, status: str, reason: model.Reason | None
+    ) -> None:
+        code, detail = (reason.code, reason.detail) if reason else (None, None)
+        stored = (before.status, before.status_reason, before.status_detail)
+        if stored != (status, code, detail):
+            change = statuses.Change(before, status, reason)
+            self.connections[before.id] = change
 
 
 def by_service(report: object) -> dict[str, Mapping[str, Any]]:
@@ -37,24 +51,29 @@ def by_service(report: object) -> dict[str, Mapping[str, Any]]:
 
 
 def after_report(
-    report: Mapping[str, Mapping[str, Any]], stored: Mapping[str, Statuses]
+    report: Mapping[str, Mapping[str, Any]],
+    stored: Mapping[str, statuses.Service],
 ) -> Changes:
     """Ids that are not stored were deleted meanwhile, and are skipped."""
     changes = Changes()
     for service_id in report.keys() & stored.keys():
         entry, current = report[service_id], stored[service_id]
-        if new := _accepted(service_id, entry, current.service):
-            changes.services[service_id] = new
+        status = _accepted(service_id, entry, current.status)
+        if status and status != current.status:
+            changes.services[service_id] = status
         reported = entry.get("ipsec_site_connections")
         if not isinstance(reported, dict):
             continue
         for key in reported.keys() & current.connections.keys():
-            if new := _accepted(key, reported[key], current.connections[key]):
-                changes.connections[key] = new
+            before = current.connections[key]
+            if status := _accepted(key, reported[key], before.status):
+                reason = wire.read_reason(reported[key])
+                changes.set_connection(before, status, reason)
     return changes
 
 
 def _accepted(key: str, entry: object, current: str) -> str | None:
+    """Give the status to hold from now on; None if the entry is junk."""
     fields = entry if isinstance(entry, dict) else {}
     status = fields.get("status")
     if status not in _REPORTABLE:
@@ -63,18 +82,31 @@ def _accepted(key: str, entry: object, current: str) -> str | None:
     if current.startswith("PENDING_") and not fields.get(
         "updated_pending_status"
     ):
-        return None
-    return None if status == current else str(status)
+        return current
+    return str(status)
 
 
 def after_reply(reply: replies.Reply) -> Changes:
     """No agent will report on what the reply leaves out."""
     changes = Changes()
     sent = {service["id"] for service in reply.services}
-    for tunnel, _ in reply.broken:
-        service, connection = tunnel.service, tunnel.connection
-        if connection["status"] != constants.ERROR:
-            changes.connections[connection["id"]] = constants.ERROR
+    for tunnel, why in reply.broken:
+        service = tunnel.service
+        changes.set_connection(
+            statuses.State.of(tunnel.connection),
+            constants.ERROR,
+            Cause.UNSUPPORTED.explain(more=why),
+        )
         if service["id"] not in sent and service["status"] == constants.ACTIVE:
             changes.services[service["id"]] = constants.DOWN
+    return changes
+
+
+def without_agent(stored: Mapping[str, statuses.Service]) -> Changes:
+    changes, reason = Changes(), Cause.NO_AGENT.explain()
+    for service_id, service in stored.items():
+        if service.status != constants.DOWN:
+            changes.services[service_id] = constants.DOWN
+        for state in service.connections.values():
+            changes.set_connection(state, constants.DOWN, reason)
     return changes

@@ -3,19 +3,27 @@
 from collections.abc import Collection
 
 from neutron_lib.context import Context
-from neutron_lib.db import api as db_api
-import sqlalchemy as sa
 
 from neutron_vpnaas import constants
-from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
+from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.reasons import Cause
 from neutron_vpnaas.server import notifier
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server import status
+from neutron_vpnaas.server import status_log
 
 _Service = models.VPNService
 _Connection = models.IPsecSiteConnection
-HOPEFUL = (constants.ACTIVE, constants.PENDING_CREATE)
+_IS_PENDING = (_Service.status == constants.PENDING_CREATE) | (
+    _Connection.status == constants.PENDING_CREATE
+)
+# An ERROR has a cause of its own, which the agent's return will not mend.
+_IS_UNMARKED = (_Connection.status != constants.ERROR) & (
+    (_Connection.status != constants.DOWN)
+    | _Connection.status_reason.is_distinct_from(Cause.NO_AGENT.code)
+)
 
 
 @retried
@@ -24,28 +32,21 @@ def mark_down(
     configured: providers.Providers,
     router_ids: Collection[str] | None = None,
     dead_agents: Collection[str] = (),
-    statuses: Collection[str] = HOPEFUL,
+    only_pending: bool = False,
 ) -> None:
-    """Look at these routers, or at all, for VPNs that read one of these."""
-    query = (
-        sa.select(_Service.router_id, _Service.id, _Connection.id)
-        .join_from(_Service, _Connection)
-        .where(
-            _Service.status.in_(statuses) | _Connection.status.in_(statuses)
-        )
-    )
+    """Look at these routers, or at all."""
+    is_active = _Service.status == constants.ACTIVE
+    due = _IS_PENDING if only_pending else _IS_UNMARKED | is_active
     if router_ids is not None:
-        query = query.where(_Service.router_id.in_(router_ids))
+        due &= _Service.router_id.in_(router_ids)
     for driver, is_its_own in configured.with_services():
         served = driver.served_routers(dead_agents)
         is_unserved = _Service.router_id.not_in(served)
-        with db_api.CONTEXT_WRITER.using(context) as session:
-            rows = session.execute(query.where(is_its_own, is_unserved)).all()
-            hosting.set_statuses(
-                session,
-                {service_id: constants.DOWN for _, service_id, _ in rows},
-                {row_id: constants.DOWN for _, _, row_id in rows},
+        with status_log.recording(context) as recorder:
+            found = statuses.read(
+                recorder.session, due & is_its_own & is_unserved
             )
+            recorder.store(status.without_agent(found))
         # An agent that has just got the router then corrects us.
-        for router_id in {router_id for router_id, _, _ in rows}:
+        for router_id in {service.router_id for service in found.values()}:
             notifier.router_changed(context, driver, router_id)

@@ -1,13 +1,16 @@
 """Rows as the API shows them."""
 
 from collections.abc import Collection
+import datetime
 from typing import Any
 
 from neutron_lib.db import resource_extend
 from neutron_lib.db import utils as db_utils
 
+from neutron_vpnaas import wire
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
+from neutron_vpnaas.server import summary
 
 View = dict[str, Any]
 
@@ -59,6 +62,8 @@ def render(
 
 def _composed(row: models.Resource) -> View:
     match row:
+        case models.VPNService():
+            return {"status_detail": summary.of_service(row)}
         case models.IKEPolicy() | models.IPsecPolicy():
             units, value = row.lifetime_units, row.lifetime_value
             return {"lifetime": {"units": units, "value": value}}
@@ -68,7 +73,11 @@ def _composed(row: models.Resource) -> View:
                 "endpoints": [entry.endpoint for entry in row.endpoints],
             }
         case models.IPsecSiteConnection():
+            code, detail = summary.reason(row)
             return {
+                "status_reason": code,
+                "status_detail": detail,
+                "status_changed_at": timestamp(row.status_changed_at),
                 "peer_address": row.peer_hostname or row.peer_address,
                 "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
                 "dpd": {
@@ -78,6 +87,10 @@ def _composed(row: models.Resource) -> View:
                 },
             }
     return {}
+
+
+def timestamp(moment: datetime.datetime | None) -> str | None:
+    return moment.strftime(wire.TIME_FORMAT) if moment else None
 
 
 def columns(model: type[models.Resource], body: View) -> dict[str, Any]:

@@ -10,7 +10,15 @@ import neutron_vpnaas
 ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 
 # Each part may also import itself, and these.
-SHARED = ("conf", "constants", "model", "support", "wire")
+SHARED = (
+    "conf",
+    "constants",
+    "dialects",
+    "model",
+    "reasons",
+    "support",
+    "wire",
+)
 ALLOWED = {
     "agent": ("privileged",),
     "agent.daemons": ("agent.backoff", "agent.protocols", "privileged"),
@@ -26,22 +34,27 @@ ALLOWED = {
 # These decide without effects, and need no OpenStack library to do it.
 PURE = (
     "agent.backoff",
+    "agent.daemons.charon_log",
     "agent.daemons.conf_dialler",
     "agent.daemons.keys",
-    "agent.daemons.libreswan_config",
+    "agent.daemons.journal",
+    "agent.daemons.pluto_log",
+    "agent.daemons.pluto_status",
     "agent.daemons.starter_status",
-    "agent.daemons.strongswan_algorithms",
     "agent.daemons.strongswan_config",
     "agent.daemons.strongswan_dialler",
     "agent.daemons.strongswan_dpd",
     "agent.daemons.strongswan_sas",
     "agent.fetcher",
     "agent.protocols",
+    "agent.readings",
     "agent.reconciler",
     "agent.statusbook",
     "agent.workqueue",
     "constants",
+    "dialects",
     "model",
+    "reasons",
     "support",
     "wire",
 )
@@ -84,7 +97,7 @@ class ImportTest(unittest.TestCase):
             [
                 (module, name)
                 for module, name in imports()
-                if module in PURE and not within(name, *harmless)
+                if within(module, *PURE) and not within(name, *harmless)
             ],
         )
 

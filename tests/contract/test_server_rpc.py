@@ -17,6 +17,9 @@ from neutron_vpnaas.server import rpc
 from neutron_vpnaas.server import status
 from neutron_vpnaas.server.ovn import rpc as ovn_rpc
 from tests.contract import test_agent_rpc as recording
+from tests.unit.server import test_status as rows
+
+_ADDED = {"strict": False, "status_reason": None, "status_detail": None}
 
 
 class RecordingTestCase(unittest.TestCase):
@@ -69,7 +72,7 @@ class ServicesTest(RecordingTestCase):
                 service["tenant_id"] = service["project_id"]
                 for connection in service["ipsec_site_connections"]:
                     self._store_connection(connection)
-                    connection["strict"] = False
+                    connection |= _ADDED
             tunnels = hosting.tunnels(self.session, sa.true())
             reply = replies.build(tunnels, lambda networks: None)
             self.assertEqual(services, reply.services)
@@ -138,11 +141,7 @@ class CallsTest(unittest.TestCase):
         report = recording.arguments("update_status")[0]["status"]
         (entry,) = report
         (connection_id,) = entry["ipsec_site_connections"]
-        pending = "PENDING_CREATE"
-        stored = {
-            entry["id"]: hosting.Statuses(pending, {connection_id: pending})
-        }
-        self.assertEqual(
-            status.Changes({}, {connection_id: "DOWN"}),
-            status.after_report(status.by_service(report), stored),
-        )
+        stored = rows.stored(entry["id"], connection_id, "PENDING_CREATE")
+        changes = status.after_report(status.by_service(report), stored)
+        self.assertEqual({}, changes.services)
+        self.assertEqual("DOWN", changes.connections[connection_id].status)

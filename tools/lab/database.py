@@ -16,7 +16,7 @@ _SERVER = (
     *("mariadbd", *_CLIENT, "--user=root", "--datadir=/var/lib/mysql"),
     *("--skip-networking", "--skip-grant-tables", "--max-connections=500"),
     *("--sql-mode=TRADITIONAL", "--character-set-server=utf8mb3"),
-    "--innodb-flush-log-at-trx-commit=0",
+    "--innodb-flush-log-at-trx-commit=2",
 )
 _ESCAPES = {"0": "\0", "n": "\n", "t": "\t", "\\": "\\"}
 

@@ -90,6 +90,8 @@ class PingStream:
 
     def __init__(self, source: Host, address: str, interval: float) -> None:
         self.sent = self.lost = 0
+        # Roughly, in seconds from the start.
+        self.lost_at: list[float] = []
         self.longest_gap = 0.0
         self._interval = interval
         argv = ["ip", "netns", "exec", source.netns]
@@ -126,7 +128,9 @@ class PingStream:
             )
         self._ping.kill()
         requests = set(range(1, self.sent + 1))
-        self.lost = len(requests - answered(self._ping.log()))
+        missed = sorted(requests - answered(self._ping.log()))
+        self.lost = len(missed)
+        self.lost_at = [round(n * self._interval, 2) for n in missed]
         stamps = re.findall(r"\[([\d.]+)\] \d+ bytes from", self._ping.log())
         times = itertools.pairwise(map(float, stamps))
         self.longest_gap = max((b - a for a, b in times), default=0.0)

@@ -16,6 +16,7 @@ done
 """
 # User-space ESP refuses a subnet in which the gateway has no address, so each
 # VPN namespace gets the network address of the subnets routed to its router.
+# In an L3 router, decrypted packets need the mark of the address scope.
 _ANCHORS = """
 while sleep 0.3; do
     for path in /run/netns/qvpn-*; do
@@ -24,6 +25,11 @@ while sleep 0.3; do
             [[ $subnet == */* && $rest == via*" dev vr"* ]] || continue
             ip -netns "$name" address replace "${subnet%/*}" dev lo
         done
+    done
+    for path in /run/netns/qrouter-*; do
+        iptables="ip netns exec ${path##*/} iptables -t mangle"
+        mark="PREROUTING -i ipsec0 -j MARK --set-xmark 0x4000000/0xffff0000"
+        $iptables -C $mark 2>/dev/null || $iptables -A $mark 2>/dev/null
     done
 done
 """

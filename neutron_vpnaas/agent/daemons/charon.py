@@ -2,22 +2,31 @@
 
 from collections.abc import Iterator
 import contextlib
+import dataclasses
+import logging
 import os
 import pathlib
 import selectors
 import socket
 import threading
+from typing import Any
 
 import vici
 import vici.exception
 import vici.protocol
 
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import charon_log
+from neutron_vpnaas.agent.daemons import journal
 from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_sas
 
+LOG = logging.getLogger(__name__)
+
 TIMEOUT = 5.0
-_EVENTS = ("ike-updown", "child-updown", "ike-rekey", "child-rekey")
+_HEADER = vici.protocol.Transport.HEADER_LENGTH
+_EVENTS = ("log", "ike-updown", "child-updown", "ike-rekey", "child-rekey")
+_LOG_GROUPS = (b"IKE", b"CFG")
 # Makes charon answer at once, whatever the far end does.
 _NO_WAIT = {"timeout": -1}
 
@@ -50,11 +59,15 @@ class Charon:
         }
 
     def sas(self) -> list[strongswan_sas.IkeSa]:
+        return [strongswan_sas.read(*each) for each in self.listing()]
+
+    def listing(self) -> list[tuple[str, dict[str, Any]]]:
+        """Give each IKE SA's name, and all that charon says of it."""
         # Any value of "noblock", even "no", would hide SAs that are busy.
         return [
-            strongswan_sas.read(name, sa)
+            each
             for listed in list(self._session.list_sas())
-            for name, sa in listed.items()
+            for each in listed.items()
         ]
 
     def load_key(self, name: str, key: strongswan_config.Section) -> None:
@@ -91,23 +104,55 @@ class Charon:
             self._session.request("terminate", {**request, **_NO_WAIT})
 
 
+@dataclasses.dataclass
+class _Feed:
+    socket: socket.socket
+    journal: journal.Journal
+    unread: bytes = b""
+
+    def has_news(self, data: bytes) -> bool:
+        self.unread += data
+        has_news, start = False, 0
+        while len(self.unread) >= start + _HEADER:
+            body = start + _HEADER
+            end = body + int.from_bytes(self.unread[start:body])
+            if len(self.unread) < end:
+                break
+            has_news |= self._is_news(self.unread[body:end])
+            start = end
+        self.unread = self.unread[start:]
+        return has_news
+
+    def _is_news(self, frame: bytes) -> bool:
+        packet = vici.protocol.Packet.parse(frame)
+        # Of any other event, only a fresh listing tells the truth.
+        if getattr(packet, "event_type", None) != b"log":
+            return True
+        event = vici.protocol.Message.deserialize(packet.payload)
+        return event["group"] in _LOG_GROUPS and self.journal.read(
+            charon_log.from_event(event)
+        )
+
+
 class Watcher:
-    """One thread that wakes a router when its charon speaks, or dies."""
+    """One thread that wakes a router when its charon has news, or dies."""
 
     def __init__(self, wake: protocols.Wake) -> None:
         self._wake = wake
         # With epoll, a socket registered during a wait is seen at once.
         self._selector = selectors.EpollSelector()
         self._lock = threading.Lock()
-        self._sockets: dict[str, socket.socket] = {}
+        self._feeds: dict[str, _Feed] = {}
 
     def start(self) -> None:
         threading.Thread(
             name="vpn-charon-events", target=self._run, daemon=True
         ).start()
 
-    def watch(self, router_id: str, path: pathlib.Path) -> None:
-        if router_id in self._sockets:
+    def watch(
+        self, router_id: str, path: pathlib.Path, log: journal.Journal
+    ) -> None:
+        if router_id in self._feeds:
             return
         with contextlib.ExitStack() as on_error:
             events = on_error.enter_context(_connect(path))
@@ -119,7 +164,7 @@ class Watcher:
             events.setblocking(False)
             on_error.pop_all()
         with self._lock:
-            self._sockets[router_id] = events
+            self._feeds[router_id] = _Feed(events, log)
             self._selector.register(events, selectors.EVENT_READ, router_id)
 
     def forget(self, router_id: str) -> None:
@@ -129,27 +174,29 @@ class Watcher:
     def _run(self) -> None:
         while True:
             for key, _ in self._selector.select():
-                self._drain(key.data)
-                self._wake(key.data)
+                if self._has_news(key.data):
+                    self._wake(key.data)
 
-    def _drain(self, router_id: str) -> None:
-        """Throw the events away: only a fresh listing tells the truth."""
+    def _has_news(self, router_id: str) -> bool:
         with self._lock:
-            if router_id not in self._sockets:
-                return
+            if not (feed := self._feeds.get(router_id)):
+                return False
             try:
-                alive = bool(self._sockets[router_id].recv(1 << 16))
+                if data := feed.socket.recv(1 << 16):
+                    return feed.has_news(data)
             except BlockingIOError:
-                alive = True
+                return False
             except OSError:
-                alive = False
-            if not alive:
-                self._close(router_id)
+                pass
+            except Exception:
+                LOG.exception("Router %s: unreadable event", router_id)
+            self._close(router_id)
+            return True
 
     def _close(self, router_id: str) -> None:
-        if events := self._sockets.pop(router_id, None):
-            self._selector.unregister(events)
-            events.close()
+        if feed := self._feeds.pop(router_id, None):
+            self._selector.unregister(feed.socket)
+            feed.socket.close()
 
 
 def _connect(path: pathlib.Path) -> socket.socket:

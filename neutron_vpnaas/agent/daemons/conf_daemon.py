@@ -18,6 +18,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import conf_dialler
 from neutron_vpnaas.agent.daemons import conf_record
 from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import journal
 from neutron_vpnaas.agent.daemons import keys
 from neutron_vpnaas.agent.daemons import logwatch
 from neutron_vpnaas.agent.daemons import process
@@ -46,12 +47,20 @@ class View(Protocol):
     def missing(self, connection: model.Connection) -> Sequence[str]:
         """Name the conns to initiate, in order to make it whole."""
 
+    def gaps(self, connection: model.Connection) -> Sequence[model.Pair]:
+        """Give the pairs that are down, of a connection that is up."""
+
 
 class Backend(Protocol):
     name: str
     # The log, within a router's folder, and its lines that call for a pass.
     log: str
-    news: re.Pattern[bytes]
+    news: re.Pattern[str]
+    rules: Sequence[journal.Rule]
+
+    def read_line(self, text: str) -> journal.Line | None: ...
+
+    def owner(self, conn_name: str) -> str: ...
 
     def find(self) -> str:
         """Name the daemon and its version, or raise Failure."""
@@ -80,10 +89,16 @@ class Backend(Protocol):
 
     def initiate(self, place: Place, names: Sequence[str]) -> None: ...
 
+    def inspect(
+        self, place: Place, connection: model.Connection
+    ) -> model.Inspection: ...
+
 
 @dataclasses.dataclass
 class _Router:
     process: process.Process
+    journal: journal.Journal
+    to_reset: set[str] = dataclasses.field(default_factory=set)
     place: Place | None = None
     misses: int = 0
     retry_refused_at: float = float("-inf")
@@ -103,7 +118,7 @@ class ConfDaemon:
         self._routers: dict[str, _Router] = {}
 
     def start(self, wake: protocols.Wake) -> None:
-        self._watcher = logwatch.LogWatcher(wake, self._backend.news)
+        self._watcher = logwatch.LogWatcher(wake)
         self._watcher.start()
         self._check.announce()
 
@@ -130,6 +145,21 @@ class ConfDaemon:
                 return view.up
         return frozenset()
 
+    def inspect(
+        self, router_id: str, connection: model.Connection
+    ) -> model.Inspection:
+        router = self._routers.get(router_id)
+        if not (router and router.place):
+            return model.Inspection()
+        return dataclasses.replace(
+            self._backend.inspect(router.place, connection),
+            events=router.journal.events(connection.id),
+        )
+
+    def reset(self, router_id: str, connection_id: str) -> None:
+        if router := self._routers.get(router_id):
+            router.to_reset.add(connection_id)
+
     def stop(self, router_id: str) -> None:
         daemon = self._router(router_id).process
         daemon.stop()
@@ -148,7 +178,8 @@ class ConfDaemon:
         if router_id not in self._routers:
             folder = statedir.RouterFolder(self._base, router_id)
             self._routers[router_id] = _Router(
-                process.Process(folder, self._backend.name, self._backend.log)
+                process.Process(folder, self._backend.name, self._backend.log),
+                journal.Journal(self._backend.rules),
             )
         return self._routers[router_id]
 
@@ -165,22 +196,29 @@ class ConfDaemon:
         record = conf_record.Record(place.folder)
         digests, refused = self._describe(connections, record)
         wanted = [each for each in connections if each.id in digests]
+        router.journal.begin_pass(wanted, self._backend.owner)
         view = self._adopt(router, place, settings)
         if view is None:
             record.save({}, {})
             router.diallers = {}
+            router.journal.daemon_restarts()
             view = router.process.restart(
                 place.namespace,
                 settings,
                 lambda: self._backend.launch(place, wanted),
                 lambda: self._backend.look(place),
             )
-            self._watcher.watch(place.folder.path.name, router.process.log)
+            self._watch(router)
             placement.mend()
         if time.monotonic() >= router.retry_refused_at:
             # The cause may have passed.
             record.digests |= dict.fromkeys(record.refused, "")
             router.retry_refused_at = time.monotonic() + _RETRY_REFUSED_AFTER
+        while router.to_reset:
+            if (id_ := router.to_reset.pop()) in record.digests:
+                router.diallers.pop(record.digests[id_], None)
+                record.digests[id_] = ""
+                router.journal.note_reset(id_)
         if digests != record.digests:
             self._change(place, wanted, digests, record)
             if (view := self._backend.look(place)) is None:
@@ -193,11 +231,24 @@ class ConfDaemon:
             and each.initiates
             and each.id not in refused
         }
+        gaps = {c.id: view.gaps(c) for c in wanted if c.id in view.up}
+        whole = {id_ for id_, pairs in gaps.items() if not pairs}
         return protocols.Outcome(
-            view.up & digests.keys(),
+            frozenset(gaps),
             refused,
             self._dial(router, place, view, callers),
+            gaps=gaps,
+            causes=router.journal.end_pass(whole),
         )
+
+    def _watch(self, router: _Router) -> None:
+        def read(text: str) -> bool:
+            line = self._backend.read_line(text)
+            is_finding = line is not None and router.journal.read(line)
+            return is_finding or bool(self._backend.news.search(text))
+
+        daemon = router.process
+        self._watcher.watch(daemon.folder.path.name, daemon.log, read)
 
     def _adopt(
         self, router: _Router, place: Place, settings: bytes
@@ -210,7 +261,7 @@ class ConfDaemon:
         ):
             return None
         # Before the look, so that nothing falls between the two.
-        self._watcher.watch(place.folder.path.name, daemon.log)
+        self._watch(router)
         view = self._backend.look(place)
         router.misses = 0 if view else router.misses + 1
         if 0 < router.misses < _HUNG_AFTER and daemon.is_running():

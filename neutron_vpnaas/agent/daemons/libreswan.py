@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from collections.abc import Set
 import contextlib
 import re
+import time
 
 from oslo_config import cfg
 
@@ -12,11 +13,16 @@ from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import conf_daemon
 from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import journal
 from neutron_vpnaas.agent.daemons import keys
-from neutron_vpnaas.agent.daemons import libreswan_config
+from neutron_vpnaas.agent.daemons import pluto_log
+from neutron_vpnaas.agent.daemons import pluto_status
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.dialects import ipsec_conf
+from neutron_vpnaas.dialects import libreswan as dialect
+from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import pluto
 from neutron_vpnaas.privileged import programs
 
@@ -27,7 +33,10 @@ _ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
 class Libreswan:
     name = "pluto"
     log = pluto.LOG
-    news = re.compile(rb'" #\d+: ')
+    news = re.compile(r'" #\d+: ')
+    rules: Sequence[journal.Rule] = pluto_log.RULES
+    read_line = staticmethod(pluto_log.from_file)
+    owner = staticmethod(pluto_status.owner)
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conns, self._secrets = (
@@ -61,7 +70,7 @@ class Libreswan:
         return keys.by_both_ends(connection)
 
     def describe(self, connection: model.Connection) -> str:
-        if reason := libreswan_config.refusal(connection):
+        if reason := dialect.refusal(connection):
             raise protocols.Failure(reason)
         return "".join(
             _render(each, [connection])
@@ -81,12 +90,12 @@ class Libreswan:
         statedir.write(home / pluto.SECRETS, b"")
         pluto.start(str(home), place.namespace)
 
-    def look(self, place: conf_daemon.Place) -> libreswan_config.View | None:
+    def look(self, place: conf_daemon.Place) -> pluto_status.View | None:
         try:
             listing = pluto.list_children(str(place.folder.path))
         except privileged.Error:
             return None
-        return libreswan_config.View.read(listing)
+        return pluto_status.View.read(listing)
 
     def change(
         self,
@@ -130,6 +139,19 @@ class Libreswan:
             with contextlib.suppress(privileged.Error):
                 pluto.initiate(str(place.folder.path), name)
 
+    def inspect(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> model.Inspection:
+        home = str(place.folder.path)
+        try:
+            listings = pluto.list_children(home), pluto.list_conns(home)
+            packets = dict(ipsec.count_packets(place.namespace))
+        except privileged.Error:
+            return model.Inspection()
+        return pluto_status.inspect(
+            connection, *listings, packets, time.time()
+        )
+
     def _add(
         self, place: conf_daemon.Place, connection: model.Connection
     ) -> str:
@@ -172,12 +194,12 @@ def _render(
 
 
 def _variables(connection: model.Connection) -> templating.Variables:
-    row = templating.connection_variables(connection, libreswan_config.words)
+    row = templating.connection_variables(connection, dialect.words)
     for field, end in (
         ("local_id", connection.local),
         ("peer_id", connection.peer),
     ):
-        row[field] = templating.plain_identity(end.identity)
+        row[field] = ipsec_conf.identity(end.identity)
         if row[field] is None:
             raise protocols.Failure(
                 f"its {field} has characters that Libreswan cannot be given"
@@ -190,6 +212,6 @@ def _variables(connection: model.Connection) -> templating.Variables:
         row |= {"dpd_action": "clear", "dpd_interval": 0, "dpd_timeout": 0}
     return row | {
         "dpd_action": row["dpd_action"].removesuffix("-by-peer"),
-        "ike_proposal": libreswan_config.ike(connection.ike.proposal),
-        "ipsec_proposal": libreswan_config.ipsec(connection.ipsec),
+        "ike_proposal": dialect.ike(connection.ike.proposal),
+        "ipsec_proposal": dialect.ipsec(connection.ipsec),
     }

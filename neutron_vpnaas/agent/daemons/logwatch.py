@@ -1,10 +1,10 @@
 """One thread that wakes a router when its daemon logs news, or dies."""
 
+from collections.abc import Callable
 import contextlib
 import dataclasses
 import os
 import pathlib
-import re
 import threading
 
 import inotify_simple
@@ -23,12 +23,13 @@ class _Log:
     router_id: str
     path: pathlib.Path
     offset: int
+    # Says whether a line calls for a pass.
+    read: Callable[[str], bool]
 
 
 class LogWatcher:
-    def __init__(self, wake: protocols.Wake, news: re.Pattern[bytes]) -> None:
+    def __init__(self, wake: protocols.Wake) -> None:
         self._wake = wake
-        self._news = news
         self._inotify = inotify_simple.INotify()
         self._lock = threading.Lock()
         self._logs: dict[int, _Log] = {}
@@ -38,12 +39,16 @@ class LogWatcher:
             name="vpn-log-events", target=self._run, daemon=True
         ).start()
 
-    def watch(self, router_id: str, path: pathlib.Path) -> None:
+    def watch(
+        self, router_id: str, path: pathlib.Path, read: Callable[[str], bool]
+    ) -> None:
         """Do it until the file is deleted or replaced."""
         with self._lock:
             handle = self._inotify.add_watch(path, _WRITTEN | _CLOSED)
             if handle not in self._logs:
-                self._logs[handle] = _Log(router_id, path, path.stat().st_size)
+                self._logs[handle] = _Log(
+                    router_id, path, path.stat().st_size, read
+                )
 
     def _run(self) -> None:
         while True:
@@ -69,9 +74,12 @@ class LogWatcher:
             # A line that is still being written is read again later.
             lines = file.read().rpartition(b"\n")[0]
             log.offset += len(lines)
+            news = list(
+                map(log.read, lines.decode(errors="replace").split("\n"))
+            )
             if log.offset > MAX_LOG_BYTES:
                 os.truncate(log.path, 0)
                 log.offset = 0
                 return True
-            return bool(self._news.search(lines))
+            return any(news)
         return True

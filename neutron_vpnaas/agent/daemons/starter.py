@@ -16,16 +16,17 @@ from oslo_config import cfg
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import charon_log
 from neutron_vpnaas.agent.daemons import charon_settings
 from neutron_vpnaas.agent.daemons import conf_daemon
 from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import journal
 from neutron_vpnaas.agent.daemons import keys
 from neutron_vpnaas.agent.daemons import starter_status
 from neutron_vpnaas.agent.daemons import statedir
-from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
-from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import templating
 from neutron_vpnaas.agent.daemons import wrapper
+from neutron_vpnaas.dialects import strongswan as dialect
 from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import programs
@@ -56,7 +57,10 @@ class _Installation:
 class Starter:
     name = "starter"
     log = f"var/run/{ipsec.CHARON_LOG}"
-    news = re.compile(rb"CHILD_SA|IKE_SA|giving up|timed out|error notify")
+    news = re.compile(r"CHILD_SA|IKE_SA|giving up|timed out|error notify")
+    rules: Sequence[journal.Rule] = charon_log.RULES
+    read_line = staticmethod(charon_log.from_file)
+    owner = staticmethod(starter_status.owner)
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
@@ -100,7 +104,7 @@ class Starter:
 
     def describe(self, connection: model.Connection) -> str:
         userspace_esp = self._conf.strongswan.esp == "userspace"
-        if reason := algorithms.refusal(connection, userspace_esp):
+        if reason := dialect.refusal(connection, userspace_esp):
             raise protocols.Failure(reason)
         return "".join(
             self._render(template, [connection])
@@ -164,6 +168,12 @@ class Starter:
         for name in names:
             self._run(place, "stroke", "up-nb", name)
 
+    def inspect(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> model.Inspection:
+        view = self.look(place)
+        return view.inspect(connection) if view else model.Inspection()
+
     def _run(self, place: conf_daemon.Place, *arguments: str) -> str:
         installed = self._installed
         return wrapper.run(
@@ -218,20 +228,15 @@ def _service(connections: conf_daemon.Connections) -> templating.Variables:
 
 
 def _variables(connection: model.Connection) -> templating.Variables:
-    row = templating.connection_variables(connection, algorithms.words)
+    row = templating.connection_variables(connection, dialect.words)
     row["ikepolicy"]["ike_version"] = f"ikev{connection.ike.version}"
     action = connection.dpd.action.removesuffix("-by-peer")
     only = "!" if connection.strict else ""
     return row | {
-        "local_id": _identity(connection.local.identity),
-        "peer_id": _identity(connection.peer.identity),
+        "local_id": dialect.conf_identity(connection.local.identity),
+        "peer_id": dialect.conf_identity(connection.peer.identity),
         "dpd_action": "none" if action == "disabled" else action,
-        "ike_proposal": algorithms.ike(connection.ike.proposal) + only,
-        "ipsec_proposal": algorithms.ipsec(connection.ipsec) + only,
+        "ike_proposal": dialect.ike(connection.ike.proposal) + only,
+        "ipsec_proposal": dialect.ipsec(connection.ipsec) + only,
         "children": starter_status.conns(connection),
     }
-
-
-def _identity(identity: model.Identity) -> str:
-    escaped = strongswan_config.identity(identity)
-    return templating.plain_identity(identity) or f'"{escaped}"'

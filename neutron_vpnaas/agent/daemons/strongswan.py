@@ -15,6 +15,7 @@ from oslo_config import cfg
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import charon
+from neutron_vpnaas.agent.daemons import charon_log
 from neutron_vpnaas.agent.daemons import charon_settings
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import process
@@ -23,6 +24,7 @@ from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_dialler
 from neutron_vpnaas.agent.daemons import strongswan_dpd
 from neutron_vpnaas.agent.daemons import strongswan_sas
+from neutron_vpnaas.agent.daemons.journal import Journal
 from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import programs
 
@@ -42,6 +44,12 @@ class _Router:
     probes: strongswan_dpd.Probes = dataclasses.field(
         default_factory=strongswan_dpd.Probes
     )
+    journal: Journal = dataclasses.field(
+        default_factory=lambda: Journal(charon_log.RULES)
+    )
+    # The IKE SA's name for each connection, as of the last pass.
+    ike_names: dict[str, str] = dataclasses.field(default_factory=dict)
+    to_reset: set[str] = dataclasses.field(default_factory=set)
     timeouts: int = 0
 
     @property
@@ -87,7 +95,7 @@ class StrongSwan:
         try:
             session = self._connect(router_id, router, placement.namespace)
             with contextlib.closing(session):
-                self._watcher.watch(router_id, router.socket)
+                self._watcher.watch(router_id, router.socket, router.journal)
                 outcome = self._converge(
                     session, router, placement, connections
                 )
@@ -106,6 +114,29 @@ class StrongSwan:
                 with contextlib.closing(session):
                     return _connections_up(session.sas())
         return frozenset()
+
+    def inspect(
+        self, router_id: str, connection: model.Connection
+    ) -> model.Inspection:
+        if not (router := self._routers.get(router_id)):
+            return model.Inspection()
+        listing = []
+        if session := router.connect():
+            with contextlib.closing(session):
+                listing = session.listing()
+        sas = [
+            sa
+            for name, sa in listing
+            if name == router.ike_names.get(connection.id)
+        ]
+        return dataclasses.replace(
+            strongswan_sas.inspect(sas, f"{connection.id}_"),
+            events=router.journal.events(connection.id),
+        )
+
+    def reset(self, router_id: str, connection_id: str) -> None:
+        if router := self._routers.get(router_id):
+            router.to_reset.add(connection_id)
 
     def stop(self, router_id: str) -> None:
         self._watcher.forget(router_id)
@@ -158,6 +189,7 @@ class StrongSwan:
         self._watcher.forget(router_id)
         self._check.require()
         router.diallers, router.timeouts = {}, 0
+        router.journal.daemon_restarts()
         folder = router.process.folder
 
         def launch() -> None:
@@ -182,18 +214,29 @@ class StrongSwan:
             self._userspace_esp,
             {child for conn in loaded.values() for child in conn.children},
         )
+        router.journal.begin_pass(connections, plan.owner)
         plan = _load(session, plan, loaded)
-        sas = _terminate_outdated(session, plan)
+        router.ike_names = {t.connection.id: t.ike_name for t in plan.tunnels}
+        resetting = set(router.to_reset)
+        sas = _terminate_outdated(session, plan.except_for(resetting))
+        router.to_reset -= resetting
+        for id_ in resetting:
+            router.diallers.pop(id_, None)
+            router.journal.note_reset(id_)
         step = router.probes.step(plan.tunnels, sas, time.monotonic())
         for unique_id in step.abandon:
             session.terminate_ike(unique_id)
         waits = [step.look_again]
         if placement.reachable:
             waits.append(_dial(session, router, plan, sas))
+        gaps = {t.connection.id: t.gaps(sas) for t in plan.tunnels}
+        whole = {id_ for id_, pairs in gaps.items() if not pairs}
         return protocols.Outcome(
             _connections_up(sas),
             plan.refused,
             min((wait for wait in waits if wait is not None), default=None),
+            gaps=gaps,
+            causes=router.journal.end_pass(whole),
         )
 
 

@@ -12,16 +12,15 @@ from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
 import hmac
-import itertools
 import json
 from typing import Any
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import keys
-from neutron_vpnaas.agent.daemons import strongswan_algorithms as algorithms
+from neutron_vpnaas.agent.daemons import strongswan_sas
+from neutron_vpnaas.dialects import strongswan as dialect
 
 Section = Mapping[str, Any]
-Pair = tuple[model.Network, model.Network]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +35,29 @@ class Tunnel:
     ike_name: str
     ike: Section
     children: Mapping[str, Section]
-    pair_children: Mapping[Pair, str]
+    pair_children: Mapping[model.Pair, str]
     # The IKEv2 child that holds all pairs at once, if there are several.
     wide_child: str | None
 
     @property
     def identities(self) -> tuple[model.Identity, model.Identity]:
         return self.connection.local.identity, self.connection.peer.identity
+
+    def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
+        # Judged by selectors: a far end may narrow the wide child to one
+        # pair and still report success.
+        children = [
+            child
+            for sa in sas
+            if sa.name == self.ike_name
+            for child in sa.children
+            if child.name in self.children
+        ]
+        return [
+            pair
+            for pair in self.pair_children
+            if not any(child.serves(*pair) for child in children)
+        ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +92,11 @@ class Plan:
             conn["children"].update(tunnel.children)
         return dict(conns)
 
+    def owner(self, name: str) -> str:
+        """Give the id of a connection that has this child or conn."""
+        sharing = (t for t in self.tunnels if t.ike_name == name)
+        return next((t.connection.id for t in sharing), connection_id(name))
+
     def without(
         self, ike_name: str, loaded_children: Set[str], reason: str
     ) -> "Plan":
@@ -87,10 +107,13 @@ class Plan:
             if tunnel.ike_name == ike_name
             and not tunnel.children.keys() <= loaded_children
         }
-        return Plan(
-            tuple(t for t in self.tunnels if t.connection.id not in lost),
-            {**self.refused, **lost},
+        return Plan(self.except_for(lost).tunnels, {**self.refused, **lost})
+
+    def except_for(self, connection_ids: Collection[str]) -> "Plan":
+        kept = (
+            t for t in self.tunnels if t.connection.id not in connection_ids
         )
+        return Plan(tuple(kept), self.refused)
 
 
 def plan(
@@ -103,7 +126,7 @@ def plan(
     refused = {}
     candidates = []
     for connection in connections:
-        if reason := algorithms.refusal(connection, userspace_esp):
+        if reason := dialect.refusal(connection, userspace_esp):
             refused[connection.id] = reason
         else:
             candidates.append(_tunnel(connection, salt))
@@ -141,7 +164,7 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
     key = {
         "type": "IKE",
         "data": connection.psk,
-        "owners": [identity(connection.peer.identity)],
+        "owners": [dialect.identity(connection.peer.identity)],
     }
     ike = _ike(connection)
     ike_name = name("ike", ike, key)
@@ -151,7 +174,7 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
     # the wide one comes last.
     pair_children = {
         (ours, theirs): add_child([ours], [theirs])
-        for ours, theirs in itertools.product(local, peer)
+        for ours, theirs in connection.pairs
     }
     wide = connection.ike.version == 2 and len(pair_children) > 1
     return Tunnel(
@@ -174,9 +197,15 @@ def _ike(connection: model.Connection) -> Section:
         "aggressive": "yes" if policy.aggressive else "no",
         "local_addrs": [str(connection.local.address)],
         "remote_addrs": [str(connection.peer.address)],
-        "local": {"auth": "psk", "id": identity(connection.local.identity)},
-        "remote": {"auth": "psk", "id": identity(connection.peer.identity)},
-        "proposals": _proposals(connection, algorithms.ike(policy.proposal)),
+        "local": {
+            "auth": "psk",
+            "id": dialect.identity(connection.local.identity),
+        },
+        "remote": {
+            "auth": "psk",
+            "id": dialect.identity(connection.peer.identity),
+        },
+        "proposals": _proposals(connection, dialect.ike(policy.proposal)),
         "rekey_time": policy.lifetime - margin,
         "over_time": margin,
         "rand_time": margin,
@@ -199,7 +228,7 @@ def _child(
     return {
         "local_ts": [str(cidr) for cidr in local],
         "remote_ts": [str(cidr) for cidr in peer],
-        setting: _proposals(connection, algorithms.ipsec(policy)),
+        setting: _proposals(connection, dialect.ipsec(policy)),
         "mode": policy.mode,
         "life_time": policy.lifetime,
         "rekey_time": policy.lifetime - margin,
@@ -214,11 +243,3 @@ def _proposals(connection: model.Connection, proposal: str) -> list[str]:
 
 def _rekey_margin(lifetime: int) -> int:
     return max(lifetime // 10, 1)
-
-
-def identity(of: model.Identity) -> str:
-    if of.kind in ("address", "dn"):
-        return of.text
-    # In hexadecimal, no text can pass for "%any", a DN or a key id.
-    prefix = "email" if of.kind == "email" else "fqdn"
-    return f"{prefix}:#{of.text.encode().hex()}"

@@ -42,7 +42,8 @@ class Dialler:
 
     def step(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
         sas = [sa for sa in sas if sa.name == self.tunnel.ike_name]
-        missing = self._missing_children(sas)
+        names = self.tunnel.pair_children
+        missing = tuple(names[pair] for pair in self.tunnel.gaps(sas))
         if not missing:
             if self._whole_since is None:
                 self._whole_since = now
@@ -100,23 +101,6 @@ class Dialler:
         if crossed and waits and whole_for < CROSSING:
             return Step(unanswered, look_again=CROSSING - whole_for)
         return Step(unanswered + crossed)
-
-    def _missing_children(
-        self, sas: Sequence[strongswan_sas.IkeSa]
-    ) -> tuple[str, ...]:
-        # Judged by selectors: a far end may narrow the wide child to one
-        # pair and still report success.
-        children = [
-            child
-            for sa in sas
-            for child in sa.children
-            if child.name in self.tunnel.children
-        ]
-        return tuple(
-            name
-            for pair, name in self.tunnel.pair_children.items()
-            if not any(child.serves(*pair) for child in children)
-        )
 
     def _offer(
         self, missing: tuple[str, ...], sas: Sequence[strongswan_sas.IkeSa]

@@ -1,6 +1,7 @@
 """The security associations that charon lists, as values."""
 
 from collections.abc import Mapping
+from collections.abc import Sequence
 import dataclasses
 import ipaddress
 from typing import Any
@@ -84,6 +85,63 @@ def _child(listed: Mapping[str, Any]) -> ChildSa:
         local=networks(listed["local-ts"]),
         peer=networks(listed["remote-ts"]),
     )
+
+
+def inspect(
+    listed: Sequence[Mapping[str, Any]], child_prefix: str
+) -> model.Inspection:
+    """Describe the newest of these IKE SAs, and some of their children."""
+    ike_sas = [_ike_facts(sa) for sa in listed if "established" in sa]
+    return model.Inspection(
+        min(ike_sas, key=lambda sa: sa.age, default=None),
+        tuple(
+            _child_facts(child)
+            for sa in listed
+            for child in sa["child-sas"].values()
+            if child["name"].decode().startswith(child_prefix)
+            and child["state"] in _CARRYING
+        ),
+    )
+
+
+def _ike_facts(listed: Mapping[str, Any]) -> model.IkeFacts:
+    return model.IkeFacts(
+        _algorithms(listed),
+        nat_traversal="nat-any" in listed,
+        age=int(listed["established"]),
+        next_rekey=_next_rekey(listed),
+    )
+
+
+def _child_facts(listed: Mapping[str, Any]) -> model.ChildFacts:
+    counters = ("bytes-in", "bytes-out", "packets-in", "packets-out")
+    return model.ChildFacts(
+        networks(listed["local-ts"]),
+        networks(listed["remote-ts"]),
+        _algorithms(listed),
+        _next_rekey(listed),
+        model.Traffic(*(int(listed[name]) for name in counters)),
+    )
+
+
+def _algorithms(listed: Mapping[str, Any]) -> str:
+    """Spell them as charon's log does."""
+    parts = (
+        ("encr-alg", "encr-keysize"),
+        ("integ-alg", "integ-keysize"),
+        ("prf-alg",),
+        ("dh-group",),
+    )
+    return "/".join(
+        "_".join(listed[key].decode() for key in keys if key in listed)
+        for keys in parts
+        if keys[0] in listed
+    )
+
+
+def _next_rekey(listed: Mapping[str, Any]) -> int | None:
+    seconds = listed.get("rekey-time") or listed.get("reauth-time")
+    return max(int(seconds), 0) if seconds else None
 
 
 def networks(selectors: list[bytes]) -> tuple[model.Network, ...]:

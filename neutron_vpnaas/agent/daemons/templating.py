@@ -21,9 +21,6 @@ _PACKAGED = pathlib.Path(__file__).parent / "templates"
 # Where upstream kept its own, which some configuration files spell out.
 _FORMER_DEFAULTS = "neutron_vpnaas/services/vpn/device_drivers/template/"
 _UNSAFE = re.compile(r"[^\w .,:@/+-]", re.ASCII)
-# In ipsec.secrets, a colon at the end of a word ends the identities.
-_NAME = re.compile(r"[\w.:/-][\w.:/@-]*(?<!:)", re.ASCII)
-_EMAIL = re.compile(r"[\w.-]+@[\w./@-]*", re.ASCII)
 # Stands for any service, where only the daemon-wide part is wanted.
 NO_SERVICE: Variables = {"subnet": {}, "ipsec_site_connections": []}
 
@@ -114,20 +111,6 @@ def connection_variables(
         # Mostly the same, since connections that differ share no IKE SA.
         "rekey_margin": min(max(shortest // 10, 1), 60),
     }
-
-
-def plain_identity(identity: model.Identity) -> str | None:
-    """Spell it for an ipsec.conf, unless that takes an escape."""
-    text = identity.text
-    if identity.kind == "address":
-        return f"{text}0" if text.endswith(":") else text
-    if identity.kind == "dn":
-        return f'"{text}"'
-    if identity.kind == "email" and _EMAIL.fullmatch(text):
-        return text
-    if _NAME.fullmatch(text):
-        return f"@@{text}" if identity.kind == "email" else f"@{text}"
-    return None
 
 
 def _harmless(value: Any) -> Any:

@@ -18,6 +18,7 @@ from neutron_lib.api.definitions import vpn_flavors
 from neutron_lib.plugins import constants as plugin_constants
 import webob.exc
 
+from neutron_vpnaas.extensions.schema import actions
 from neutron_vpnaas.extensions.schema import key_redaction
 from neutron_vpnaas.extensions.schema import parsers
 
@@ -143,6 +144,15 @@ def _endpoint_groups() -> AttributeMap:
 CORE = _core()
 ENDPOINT_GROUPS = _endpoint_groups()
 FLAVORS = _with_parsers(vpn_flavors.RESOURCE_ATTRIBUTE_MAP)
+_READ_ONLY = {"allow_post": False, "allow_put": False, "is_visible": True}
+DIAGNOSTICS: AttributeMap = {
+    vpn.VPNSERVICES: {"status_detail": dict(_READ_ONLY)},
+    vpn.IPSEC_SITE_CONNECTIONS: {
+        "status_reason": _READ_ONLY | {"is_filter": True},
+        "status_detail": dict(_READ_ONLY),
+        "status_changed_at": dict(_READ_ONLY),
+    },
+}
 
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:
@@ -156,4 +166,6 @@ def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:
     )
     for route in built:
         key_redaction.protect(route.controller.controller)
+        if route.controller.controller.resource == vpn.IPSEC_SITE_CONNECTION:
+            actions.add_to(route)
     return list(built)

@@ -11,7 +11,6 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 
-from neutron_vpnaas import constants
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.server import outages
 from neutron_vpnaas.server import providers
@@ -92,9 +91,7 @@ class Failover:
                 context,
                 self._providers,
                 dead_agents=verdict.dead,
-                statuses=(
-                    unserved.HOPEFUL if is_news else [constants.PENDING_CREATE]
-                ),
+                only_pending=not is_news,
             )
         self._handled = verdict.dead
         if is_news:

@@ -204,7 +204,7 @@ class _ControlPlane(_WithTunnel):
         since = len(agent.log())
         with self.pinging() as stream:
             agent.start(wait=False)
-            self.wait_for_log(self.likely_cause, since)
+            self.wait_for_log("Check that neutron-rpc-server runs", since)
             rpc.start()
             self.join(self.a, self.c)
         self.assert_lossless(stream)
@@ -254,7 +254,7 @@ class OvnAgentTest(_Agent, fault_case.OvnTestCase):
 
 
 class OvnControlPlaneTest(_ControlPlane, fault_case.OvnTestCase):
-    likely_cause = "Check that neutron-rpc-server runs"
+    pass
 
 
 class OvnServerTest(_Clients, fault_case.OvnTestCase):
@@ -305,8 +305,7 @@ class L3AgentTest(_Agent, fault_case.L3TestCase):
 
 
 class L3ControlPlaneTest(_ControlPlane, fault_case.L3TestCase):
-    # Neutron's own words: its agent waits before it loads any extension.
-    likely_cause = "Check connectivity to neutron server"
+    pass
 
 
 class L3ServerTest(_Clients, fault_case.L3TestCase):

@@ -14,8 +14,8 @@ import subprocess
 import vici
 
 from neutron_vpnaas import wire
-from neutron_vpnaas.agent.daemons import libreswan_config
-from neutron_vpnaas.agent.daemons import strongswan_algorithms
+from neutron_vpnaas.dialects import libreswan as libreswan_words
+from neutron_vpnaas.dialects import strongswan as strongswan_words
 from neutron_vpnaas.privileged import programs
 from tests.functional.kernel import network
 from tests.functional.kernel import tunnels
@@ -130,6 +130,23 @@ class StrongSwan(_FarEnd):
             )
             self._session.load_conn({row["id"]: conn})
 
+    def load(self, peer_configs):
+        """Take the API's files as they are."""
+        for number, files in enumerate(peer_configs):
+            (_FOLDER / f"{number}.swanctl").write_text(files["swanctl"])
+        (_FOLDER / "swanctl.conf").write_text(f"include {_FOLDER}/*.swanctl\n")
+        subprocess.run(
+            [
+                "swanctl",
+                "--load-all",
+                "--uri",
+                f"unix://{_FOLDER}/charon.vici",
+            ],
+            env={"SWANCTL_DIR": str(_FOLDER), "PATH": "/usr/sbin"},
+            capture_output=True,
+            check=True,
+        )
+
     def initiate(self, *rows):
         for row in rows:
             for child in self._conn(row)["children"].keys() - {"all"}:
@@ -159,9 +176,7 @@ class StrongSwan(_FarEnd):
                 "local_ts": local,
                 "remote_ts": remote,
                 "mode": ours.ipsec.mode,
-                f"{protocol}_proposals": [
-                    strongswan_algorithms.ipsec(ours.ipsec)
-                ],
+                f"{protocol}_proposals": [strongswan_words.ipsec(ours.ipsec)],
             }
 
         def identity(end):
@@ -182,7 +197,7 @@ class StrongSwan(_FarEnd):
             "local_addrs": [own_address(row)],
             "remote_addrs": [row["external_ip"]],
             "mobike": "no",
-            "proposals": [strongswan_algorithms.ike(ours.ike.proposal)],
+            "proposals": [strongswan_words.ike(ours.ike.proposal)],
             "local": {"auth": "psk", "id": identity(ours.peer)},
             "remote": {"auth": "psk", "id": identity(ours.local)},
             "children": children,
@@ -232,6 +247,17 @@ class Libreswan(_FarEnd):
         names = [row["id"] for row in rows]
         self._control("addconn", "--config", f"{_FOLDER}/conns", *names)
 
+    def load(self, peer_configs):
+        """Take the API's files as they are."""
+        peer_configs = list(peer_configs)
+        for file, key in (
+            ("secrets", "libreswan_secrets"),
+            ("conns", "libreswan"),
+        ):
+            (_FOLDER / file).write_text("".join(c[key] for c in peer_configs))
+        self._control("whack", "--listen")
+        self._control("addconn", "--config", f"{_FOLDER}/conns", "--autoall")
+
     def initiate(self, *rows):
         for row in rows:
             self._control(
@@ -263,9 +289,9 @@ class Libreswan(_FarEnd):
             "right": row["external_ip"],
             "rightid": their_id,
             "type": ours.ipsec.mode,
-            "ike": libreswan_config.ike(ours.ike.proposal),
+            "ike": libreswan_words.ike(ours.ike.proposal),
             "phase2": ours.ipsec.protocol,
-            "phase2alg": libreswan_config.ipsec(ours.ipsec),
+            "phase2alg": libreswan_words.ipsec(ours.ipsec),
         }
         # The API's own number, which owes nothing to the agent's table.
         for key, policy in (("ike", ours.ike), ("phase2alg", ours.ipsec)):

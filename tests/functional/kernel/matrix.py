@@ -8,8 +8,8 @@ import collections
 import itertools
 import sys
 
-from neutron_vpnaas.agent.daemons import libreswan_config
-from neutron_vpnaas.agent.daemons import strongswan_algorithms
+from neutron_vpnaas.dialects import libreswan as libreswan_words
+from neutron_vpnaas.dialects import strongswan as strongswan_words
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
 from tests.functional.kernel import transit_bed
@@ -51,8 +51,8 @@ def _row(slot, version, settings):
 def _runs(daemon, version, place, field, value):
     connection = farends.as_model(_row(0, version, {(place, field): value}))
     if daemon != "libreswan":
-        return not strongswan_algorithms.refusal(connection, False)
-    return not libreswan_config.refusal(connection) and value not in _NOT_BUILT
+        return not strongswan_words.refusal(connection, False)
+    return not libreswan_words.refusal(connection) and value not in _NOT_BUILT
 
 
 def _cells():

@@ -70,7 +70,7 @@ class Bridges:
 
 class Server:
     def __init__(self):
-        self.services, self.statuses = [], {}
+        self.services, self.statuses, self.reasons = [], {}, {}
 
     def fetch(self, router_ids):
         return protocols.Snapshot(
@@ -105,6 +105,7 @@ class Server:
     def report(self, reports):
         for report in reports:
             self.statuses.update(report.connections)
+            self.reasons.update(report.reasons)
 
 
 def configuration(state_path):

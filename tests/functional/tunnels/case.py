@@ -296,7 +296,7 @@ class TunnelTestCase(cloud.CloudTestCase):
 
     def assert_lossless(self, stream):
         self.assertGreater(stream.sent, 5)
-        self.assertEqual(0, stream.lost)
+        self.assertEqual([], stream.lost_at)
 
 
 class L3TestCase(TunnelTestCase):

@@ -14,7 +14,7 @@ from oslo_config import cfg
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import libreswan
-from neutron_vpnaas.agent.daemons import libreswan_config
+from neutron_vpnaas.agent.daemons import pluto_status
 from neutron_vpnaas.agent.daemons import starter
 from neutron_vpnaas.agent.daemons import starter_status
 from neutron_vpnaas.agent.daemons import templating
@@ -174,7 +174,7 @@ class LibreswanStatusTest(unittest.TestCase):
         row = connection(peer_cidrs=["10.8.0.0/24", "10.9.0.0/24"])
         line = '#2: "slot-0/1x1", type=ESP, add_time=1, inBytes=0, id=\'"a"\''
         for prefix in ("006 ", ""):
-            view = libreswan_config.View.read(prefix + line)
+            view = pluto_status.View.read(prefix + line)
             self.assertEqual({"slot-0"}, view.up)
             self.assertEqual(["slot-0/1x2"], view.missing(row))
             other = dataclasses.replace(row, id="other")

@@ -1,4 +1,4 @@
-"""Store peer names, any key, long CIDRs and the order of lists.
+"""Store peer names, any key, long CIDRs, the order of lists, and reasons.
 
 Servers of release 29.0.0 keep working: columns only grow, and new ones are
 nullable.
@@ -37,8 +37,14 @@ def upgrade() -> None:
         repeatable.widen_enum(table, "encryption_algorithm", *ENCRYPTION)
 
     table = "ipsec_site_connections"
-    repeatable.add_column(table, sa.Column("peer_hostname", sa.String(255)))
-    repeatable.add_column(table, sa.Column("strict", sa.Boolean))
+    for name, kind in (
+        ("peer_hostname", sa.String(255)),
+        ("strict", sa.Boolean()),
+        ("status_reason", sa.String(64)),
+        ("status_detail", sa.String(1024)),
+        ("status_changed_at", sa.DateTime()),
+    ):
+        repeatable.add_column(table, sa.Column(name, kind))
     op.alter_column(
         table,
         "psk",

@@ -1,7 +1,8 @@
-"""strongSwan's words for the API's algorithms, and what it cannot run."""
+"""strongSwan's words for algorithms and identities, and what it cannot run."""
 
 from neutron_vpnaas import model
 from neutron_vpnaas import support
+from neutron_vpnaas.dialects import ipsec_conf
 
 GROUPS = {
     "group2": "modp1024",
@@ -38,7 +39,7 @@ def words(proposal: model.Proposal) -> tuple[str, str, str]:
 
 def ike(proposal: model.Proposal) -> str:
     encryption, auth, group = words(proposal)
-    prefix = "prf" if support.is_aead(proposal.encryption) else ""
+    prefix = "prf" if model.is_aead(proposal.encryption) else ""
     return f"{encryption}-{prefix}{auth}-{group}"
 
 
@@ -46,7 +47,7 @@ def ipsec(policy: model.IpsecPolicy) -> str:
     encryption, auth, group = words(policy.proposal)
     if policy.protocol == "ah":
         return f"{auth}-{group}"
-    if support.is_aead(policy.proposal.encryption):
+    if model.is_aead(policy.proposal.encryption):
         return f"{encryption}-{group}"
     return f"{encryption}-{auth}-{group}"
 
@@ -67,3 +68,16 @@ def refusal(connection: model.Connection, userspace_esp: bool) -> str | None:
         if "aescmac" in ipsec(policy):
             return "strongSwan's IKEv1 cannot use aes-cmac for IPsec"
     return None
+
+
+def identity(of: model.Identity) -> str:
+    if of.kind in ("address", "dn"):
+        return of.text
+    # In hexadecimal, no text can pass for "%any", a DN or a key id.
+    prefix = "email" if of.kind == "email" else "fqdn"
+    return f"{prefix}:#{of.text.encode().hex()}"
+
+
+def conf_identity(of: model.Identity) -> str:
+    """Spell it for a file, legibly where that is safe."""
+    return ipsec_conf.identity(of) or f'"{identity(of)}"'

@@ -1,17 +1,12 @@
-"""Libreswan's words, what it cannot run, and what it says of its SAs."""
-
-import dataclasses
-import itertools
-import re
+"""Libreswan's words for algorithms, and what it cannot run."""
 
 from neutron_vpnaas import model
 from neutron_vpnaas import support
-from neutron_vpnaas.agent.daemons import strongswan_algorithms
+from neutron_vpnaas.dialects import strongswan
 
 _MISSING_GROUPS = {f"group{number}" for number in range(25, 31)}
 _CURVES = {"group19", "group20", "group21", "group31"}
 _TAG_LETTERS = {"8": "a", "12": "b", "16": "c"}
-_CHILD = re.compile(r'^(?:\d+ )?#\d+: "([^"]+)"', re.MULTILINE)
 
 
 def words(proposal: model.Proposal) -> tuple[str, str, str]:
@@ -21,7 +16,7 @@ def words(proposal: model.Proposal) -> tuple[str, str, str]:
         bits, mode, *tag = details
         cipher += f"_{mode}_{_TAG_LETTERS[tag[0]]}" if tag else f"_{mode}"
         details = [bits]
-    group = strongswan_algorithms.GROUPS[proposal.group]
+    group = strongswan.GROUPS[proposal.group]
     if proposal.group in ("group22", "group23", "group24"):
         group = proposal.group.replace("group", "dh")
     return cipher + "".join(details), proposal.auth.replace("-", "_"), group
@@ -35,7 +30,7 @@ def ipsec(policy: model.IpsecPolicy) -> str:
     cipher, auth, group = words(policy.proposal)
     if policy.protocol == "ah":
         return f"{auth};{group}"
-    if support.is_aead(policy.proposal.encryption):
+    if model.is_aead(policy.proposal.encryption):
         return f"{cipher};{group}"
     return f"{cipher}-{auth};{group}"
 
@@ -44,10 +39,7 @@ def refusal(connection: model.Connection) -> str | None:
     """Say why it would never come up, where no build of pluto differs."""
     phase1, phase2 = connection.ike.proposal, connection.ipsec.proposal
     for group in (phase1.group, phase2.group):
-        if (
-            group in _MISSING_GROUPS
-            or group not in strongswan_algorithms.GROUPS
-        ):
+        if group in _MISSING_GROUPS or group not in strongswan.GROUPS:
             return f"Libreswan has no {group}"
     if reason := support.refusal(connection):
         return reason
@@ -57,31 +49,3 @@ def refusal(connection: model.Connection) -> str | None:
     if connection.ike.version == 1 and phase2.group in _CURVES:
         return f"Libreswan's IKEv1 cannot use {phase2.group} for IPsec"
     return None
-
-
-@dataclasses.dataclass(frozen=True)
-class View:
-    # The conns that have a child SA: an id, and for each pair a /1x2.
-    names: frozenset[str]
-
-    @classmethod
-    def read(cls, traffic_status: str) -> "View":
-        return cls(frozenset(_CHILD.findall(traffic_status)))
-
-    @property
-    def up(self) -> frozenset[str]:
-        return frozenset(name.partition("/")[0] for name in self.names)
-
-    def missing(self, connection: model.Connection) -> list[str]:
-        if connection.id not in self.up:
-            return [connection.id]
-        pairs = [
-            f"{connection.id}/{local}x{peer}"
-            for local, peer in itertools.product(
-                *(range(1, len(side) + 1) for side in connection.selectors)
-            )
-        ]
-        if self.names.isdisjoint(pairs):
-            # It is not laid out in pairs.
-            return []
-        return [name for name in pairs if name not in self.names]

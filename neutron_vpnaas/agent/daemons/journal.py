@@ -1,0 +1,234 @@
+"""What a daemon's log says about each connection of its router.
+
+Only recognised lines are kept, and in our own words, so no key can get in.
+"""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Sequence
+import dataclasses
+import enum
+import re
+import threading
+import time
+
+from neutron_vpnaas import model
+from neutron_vpnaas.reasons import Cause
+
+MAX_EVENTS = 20
+_MAX_ATTEMPTS = 512
+_MAX_QUOTE = 300
+# For so long, a finding outranks one that is vaguer. Else two ends that call
+# in turn would flip the reason at each call.
+FRESH = 45.0
+_SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
+_SHARPER = {
+    Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY},
+    Cause.IKE_PROPOSAL_OR_STRANGER: {Cause.IKE_PROPOSAL},
+}
+
+
+class Step(enum.Enum):
+    WE_CALL = "We started a negotiation."
+    PEER_CALLS = "The peer started a negotiation."
+    PEER_OFFERS = "The peer offered algorithms."
+    PEER_CLAIMS = "The peer named itself."
+    IKE_UP = "The IKE SA is established."
+    WE_ASK = "We asked for an IPsec SA."
+    CHILD_UP = "An IPsec SA is established."
+    CHILD_CLOSED = "An IPsec SA was closed."
+    PEER_CLOSES = "The peer closed the IKE SA."
+    PEER_DEAD = "The peer stopped answering."
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """The pattern may have the groups `peer`, `child` and `quote`."""
+
+    pattern: str
+    meaning: Step | Cause
+    # Whether it holds only after, or only before, the IKE SA is established.
+    established: bool | None = None
+    # Whether we are answering, and so cannot tell whose child is meant.
+    answering: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    # The daemon's number for the SA, and its name for the conn, if any.
+    sa: str
+    conn: str
+    text: str
+
+
+@dataclasses.dataclass
+class _Attempt:
+    # An SA whose start we did not see was adopted, or comes from a rekey.
+    established: bool = True
+    peer: str = ""
+    child: str = ""
+    # Whether it has led to neither a child nor a finding.
+    fruitless: bool = False
+
+
+@dataclasses.dataclass
+class _Page:
+    connection: model.Connection
+    events: collections.deque[model.Event]
+    cause: Cause | None = None
+    found_at: float = 0
+    peer_called_at: float = float("-inf")
+    is_whole: bool = False
+
+
+class Journal:
+    def __init__(
+        self, rules: Sequence[Rule], clock: Callable[[], float] = time.time
+    ) -> None:
+        self._rules = rules
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._pages: dict[str, _Page] = {}
+        self._owner: Callable[[str], str] = str
+        self._attempts: dict[str, _Attempt] = {}
+        self._pass_began = 0.0
+
+    def begin_pass(
+        self,
+        connections: Sequence[model.Connection],
+        owner: Callable[[str], str],
+    ) -> None:
+        """`owner` gives the connection's id for any name in the daemon."""
+        with self._lock:
+            self._owner, self._pass_began = owner, self._clock()
+            earlier, self._pages = self._pages, {}
+            for connection in connections:
+                page = earlier.get(connection.id)
+                if page is None or page.connection != connection:
+                    events = page.events if page else ()
+                    page = _Page(
+                        connection, collections.deque(events, MAX_EVENTS)
+                    )
+                self._pages[connection.id] = page
+
+    def end_pass(self, whole: Collection[str]) -> dict[str, Cause]:
+        """Learn which connections lack nothing; give the others' causes."""
+        with self._lock:
+            for id_, page in self._pages.items():
+                page.is_whole = id_ in whole
+                if page.is_whole and page.found_at <= self._pass_began:
+                    page.cause = None
+            return {
+                id_: page.cause
+                for id_, page in self._pages.items()
+                if page.cause and not page.is_whole
+            }
+
+    def daemon_restarts(self) -> None:
+        """It will number its SAs from one again."""
+        with self._lock:
+            self._attempts.clear()
+
+    def note_reset(self, connection_id: str) -> None:
+        with self._lock:
+            if page := self._pages.get(connection_id):
+                page.cause = None
+                text = "The connection was reset through the API."
+                page.events.append(model.Event(self._clock(), text))
+
+    def events(self, connection_id: str) -> tuple[model.Event, ...]:
+        with self._lock:
+            page = self._pages.get(connection_id)
+            return tuple(page.events) if page else ()
+
+    def read(self, line: Line) -> bool:
+        """Say whether the line has changed a connection's cause."""
+        with self._lock:
+            attempt = self._attempts.get(line.sa) or _Attempt()
+            for rule in self._rules:
+                if rule.established in (None, attempt.established) and (
+                    found := re.match(rule.pattern, line.text)
+                ):
+                    self._keep(line.sa, attempt)
+                    return self._take(line, attempt, rule, found.groupdict())
+            return False
+
+    def _keep(self, sa: str, attempt: _Attempt) -> None:
+        if sa:
+            self._attempts[sa] = attempt
+        if len(self._attempts) > _MAX_ATTEMPTS:
+            del self._attempts[next(iter(self._attempts))]
+
+    def _take(
+        self, line: Line, attempt: _Attempt, rule: Rule, groups: dict[str, str]
+    ) -> bool:
+        attempt.peer = groups.get("peer") or attempt.peer
+        if rule.meaning is Step.WE_ASK:
+            attempt.child = groups.get("child") or ""
+        child = groups.get("child") or ""
+        if isinstance(rule.meaning, Cause) and not rule.answering:
+            child = child or attempt.child
+        meaning = _follow(attempt, rule.meaning)
+        if meaning is None:
+            return False
+        pages = self._about(line.conn, child, attempt.peer)
+        text = meaning.finding if isinstance(meaning, Cause) else meaning.value
+        # With several candidates, the quotation could be another's.
+        if len(pages) == 1 and (quote := groups.get("quote")):
+            text += f" ({quote[:_MAX_QUOTE]})"
+        changed, now = False, self._clock()
+        for page in pages:
+            if len(pages) == 1 or not page.is_whole or not attempt.established:
+                page.events.append(model.Event(now, text))
+            if isinstance(meaning, Cause):
+                changed |= _judge(page, meaning, rule.answering, now)
+        return changed
+
+    def _about(self, conn: str, child: str, peer: str) -> list[_Page]:
+        """Give the connections that a line may be about."""
+        pages = self._pages.values()
+        if not (conn or child):
+            return [p for p in pages if str(p.connection.peer.address) == peer]
+        named = self._pages.get(self._owner(child or conn))
+        if named is None or child:
+            return [named] if named else []
+        shared = _ike_settings(named.connection)
+        return [p for p in pages if _ike_settings(p.connection) == shared]
+
+
+def _follow(attempt: _Attempt, meaning: Step | Cause) -> Step | Cause | None:
+    """Move the attempt on; give what the line means in its course."""
+    if meaning in (Step.WE_CALL, Step.PEER_CALLS):
+        attempt.established, attempt.fruitless = False, True
+    elif meaning is Step.IKE_UP:
+        attempt.established = attempt.fruitless = True
+    elif meaning in _SILENCES and not attempt.fruitless:
+        # A refusal that cannot be decrypted is followed by resending.
+        return None
+    elif meaning is Step.PEER_CLOSES and attempt.fruitless:
+        # It has taken the key, and then looked at who we are.
+        return Cause.IDENTITY
+    elif meaning is Step.CHILD_UP or isinstance(meaning, Cause):
+        attempt.fruitless = False
+    return meaning
+
+
+def _judge(page: _Page, cause: Cause, answering: bool, now: float) -> bool:
+    if answering:
+        page.peer_called_at = now
+    is_sharper = page.cause in _SHARPER.get(cause, ())
+    if (is_sharper and now - page.found_at < FRESH) or (
+        page.cause and cause in _SILENCES and now - page.peer_called_at < FRESH
+    ):
+        return False
+    is_new = page.cause is not cause
+    page.cause, page.found_at = cause, now
+    return is_new
+
+
+def _ike_settings(connection: model.Connection) -> object:
+    """Connections that agree on these may share an IKE SA."""
+    ends = (connection.local, connection.peer)
+    names = [(end.address, end.identity) for end in ends]
+    return names, connection.psk, connection.ike

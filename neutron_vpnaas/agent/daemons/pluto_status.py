@@ -1,0 +1,117 @@
+"""What `whack` says of pluto's SAs."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+import dataclasses
+import itertools
+import re
+
+from neutron_vpnaas import model
+
+_CHILD = re.compile(r'^(?:\d+ )?#\d+: "([^"]+)"', re.MULTILINE)
+_TRAFFIC = re.compile(
+    r'#(\d+): "([^"]+)".*? add_time=(\d+), inBytes=(\d+), outBytes=(\d+)'
+)
+_STATE = r'#{serial}: "[^"]+".*? (?:REKEY|REPLACE) in (\d+)s'
+_SPIS = r'#{serial}: "[^"]+".*? (?:esp|ah)\.(\w+)@\S+ (?:esp|ah)\.(\w+)@'
+_PARENT = r'#{serial}: "[^"]+".*? (?:IKE SA |ISAKMP SA |isakmp)#(\d+)'
+_IKE_STATE = r'#{serial}: "([^"]+)"[^:]*:(\d+) '
+_ALGORITHMS = r'"{name}": +{kind} algorithm newest: (.*)'
+
+
+def owner(conn_name: str) -> str:
+    return conn_name.partition("/")[0]
+
+
+def pairs(connection: model.Connection) -> dict[str, model.Pair]:
+    """By the name of their conns."""
+    rows, columns = (enumerate(side, 1) for side in connection.selectors)
+    return {
+        f"{connection.id}/{row}x{column}": (local, peer)
+        for (row, local), (column, peer) in itertools.product(rows, columns)
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    # The conns that have a child SA: an id, and for each pair a /1x2.
+    names: frozenset[str]
+
+    @classmethod
+    def read(cls, traffic_status: str) -> "View":
+        return cls(frozenset(_CHILD.findall(traffic_status)))
+
+    @property
+    def up(self) -> frozenset[str]:
+        return frozenset(map(owner, self.names))
+
+    def missing(self, connection: model.Connection) -> list[str]:
+        if connection.id not in self.up:
+            return [connection.id]
+        return list(self._absent(connection))
+
+    def gaps(self, connection: model.Connection) -> tuple[model.Pair, ...]:
+        return tuple(self._absent(connection).values())
+
+    def _absent(self, connection: model.Connection) -> dict[str, model.Pair]:
+        named = pairs(connection)
+        if self.names.isdisjoint(named):
+            # It is not laid out in pairs.
+            return {}
+        return {k: v for k, v in named.items() if k not in self.names}
+
+
+def inspect(
+    connection: model.Connection,
+    traffic_status: str,
+    status: str,
+    packets: Mapping[int, int],
+    now: float,
+) -> model.Inspection:
+    """`packets` has the kernel's count for each SPI."""
+
+    def search(pattern: str, **parts: str) -> tuple[str, ...]:
+        found = re.search(pattern.format(**parts), status)
+        return found.groups() if found else ()
+
+    ike, children, named = None, [], pairs(connection)
+    for serial, name, added, received, sent in _TRAFFIC.findall(
+        traffic_status
+    ):
+        if owner(name) != connection.id:
+            continue
+        local, peer = connection.selectors
+        if name in named:
+            local, peer = ((cidr,) for cidr in named[name])
+        spis = search(_SPIS, serial=serial)
+        out, back = (packets.get(int(spi, 16), 0) for spi in spis or "00")
+        children.append(
+            model.ChildFacts(
+                local,
+                peer,
+                "".join(search(_ALGORITHMS, name=name, kind="(?:ESP|AH)")),
+                _seconds(search(_STATE, serial=serial)),
+                model.Traffic(int(received), int(sent), back, out),
+            )
+        )
+        for parent in search(_PARENT, serial=serial) if not ike else ():
+            ike = _ike(search, parent, max(int(now) - int(added), 0))
+    return model.Inspection(ike, tuple(children))
+
+
+def _ike(
+    search: Callable[..., tuple[str, ...]], serial: str, age: int
+) -> model.IkeFacts | None:
+    if not (found := search(_IKE_STATE, serial=serial)):
+        return None
+    name, port = found
+    return model.IkeFacts(
+        "".join(search(_ALGORITHMS, name=name, kind=r"IKE\w*")),
+        nat_traversal=port != "500",
+        age=age,
+        next_rekey=_seconds(search(_STATE, serial=serial)),
+    )
+
+
+def _seconds(groups: tuple[str, ...]) -> int | None:
+    return int(groups[0]) if groups else None

@@ -1,0 +1,48 @@
+"""The calls by which the API looks at one connection, or resets it.
+
+They have a topic and threads of their own, so that a slow daemon holds up no
+change, and so that an agent without them is known at once by its lack of one.
+"""
+
+from typing import Any
+
+from neutron_lib import rpc
+import oslo_messaging
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import wire
+from neutron_vpnaas.agent import runtime
+
+_THREADS = 4
+
+
+class Endpoint:
+    """Both methods answer None if the connection does not run here."""
+
+    target = oslo_messaging.Target(version=constants.RPC_VERSION)
+
+    def __init__(self, machinery: runtime.Runtime) -> None:
+        self._machinery = machinery
+
+    def get_connection_diagnostics(
+        self, context: object, router_id: str, connection_id: str
+    ) -> dict[str, Any] | None:
+        connection = self._machinery.running(router_id, connection_id)
+        if connection is None:
+            return None
+        found = self._machinery.inspect(router_id, connection)
+        return wire.write_diagnostics(connection, found)
+
+    def reset_connection(
+        self, context: object, router_id: str, connection_id: str
+    ) -> dict[str, Any] | None:
+        if self._machinery.running(router_id, connection_id) is None:
+            return None
+        self._machinery.reset(router_id, connection_id)
+        return {"id": connection_id}
+
+
+def listen(host: str, machinery: runtime.Runtime) -> None:
+    target = oslo_messaging.Target(topic=constants.INQUIRY_TOPIC, server=host)
+    server = rpc.get_server(target, [Endpoint(machinery)])
+    server.start(override_pool_size=_THREADS)

@@ -1,0 +1,1 @@
+"""How each IKE daemon spells the values of the API."""

@@ -1,0 +1,23 @@
+"""What strongSwan and Libreswan spell alike."""
+
+import re
+
+from neutron_vpnaas import model
+
+# In ipsec.secrets, a colon at the end of a word ends the identities.
+_NAME = re.compile(r"[\w.:/-][\w.:/@-]*(?<!:)", re.ASCII)
+_EMAIL = re.compile(r"[\w.-]+@[\w./@-]*", re.ASCII)
+
+
+def identity(of: model.Identity) -> str | None:
+    """Spell it for an ipsec.conf, unless that takes an escape."""
+    text = of.text
+    if of.kind == "address":
+        return f"{text}0" if text.endswith(":") else text
+    if of.kind == "dn":
+        return f'"{text}"'
+    if of.kind == "email" and _EMAIL.fullmatch(text):
+        return text
+    if _NAME.fullmatch(text):
+        return f"@@{text}" if of.kind == "email" else f"@{text}"
+    return None

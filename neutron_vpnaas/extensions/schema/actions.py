@@ -1,0 +1,63 @@
+"""The routes under a connection, for both of Neutron's ways to serve one.
+
+They lead straight to the plugin, which checks the policy. Neutron's own
+handlers would check it on one spelling of the URL only, under names as
+vague as "reset", and answer 500 to a PUT without a body.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from neutron.api import extensions
+from neutron.pecan_wsgi.controllers import utils
+from neutron_lib.api.definitions import vpn
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.plugins import directory
+import pecan
+
+METHODS = {"diagnostics": "GET", "peer_config": "GET", "reset": "PUT"}
+
+
+def add_to(route: extensions.ResourceExtension) -> None:
+    route.member_actions = METHODS
+    for name in METHODS:
+        setattr(route.controller.controller, name, _handler(name))
+
+
+def pecan_routes() -> list[Any]:
+    return [
+        utils.PecanResourceExtension(
+            f"{vpn.IPSEC_SITE_CONNECTION}/{name}",
+            _PecanAction(name),
+            directory.get_plugin(plugin_constants.VPN),
+        )
+        for name in METHODS
+    ]
+
+
+def _handler(name: str) -> Callable[..., dict[str, Any]]:
+    def handle(request: Any, id: str, body: object = None) -> dict[str, Any]:
+        return _perform(name, request.context, id)
+
+    return handle
+
+
+class _PecanAction(utils.NeutronPecanController):
+    def __init__(self, name: str) -> None:
+        # Neutron's hooks leave a controller without a resource alone.
+        super().__init__(name, None)
+        self._name = name
+
+    @utils.expose()
+    def index(self, *_: object, **__: object) -> dict[str, Any]:
+        if pecan.request.method != METHODS[self._name]:
+            pecan.abort(405)
+        known = pecan.request.context
+        return _perform(
+            self._name, known["neutron_context"], known["parent_id"]
+        )
+
+
+def _perform(name: str, context: object, row_id: str) -> dict[str, Any]:
+    inquiries = directory.get_plugin(plugin_constants.VPN).inquiries
+    return {name: getattr(inquiries, name)(context, row_id)}
