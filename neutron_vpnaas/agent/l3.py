@@ -18,6 +18,7 @@ from neutron_lib.callbacks import resources
 from oslo_config import cfg
 
 from neutron_vpnaas.agent import drivers
+from neutron_vpnaas.agent import meditation
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
@@ -79,6 +80,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
         )
         runtime.start_privsep()
         rpc.listen(conf.host, self._runtime)
+        meditation.register(self._runtime)
         self._runtime.start()
         self.is_running = True
 

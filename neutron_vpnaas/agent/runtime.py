@@ -52,6 +52,7 @@ class Runtime:
         self._queue = workqueue.WorkQueue()
         self._idle_workers = threading.Semaphore(WORKERS)
         book = statusbook.StatusBook(conf.ipsec.first_status_grace_period)
+        self._book = book
         self._reporter = reporter.Reporter(server, book)
         self.fetcher = fetcher.Fetcher(
             server,
@@ -139,6 +140,13 @@ class Runtime:
             return True
         self.fetcher.drop(router_id)
         return self._queue.wait_until_idle(router_id, timeout)
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "queue": self._queue.describe(),
+            "statuses": self._book.describe(),
+            "seconds_unanswered": round(self.fetcher.seconds_unanswered()),
+        }
 
     def _dispatch(self) -> None:
         with futurist.ThreadPoolExecutor(max_workers=WORKERS) as pool:

@@ -148,6 +148,15 @@ class StatusBook:
                 if any(report.id in verdicts for report in reports)
             )
 
+    def describe(self) -> dict[str, str]:
+        with self._lock:
+            return {
+                id_: f"seen as {verdict.status or 'in doubt'}, stored as "
+                f"{self._statuses.values.get(id_)}"
+                for verdicts in self._verdicts.values()
+                for id_, verdict in verdicts.items()
+            }
+
     def _judge(
         self,
         reading: Reading,

@@ -54,6 +54,18 @@ class WorkQueue:
                 timeout,
             )
 
+    def describe(self) -> dict[str, object]:
+        with self._changed:
+            return {
+                "running": sorted(self._running),
+                "urgent": list(self._urgent),
+                "routine": list(self._routine),
+                "seconds_until_due": {
+                    key: round(due - self._clock(), 1)
+                    for key, due in self._due.items()
+                },
+            }
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

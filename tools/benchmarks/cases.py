@@ -4,6 +4,7 @@ from collections.abc import Callable
 import time
 
 from tools.benchmarks import rig
+from tools.benchmarks import usage
 from tools.lab import cloud
 from tools.lab import waiting
 
@@ -16,49 +17,96 @@ _SET_HA_LINK = 'ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"'
 
 def create(on: rig.Rig) -> Figures:
     on.disconnect()
-    # The daemon's start is part of it.
-    folder = on.cloud.chassis[0].router_folder(on.router_id)
-    rig.seconds_until(
-        lambda: (
-            not any(c.node.exists(folder) for c in on.cloud.live_chassis())
-        ),
-        "the daemon to go",
-    )
+    started = time.monotonic()
     on.connect()
-    return {"Create to ACTIVE": on.seconds_until_status("ACTIVE")}
+    on.seconds_until_status("ACTIVE")
+    return {"Create to ACTIVE": time.monotonic() - started}
 
 
 def change(on: rig.Rig) -> Figures:
-    on.api.update(rig.CONNECTIONS, on.connection_id, admin_state_up=False)
-    on.seconds_until_status("DOWN")
-    on.api.update(rig.CONNECTIONS, on.connection_id, admin_state_up=True)
-    return {"A change to its effect on traffic": on.seconds_until_traffic()}
+    seconds = _toggle(on, rig.SERVICES, on.service_id)
+    return {"A change to its effect on traffic": seconds}
+
+
+def toggle_connection(on: rig.Rig) -> float:
+    return _toggle(on, rig.CONNECTIONS, on.connection_id)
+
+
+def _toggle(on: rig.Rig, collection: str, row_id: str) -> float:
+    """Disable it, then time the way from enabling it to the first reply."""
+    on.api.update(collection, row_id, admin_state_up=False)
+    rig.seconds_until(
+        lambda: not on.site.vms[0].ping(on.target, timeout=0.3), "silence"
+    )
+    usage.until_quiet(on.host().agent, window=1 if on.is_ours else 4)
+    started = time.monotonic()
+    on.api.update(collection, row_id, admin_state_up=True)
+    on.seconds_until_traffic()
+    return time.monotonic() - started
 
 
 def close(on: rig.Rig) -> Figures:
     on.far.load("")
     on.far.control("--terminate", "--ike", "cloud")
     seconds = on.seconds_until_status("DOWN")
-    on.open_far_end()
+    rig.open_far_end(on.far)
+    if not on.is_ours:
+        # Without kernel ESP, upstream never calls again.
+        on.disconnect()
+        on.connect()
     return {"The far end closes, to DOWN": seconds}
+
+
+def reason(on: rig.Rig) -> Figures:
+    def is_explained() -> bool:
+        shown = on.api.show(rig.CONNECTIONS, on.connection_id)
+        return bool(shown["status_reason"] == "AUTHENTICATION_FAILED")
+
+    on.api.update(rig.CONNECTIONS, on.connection_id, psk="another")
+    seconds = rig.seconds_until(is_explained, "the reason")
+    on.api.update(rig.CONNECTIONS, on.connection_id, psk=rig.KEY)
+    return {"A wrong key, to its reason": seconds}
+
+
+def floor(on: rig.Rig) -> Figures:
+    """What no agent can save: the request, and IKE between plain daemons."""
+
+    def timed(action: Callable[[], object]) -> float:
+        started = time.monotonic()
+        action()
+        return time.monotonic() - started
+
+    on.disconnect()
+    request = timed(on.connect)
+    on.settle()
+    near = rig.caller(on.cloud, on.far)
+    overhead = timed(lambda: near.control("--version", "--daemon"))
+    exchange = timed(lambda: near.control("--initiate", "--child", "net"))
+    near.control("--terminate", "--ike", "cloud")
+    near.delete()
+    return {"Floor: the API call plus IKE": request + exchange - overhead}
 
 
 def move(on: rig.Rig) -> Figures:
     path = f"{_routers_of(on, on.other_host())}/{on.router_id}"
-    return {"Move, outage": _outage(on, lambda: on.api.call("PUT", path))}
+    return {
+        "Move, outage": _outage(on, lambda: on.cloud.api.call("PUT", path))
+    }
 
 
 def drain(on: rig.Rig) -> Figures:
     path = f"agents/{on.cloud.agent_id(on.host())}/vpn-drains"
-    return {"Drain, outage": _outage(on, lambda: on.api.call("POST", path))}
+    return {
+        "Drain, outage": _outage(on, lambda: on.cloud.api.call("POST", path))
+    }
 
 
 def rebind(on: rig.Rig) -> Figures:
     old, new = _routers_of(on, on.host()), _routers_of(on, on.other_host())
 
     def unbind_and_bind() -> None:
-        on.api.delete(old, on.router_id)
-        on.api.call("POST", new, {"router_id": on.router_id})
+        on.cloud.api.delete(old, on.router_id)
+        on.cloud.api.call("POST", new, {"router_id": on.router_id})
 
     return {"Unbind, then bind, outage": _outage(on, unbind_and_bind)}
 
@@ -66,16 +114,17 @@ def rebind(on: rig.Rig) -> Figures:
 def crash(on: rig.Rig) -> Figures:
     doomed = on.cloud.add_chassis()
     agent_id = on.cloud.agent_id(doomed)
-    on.api.call("PUT", f"{_routers_of(on, doomed)}/{on.router_id}")
+    on.cloud.api.call("PUT", f"{_routers_of(on, doomed)}/{on.router_id}")
     on.settle()
     started = time.monotonic()
     doomed.node.crash()
     rig.seconds_until(
-        lambda: not on.api.show("agents", agent_id)["alive"], "the verdict"
+        lambda: not on.cloud.api.show("agents", agent_id)["alive"],
+        "the verdict",
     )
     figures = {"Node crash, from the verdict": on.seconds_until_traffic()}
     figures["Node crash, in all"] = time.monotonic() - started
-    on.api.delete("agents", agent_id)
+    on.cloud.api.delete("agents", agent_id)
     return figures
 
 
@@ -116,16 +165,10 @@ def _routers_of(on: rig.Rig, chassis: cloud.Chassis) -> str:
 
 def _outage(on: rig.Rig, action: Callable[[], object]) -> float:
     old = on.host()
-    with on.vm.pinging(on.target, _PING_INTERVAL) as stream:
+    with on.site.vms[0].pinging(on.target, _PING_INTERVAL) as stream:
         action()
         waiting.wait_until(lambda: not old.hosts(on.router_id), "the move")
         on.settle()
         # So that the stream has a reply after the gap.
         time.sleep(5 * _PING_INTERVAL)
     return stream.longest_gap
-
-
-BY_PROFILE: dict[str, list[Case]] = {
-    "ovn": [create, change, close, kill, wrapper, move, drain, rebind, crash],
-    "l3": [create, change, close, kill, vrrp],
-}

@@ -1,4 +1,4 @@
-"""A site that has a tunnel to a plain strongSwan, which only answers."""
+"""Sites with tunnels to one plain strongSwan, which only answers."""
 
 from collections.abc import Callable
 import time
@@ -9,7 +9,8 @@ from tools.lab import sites
 from tools.lab import waiting
 
 CONNECTIONS = "vpn/ipsec-site-connections"
-_KEY = "the benchmark's key"
+SERVICES = "vpn/vpnservices"
+KEY = "the benchmark's key"
 _PROPOSAL = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-256",
@@ -19,6 +20,7 @@ _FAR_CONF = """
 connections {{
   cloud {{
     version = 2
+    remote_addrs = {peer}
     proposals = aes256-sha256-modp2048
     local {{
       auth = psk
@@ -29,8 +31,8 @@ connections {{
     }}
     children {{
       net {{
-        local_ts = {cidr}
-        remote_ts = 10.1.0.0/16
+        local_ts = {local}
+        remote_ts = {remote}
         esp_proposals = aes256-sha256-modp2048
       }}
     }}
@@ -42,33 +44,72 @@ secrets {{
   }}
 }}
 """
-# Upstream takes up to a minute for much of this.
-_PATIENCE = 200
+_SITES, _FAR = "10.64.0.0/10", "10.9.0.0/16"
+# Upstream takes minutes for some of this.
+_PATIENCE = 900
 
 
-def seconds_until(check: Callable[[], object], what: str) -> float:
+def seconds_until(
+    check: Callable[[], object], what: str, interval: float = 0.02
+) -> float:
     started = time.monotonic()
-    waiting.wait_until(check, what, _PATIENCE, interval=0.02)
+    waiting.wait_until(check, what, _PATIENCE, interval)
     return time.monotonic() - started
 
 
+def far_end(on: cloud.Cloud) -> farend.FarEnd:
+    far = farend.FarEnd(on, ["10.9.0.0/24"])
+    open_far_end(far)
+    return far
+
+
+def open_far_end(far: farend.FarEnd) -> None:
+    _load(far, "%any", _FAR, _SITES)
+
+
+def caller(on: cloud.Cloud, far: farend.FarEnd) -> farend.FarEnd:
+    """A second plain strongSwan, which can call the first."""
+    near = farend.FarEnd(on, ["10.127.0.0/24"])
+    _load(near, far.address, near.cidrs[0], far.cidrs[0])
+    return near
+
+
+def _load(end: farend.FarEnd, peer: str, local: str, remote: str) -> None:
+    end.load(
+        _FAR_CONF.format(
+            address=end.address, peer=peer, local=local, remote=remote, key=KEY
+        )
+    )
+
+
 class Rig:
+    """A project's router. Only the first has a VM."""
+
     connection_id: str
 
-    def __init__(self, on: cloud.Cloud, **router: object) -> None:
-        self.cloud, self.api = on, on.api
-        self.far = farend.FarEnd(on, ["10.9.0.0/24"])
-        self.open_far_end()
-        site = sites.build(
-            on, "bench", ["10.1.0.0/24"], on.chassis[0], None, **router
+    def __init__(
+        self,
+        on: cloud.Cloud,
+        far: farend.FarEnd,
+        number: int = 0,
+        **router: object,
+    ) -> None:
+        self.cloud, self.far = on, far
+        self.is_ours = on.spec.agents.is_ours
+        # Only an admin may ask for a kind of router.
+        self.api = on.api if router else on.api.as_project(f"bench{number}")
+        cidr = f"10.{64 + number // 256}.{number % 256}.0/24"
+        chassis = None if number else on.chassis[0]
+        self.site = sites.build(
+            on, "bench", [cidr], chassis, self.api, **router
         )
-        self.router_id: str = site.router["id"]
-        self.vm, self.target = site.vms[0], self.far.hosts[0].address
+        self.router_id: str = self.site.router["id"]
+        self.target = far.hosts[0].address
         ids = {
             "vpnservice_id": self.api.create(
-                "vpn/vpnservices",
+                SERVICES,
                 router_id=self.router_id,
-                subnet_id=site.subnets[0]["id"],
+                subnet_id=self.site.subnets[0]["id"],
             ),
             "ikepolicy_id": self.api.create(
                 "vpn/ikepolicies", ike_version="v2", **_PROPOSAL
@@ -78,29 +119,38 @@ class Rig:
             ),
         }
         self._fields = {name: row["id"] for name, row in ids.items()}
-
-    def open_far_end(self) -> None:
-        far = self.far
-        far.load(
-            _FAR_CONF.format(address=far.address, cidr=far.cidrs[0], key=_KEY)
-        )
+        self.service_id: str = self._fields["vpnservice_id"]
 
     def connect(self) -> None:
-        self.connection_id = self.api.create(
+        self.connection_id = self.add_connection(self.far.cidrs[0])
+
+    def add_connection(self, peer_cidr: str) -> str:
+        row = self.api.create(
             CONNECTIONS,
             peer_address=self.far.address,
             peer_id=self.far.address,
-            peer_cidrs=self.far.cidrs,
-            psk=_KEY,
+            peer_cidrs=[peer_cidr],
+            psk=KEY,
             **self._fields,
-        )["id"]
+        )
+        return str(row["id"])
 
     def disconnect(self) -> None:
+        """Wait for the daemon to go too, so that the next has to start."""
         self.api.delete(CONNECTIONS, self.connection_id)
-        seconds_until(lambda: not self.far.child_sas(), "the tunnel to go")
+        folder = self.cloud.chassis[0].router_folder(self.router_id)
+        live = self.cloud.live_chassis()
+        seconds_until(
+            lambda: not any(each.node.exists(folder) for each in live),
+            "the daemon to go",
+        )
 
     def seconds_until_status(self, status: str) -> float:
+        started = time.monotonic()
+
         def has_it() -> bool:
+            # Asking often would slow down whatever is slow already.
+            time.sleep((time.monotonic() - started) / 100)
             shown = self.api.show(CONNECTIONS, self.connection_id)
             return bool(shown["status"] == status)
 
@@ -108,8 +158,9 @@ class Rig:
 
     def seconds_until_traffic(self) -> float:
         """Nothing but the tunnel leads to the far end's subnet."""
+        vm = self.site.vms[0]
         return seconds_until(
-            lambda: self.vm.ping(self.target, timeout=0.05), "traffic"
+            lambda: vm.ping(self.target, timeout=0.05), "traffic"
         )
 
     def host(self) -> cloud.Chassis:

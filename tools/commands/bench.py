@@ -1,7 +1,10 @@
-"""Measure how fast tunnels follow the API, moves and failures.
+"""Measure this checkout beside upstream's neutron-vpnaas 29.0.0.
 
-Each profile gets a lab with two chassis. Only the timers that notice a dead
-agent differ from their defaults.
+suites:
+  latency  create, change and close, beside upstream; with the floor
+  cost     CPU and memory of agent and server, beside upstream
+  moves    moves and failovers
+  scale    250 routers on an agent, and 100 connections on a router
 """
 
 import argparse
@@ -11,77 +14,84 @@ import os
 import pathlib
 import statistics
 
-from tools.benchmarks import cases
-from tools.benchmarks import rig
+from tools.benchmarks import suites
 from tools.commands import exits
-from tools.lab import cloud
-from tools.lab import lab
-from tools.lab import spec
+from tools.lab import upstream
+from tools.lab import venvs
 from tools.lab import waiting
 
-_FAILOVER = {
-    "DEFAULT": {
-        "agent_down_time": 10,
-        "allow_automatic_vpnagent_failover": True,
-        # A server judges no agent until this has passed since its start.
-        "rpc_response_timeout": 10,
-    }
-}
+# Each run's value, by figure and by whose it is.
+Results = dict[str, dict[str, list[float]]]
+
+_WIDTH = 58
 
 
 def _parser() -> argparse.ArgumentParser:
-    names = {c.__name__ for each in cases.BY_PROFILE.values() for c in each}
-    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    parser.add_argument("--profile", choices=("ovn", "l3"), help="only this")
-    parser.add_argument(
-        "--case", action="append", choices=sorted(names), help="only these"
+    parser = argparse.ArgumentParser(
+        prog="tools/bench",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--runs", type=int, default=5, help="of each case")
+    parser.add_argument("suite", nargs="*", help="default: latency cost")
     parser.add_argument(
-        "--json", type=pathlib.Path, help="write all runs here"
+        "--quick", action="store_true", help="one run, and few routers"
+    )
+    parser.add_argument(
+        "--ours-only", action="store_true", help="leave upstream out"
+    )
+    parser.add_argument("--runs", type=int, help="of each case (default: 3)")
+    parser.add_argument(
+        "--json", type=pathlib.Path, help="write every run's values here"
     )
     return parser
 
 
-def _measure(
-    profile: spec.Profile, chosen: list[cases.Case], runs: int
-) -> dict[str, list[float]]:
-    figures = collections.defaultdict(list)
-    waiting.say(f"Booting the {profile} profile")
-    options = _FAILOVER if profile == "ovn" else {}
-    with lab.Lab() as owner:
-        on = cloud.Cloud(owner, spec.Spec(profile, server_options=options))
-        bench = rig.Rig(on.boot(), **{"ha": True} if profile == "l3" else {})
-        bench.connect()
-        for case in chosen:
-            for _ in range(runs):
-                bench.settle()
-                for name, seconds in case(bench).items():
-                    waiting.say(f"  {name}: {seconds:.2f} s")
-                    figures[f"{profile}: {name}"].append(seconds)
-    return figures
+def table(results: Results) -> str:
+    lines = [f"{'Medians':<{_WIDTH}}{'ours':>9}{'upstream':>10}{'ratio':>8}"]
+    for name, runs in results.items():
+        medians = {whose: statistics.median(v) for whose, v in runs.items()}
+        ours, theirs = medians.get("ours"), medians.get("upstream")
+        cells = [
+            "" if value is None else f"{value:.2f}" for value in (ours, theirs)
+        ]
+        # A difference of two measurements can come out at zero or below.
+        ratio = f"{theirs / ours:.1f}" if theirs and ours and ours > 0 else ""
+        lines.append(f"{name:<{_WIDTH}}{cells[0]:>9}{cells[1]:>10}{ratio:>8}")
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def main() -> None:
-    asked = _parser().parse_args()
-    figures: dict[str, list[float]] = {}
-    for profile in [asked.profile] if asked.profile else cases.BY_PROFILE:
-        chosen = [
-            case
-            for case in cases.BY_PROFILE[profile]
-            if not asked.case or case.__name__ in asked.case
-        ]
-        if chosen:
-            figures |= _measure(profile, chosen, asked.runs)  # type: ignore[arg-type]
-    load = os.getloadavg()[1]
-    print(f"\n{'Seconds':<48}{'median':>8}{'worst':>8}")
-    for name, runs in figures.items():
-        print(f"{name:<48}{statistics.median(runs):>8.2f}{max(runs):>8.2f}")
+    parser = _parser()
+    asked = parser.parse_args()
+    if unknown := set(asked.suite) - suites.BY_NAME.keys():
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    if asked.runs is not None and asked.runs < 1:
+        parser.error("--runs must be 1 or more")
+    if asked.json and not asked.json.parent.is_dir():
+        parser.error(f"there is no folder {asked.json.parent}")
+    runs = asked.runs or (1 if asked.quick else 3)
+    results: Results = collections.defaultdict(dict)
+    loads = []
+    for name in asked.suite or suites.COMPARED:
+        subjects = {"ours": venvs.OURS}
+        if name in suites.COMPARED and not asked.ours_only:
+            subjects["upstream"] = upstream.venv()
+        for whose, venv in subjects.items():
+            waiting.say(f"== {name}, {whose}")
+            plan = suites.Plan(venv, runs, asked.quick)
+            for figure, value in suites.BY_NAME[name](plan):
+                waiting.say(f"  {figure}: {value:.2f}")
+                results[figure].setdefault(whose, []).append(float(value))
+                loads.append(os.getloadavg()[0])
+                if asked.json:
+                    machine = {"cores": os.cpu_count(), "loads": loads}
+                    saved = machine | {"figures": results}
+                    asked.json.write_text(json.dumps(saved, indent=1))
+    print(f"\n{table(results)}")
     print(
-        f"{asked.runs} runs each, on {os.cpu_count()} cores at load {load:.1f}"
+        f"Runs of each case: {runs}. Cores: {os.cpu_count()}. Load: median "
+        f"{statistics.median(loads):.1f}, highest {max(loads):.1f}."
     )
-    if asked.json:
-        asked.json.write_text(json.dumps({"load": load, "seconds": figures}))
 
 
 if __name__ == "__main__":

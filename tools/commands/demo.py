@@ -47,6 +47,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="REQUIREMENT",
         help="run this pip requirement in place of the checkout",
     )
+    parser.add_argument(
+        "--client",
+        metavar="WHEEL_OR_URL",
+        help="install client/ from this wheel or git+file URL",
+    )
     kept = parser.add_subparsers(
         dest="action", title="commands for a cloud that was kept"
     )
@@ -59,13 +64,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _demonstrate(
-    profile: spec.Profile, requirement: str | None, keep: bool
+    profile: spec.Profile,
+    requirement: str | None,
+    client: venvs.Venv,
+    keep: bool,
 ) -> None:
     venv = upstream.venv(requirement) if requirement else venvs.OURS
-    cloud.install(venv, venvs.CLIENT)
+    cloud.install(venv, client)
     with lab.Lab() as owner:
         description = spec.Spec(profile, server=venv, agents=venv)
-        tour.run(cloud.Cloud(owner, description))
+        tour.run(cloud.Cloud(owner, description), client)
         if keep:
             owner.keep(_KEEP_HOURS * 3600)
             print(_KEPT_ADVICE.format(hours=_KEEP_HOURS, folder=owner.folder))
@@ -98,7 +106,8 @@ def main(arguments: list[str]) -> None:
     elif asked.action == "stop":
         print("Stopped." if lab.stop_kept() else "No cloud is up.")
     else:
-        _demonstrate(asked.profile, asked.vpnaas, asked.keep)
+        client = venvs.client(asked.client) if asked.client else venvs.CLIENT
+        _demonstrate(asked.profile, asked.vpnaas, client, asked.keep)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from tools.lab import cli
 from tools.lab import cloud
 from tools.lab import errors
 from tools.lab import sites
+from tools.lab import venvs
 from tools.lab import waiting
 
 _CIDRS = {"east": "10.1.0.0/24", "west": "10.2.0.0/24"}
@@ -16,16 +17,27 @@ _PINGS = 5
 _NETWORKS = {"ovn": "with OVN", "l3": "with OVS and L3 agents"}
 
 
-def run(on: cloud.Cloud) -> None:
+def run(on: cloud.Cloud, client: venvs.Venv) -> None:
     network = _NETWORKS[on.spec.profile]
     _heading(f"Booting MariaDB, RabbitMQ, Neutron and two chassis {network}")
     started = time.monotonic()
     on.boot()
     print(f"Up after {time.monotonic() - started:.0f} s")
-    with cli.Session(on.controller) as session:
+    with cli.Session(on.controller, client) as session:
         by_name = _build_sites(on)
-        _join(on, session)
-    _send_traffic(on, by_name["east"], by_name["west"])
+        key = _join(on, session)
+        _send_traffic(on, by_name["east"], by_name["west"])
+        if on.api.request("GET", "extensions/vpn-diagnostics").status == 200:
+            _break_and_mend(on, session, key)
+            by_name["east"].vms[0].wait_for_reply(
+                by_name["west"].vms[0].address
+            )
+            print("The VMs reach each other again.")
+
+
+def _show(session: cli.Session, command: str) -> str:
+    print(f"$ openstack {command}", flush=True)
+    return session.run(command).stdout
 
 
 def _build_sites(on: cloud.Cloud) -> dict[str, sites.Site]:
@@ -44,11 +56,9 @@ def _build_sites(on: cloud.Cloud) -> dict[str, sites.Site]:
     return {"east": east, "west": west}
 
 
-def _join(on: cloud.Cloud, session: cli.Session) -> None:
-    def openstack(command: str) -> str:
-        print(f"$ openstack {command}", flush=True)
-        return session.run(command).stdout
-
+def _join(on: cloud.Cloud, session: cli.Session) -> str:
+    """Return the key."""
+    openstack = functools.partial(_show, session)
     _heading("Joining them")
     strength = "--auth-algorithm sha256 --pfs group14"
     openstack(f"vpn ike policy create ike --ike-version v2 {strength}")
@@ -75,6 +85,25 @@ def _join(on: cloud.Cloud, session: cli.Session) -> None:
     seconds = _time_until_active(on)
     print(openstack("vpn ipsec site connection list"), end="")
     print(f"Both were ACTIVE {seconds:.1f} s after the second create's reply.")
+    return key
+
+
+def _break_and_mend(on: cloud.Cloud, session: cli.Session, key: str) -> None:
+    def openstack(command: str) -> str:
+        return _show(session, f"vpn ipsec site connection {command}")
+
+    _heading("Breaking the key at one end")
+    openstack("rotate key east-to-west --generate")
+    openstack("wait east-to-west west-to-east --status DOWN")
+    status = "status -c Name -c Status -c Reason -c Detail --max-width 100"
+    print(table := openstack(status), end="")
+    if "AUTHENTICATION" not in table:
+        raise errors.LabError("The reason does not name the key")
+    _heading("Mending it")
+    on.controller.write("/tmp/key.txt", f"{key}\n")
+    openstack("rotate key east-to-west --file /tmp/key.txt")
+    both = "east-to-west west-to-east"
+    print(openstack(f"wait {both} -c Name -c Status"), end="")
 
 
 def _time_until_active(on: cloud.Cloud) -> float:

@@ -18,10 +18,12 @@ CREDENTIALS = ("env", "OS_AUTH_TYPE=none", f"OS_ENDPOINT={neutron.API_URL}")
 class Session:
     """Many commands for the start-up time of one. Use it in a `with` block."""
 
-    def __init__(self, node: nodes.Node) -> None:
+    def __init__(
+        self, node: nodes.Node, venv: venvs.Venv = venvs.CLIENT
+    ) -> None:
         self._process = node.spawn(
             *CREDENTIALS,
-            *(venvs.CLIENT.program("python"), "-P"),
+            *(venv.program("python"), "-P"),
             f"{venvs.SOURCE}/tools/lab/guest/cli.py",
         )
 

@@ -213,7 +213,7 @@ class Cloud:
         else:
             others = ovs.start_switch(self.fabric, node, number, {})
             others.append(self._switch_agent(node))
-        if not self.spec.agents.with_checkout:
+        if not self.spec.agents.is_ours:
             others.append(upstream.enable_user_space_esp(node))
         agent = neutron.agent(
             node,

@@ -10,6 +10,8 @@ from tools.lab import options
 from tools.lab import services
 from tools.lab import venvs
 
+COPIES = "LIKE '00000000-%'"
+_COPY_ID = "CONCAT('00000000-0000-4000-8000-', LPAD(seq, 12, '0'))"
 _SOCKET = f"{nodes.SHARED}/mariadb.sock"
 _CLIENT = ("--no-defaults", f"--socket={_SOCKET}")
 _SERVER = (
@@ -65,6 +67,23 @@ class Database:
             input=statements,
         )
         return parse_rows(result.stdout)
+
+    def copy_rows(
+        self, table: str, key: str, value: str, count: int, *linked: str
+    ) -> None:
+        """Copy the rows with this key, under the ids that COPIES matches.
+
+        The linked columns get the same id, and so refer to other copies.
+        """
+        columns = [row["Field"] for row in self.sql(f"DESCRIBE {table}")]
+        values = [
+            _COPY_ID if name in (key, *linked) else f"`{name}`"
+            for name in columns
+        ]
+        self.sql(
+            f"INSERT IGNORE INTO {table} SELECT {', '.join(values)}"
+            f" FROM {table}, seq_1_to_{count} WHERE {key} = '{value}'"
+        )
 
     def dump(self, *arguments: str) -> str:
         """The output of mariadb-dump, which `sql` can load."""

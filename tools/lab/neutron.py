@@ -66,7 +66,7 @@ def config_file(name: str) -> str:
 
 def install_files(node: nodes.Node, venv: venvs.Venv) -> None:
     node.shell(_INSTALL_FILES, venv.path)
-    if venv.with_checkout:
+    if venv.editable:
         # The venv holds a copy from the day it was made.
         filters = f"{venvs.SOURCE}/rootwrap.d"
         node.run("cp", "-r", filters, "/etc/neutron")

@@ -123,6 +123,10 @@ def next_release() -> Path:
     )
 
 
+def with_git() -> Path:
+    return _with_packages("git-root", "git", _SUITE, ("git",), "")
+
+
 def _with_packages(
     name: str, what: str, suite: str, packages: Sequence[str], unpacked: str
 ) -> Path:

@@ -27,9 +27,10 @@ while sleep 0.3; do
         done
     done
     for path in /run/netns/qrouter-*; do
-        iptables="ip netns exec ${path##*/} iptables -t mangle"
-        mark="PREROUTING -i ipsec0 -j MARK --set-xmark 0x4000000/0xffff0000"
-        $iptables -C $mark 2>/dev/null || $iptables -A $mark 2>/dev/null
+        name=${path##*/}
+        [[ -e $path && ! -e /run/$name ]] || continue
+        ip netns exec "$name" iptables -t mangle -A PREROUTING -i ipsec0 \\
+            -j MARK --set-xmark 0x4000000/0xffff0000 && touch "/run/$name"
     done
 done
 """
@@ -37,9 +38,12 @@ done
 
 def venv(requirement: str = "neutron-vpnaas==29.0.0") -> venvs.Venv:
     """Neutron with the VPNaaS that a pip requirement names."""
-    digest = hashlib.sha256(requirement.encode()).hexdigest()[:6]
-    needs = (venvs.NEUTRON, "PyMySQL", "eventlet", requirement)
-    return venvs.Venv(f"other-{digest}", needs)
+    name = f"other-{hashlib.sha256(requirement.encode()).hexdigest()[:6]}"
+    if venvs.is_local(requirement):
+        return venvs.Venv(name, (venvs.NEUTRON, "PyMySQL"), local=requirement)
+    return venvs.Venv(
+        name, (venvs.NEUTRON, "PyMySQL", "eventlet", requirement)
+    )
 
 
 def enable_user_space_esp(node: nodes.Node) -> services.Service:

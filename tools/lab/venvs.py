@@ -2,10 +2,14 @@
 
 import dataclasses
 import functools
+import hashlib
 from pathlib import Path
+import re
+import subprocess
 import tomllib
 
 from tools.lab import cache
+from tools.lab import errors
 from tools.lab import machine
 from tools.lab import roots
 from tools.lab import sandbox
@@ -23,14 +27,19 @@ python3 "$1/pip" install --target /out uv
 """
 # setuptools writes into the source tree, so it gets a copy.
 _INSTALL = f"""
-venv=$1
-shift
+venv=$1 local=$2
+shift 2
 mkdir {SOURCE}
 cd /run/checkout
-cp -r pyproject.toml README.rst neutron_vpnaas rootwrap.d {SOURCE}
+cp -r pyproject.toml README.rst neutron_vpnaas rootwrap.d client {SOURCE}
 cd /
 /run/uv/bin/uv venv --python /usr/bin/python3 "$venv"
 /run/uv/bin/uv pip install --python "$venv" "$@"
+if [ -n "$local" ]; then
+    git config --global safe.directory '*'
+    /run/uv/bin/uv pip install --python "$venv" pip
+    "$venv/bin/python" -m pip install "$local"
+fi
 "$venv/bin/python" -m compileall -qq -j0 -x /tests/ "$venv/lib" || true
 """
 
@@ -41,16 +50,24 @@ class Venv:
 
     name: str
     requirements: tuple[str, ...]
-    # Add this checkout, in such a way that edits need only a restart.
-    with_checkout: bool = False
+    # A project of this checkout, added so that edits need only a restart.
+    editable: str | None = None
+    # A wheel or a git+file URL on this machine, which pip itself installs.
+    local: str = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.editable or self.local)
 
     # Once for each process, so that an edit cannot change a running lab's.
     @functools.cache  # noqa: B019
     def install(self) -> Path:
         """Build it unless it is cached. Returns its folder on the host."""
         inputs = [roots.base().name, _INSTALL, self.requirements]
-        if self.with_checkout:
-            inputs.append(_packaging())
+        if self.editable:
+            inputs.append(_packaging(CHECKOUT / self.editable))
+        if self.local:
+            inputs += [self.local, _fingerprint(_host_path(self.local))]
         return cache.entry(f"venv-{self.name}", inputs, self._build)
 
     @property
@@ -63,7 +80,9 @@ class Venv:
 
     def _build(self, out: Path) -> None:
         target = f"{ENTRIES}/{out.name}"
-        editable = ("--editable", SOURCE) if self.with_checkout else ()
+        editable = [f"--editable={SOURCE}/{self.editable}"] * bool(
+            self.editable
+        )
         downloads = cache.entry("downloads", [], lambda folder: None)
         binds = [
             sandbox.Bind(out, target, "rw"),
@@ -71,18 +90,48 @@ class Venv:
             sandbox.Bind(_uv(), "/run/uv"),
             sandbox.Bind(downloads, "/root/.cache/uv", "rw"),
         ]
-        arguments = (target, *self.requirements, *editable)
-        _run(f"the {self.name} environment", binds, _INSTALL, *arguments)
+        local = self.local
+        if local:
+            path = _host_path(local)
+            inside = f"/run/{path.name}" if path.is_file() else "/run/local"
+            binds.append(sandbox.Bind(path.resolve(), inside))
+            local = local.replace(str(path), inside, 1)
+        arguments = (target, local, *self.requirements, *editable)
+        root = roots.with_git() if local.startswith("git+") else roots.base()
+        _run(f"the {self.name} environment", root, binds, _INSTALL, *arguments)
 
 
 # Tests that run in user-mode Linux import testtools from it.
-OURS = Venv("neutron", (NEUTRON, "PyMySQL", "testtools"), with_checkout=True)
-CLIENT = Venv("client", ("python-openstackclient>=10.2",))
+OURS = Venv("neutron", (NEUTRON, "PyMySQL", "testtools"), editable=".")
+CLIENT = Venv("client", ("python-openstackclient>=10.2",), editable="client")
 
 
-def _packaging() -> str:
+def is_local(requirement: str) -> bool:
+    is_file = requirement.endswith(".whl") and "://" not in requirement
+    return is_file or requirement.startswith("git+file://")
+
+
+def client(local: str) -> Venv:
+    return Venv("other-client", CLIENT.requirements, local=local)
+
+
+def _host_path(local: str) -> Path:
+    path = Path(re.split("[#@]", local.removeprefix("git+file://"))[0])
+    if not path.exists():
+        raise errors.LabError(f"There is no {path}")
+    return path
+
+
+def _fingerprint(path: Path) -> str:
+    if path.is_file():
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    refs = ("git", "-C", str(path), "show-ref", "--head")
+    return subprocess.run(refs, capture_output=True, text=True).stdout
+
+
+def _packaging(folder: Path) -> str:
     """The parts of pyproject.toml that an installation depends on."""
-    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    project = tomllib.loads((folder / "pyproject.toml").read_text())
     project["project"].pop("optional-dependencies", None)
     project["tool"] = project["tool"]["setuptools"]
     return repr(project)
@@ -92,18 +141,24 @@ def _uv() -> Path:
     """uv installs these environments several times faster than pip."""
 
     def build(out: Path) -> None:
-        _run("uv", [sandbox.Bind(out, "/out", "rw")], _INSTALL_UV)
+        _run(
+            "uv", roots.base(), [sandbox.Bind(out, "/out", "rw")], _INSTALL_UV
+        )
 
     return cache.entry("uv", [_INSTALL_UV], build)
 
 
 def _run(
-    what: str, binds: list[sandbox.Bind], script: str, *arguments: str
+    what: str,
+    root: Path,
+    binds: list[sandbox.Bind],
+    script: str,
+    *arguments: str,
 ) -> None:
     argv = ("sh", "-ec", script, "sh", *arguments)
     sandbox.build(
         what,
-        sandbox.online(roots.base(), binds, *argv),
+        sandbox.online(root, binds, *argv),
         machine.proxies()
         | machine.index_environment(machine.pip_settings())
         | {

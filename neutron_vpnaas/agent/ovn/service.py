@@ -7,6 +7,7 @@ import threading
 from oslo_config import cfg
 from oslo_service import service
 
+from neutron_vpnaas.agent import meditation
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
@@ -63,6 +64,7 @@ class OvnVpnAgent(service.ServiceBase):
             southbound, chassis, desired.refresh_all, handicap
         )
         pulse.start()
+        meditation.register(machinery)
         machinery.start()
         LOG.info("The VPN agent is running on chassis %s", chassis)
 

@@ -8,9 +8,8 @@ from tests.functional.api import agents
 from tests.functional.api.case import CONNECTIONS
 from tests.functional.api.case import GROUPS
 from tests.functional.api.case import SERVICES
+from tools.lab import database
 
-_COPY_ID = "CONCAT('00000000-0000-4000-8000-', LPAD(seq, 12, '0'))"
-_IS_COPY = "LIKE '00000000-%'"
 # Transaction control, the pool's ping, and the test's own statements.
 _OVERHEAD = re.compile(r"SELECT 1$|SET |COMMIT|ROLLBACK|BEGIN|TRUNCATE")
 
@@ -29,29 +28,17 @@ class Cost:
             ("vpn_endpoint_groups", "id"),
             ("ipsec_site_connections", "id"),
         ):
-            statement = f"DELETE FROM {table} WHERE {column} {_IS_COPY}"
+            statement = f"DELETE FROM {table} WHERE {column} {database.COPIES}"
             self.addCleanup(self.sql, statement)
-
-    def _copy(self, table, key, row_id, count, *linked):
-        columns = [row["Field"] for row in self.sql(f"DESCRIBE {table}")]
-        values = [
-            _COPY_ID if name in (key, *linked) else f"`{name}`"
-            for name in columns
-        ]
-        self.sql(
-            f"INSERT IGNORE INTO {table} SELECT {', '.join(values)}"
-            f" FROM {table}, seq_1_to_{count} WHERE {key} = '{row_id}'"
-        )
 
     def _grow_to(self, count):
         """Copy the service, each copy with a connection and a group."""
         home, copies = self.home, count - 1
-        self._copy("vpnservices", "id", home.service["id"], copies)
-        self._copy("vpn_endpoint_groups", "id", home.peer["id"], copies)
-        self._copy(
-            "vpn_endpoints", "endpoint_group_id", home.peer["id"], copies
-        )
-        self._copy(
+        copy = self.cloud.database.copy_rows
+        copy("vpnservices", "id", home.service["id"], copies)
+        copy("vpn_endpoint_groups", "id", home.peer["id"], copies)
+        copy("vpn_endpoints", "endpoint_group_id", home.peer["id"], copies)
+        copy(
             "ipsec_site_connections",
             "id",
             self.connection["id"],

@@ -23,7 +23,7 @@ def _site(on):
 
 
 @functools.cache
-def _session(on):
+def session(on):
     return cli.Session(on.controller)
 
 
@@ -33,7 +33,7 @@ class CommandsTest(cloud.CloudTestCase):
 
     def setUp(self):
         super().setUp()
-        self.cli = _session(self.cloud)
+        self.cli = session(self.cloud)
         self.site = _site(self.cloud)
 
     def add(self, noun, **fields):

@@ -72,6 +72,8 @@ class _Daemon(_WithTunnel):
         self.signal_daemon("KILL")
         self.wait_for("ERROR", self.ours)
         self.wait_for_log("trying again in 4.0 s", since)
+        shown = self.api.show(case.CONNECTIONS, self.ours)
+        self.assertEqual("DAEMON_FAILED", shown["status_reason"])
         self.assertIn("out of luck", self.host.agent.log()[since:])
         self.assert_cut(self.a.hosts[0], self.b.hosts[0])
         mend()

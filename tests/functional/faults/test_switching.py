@@ -4,6 +4,7 @@ import textwrap
 
 from testtools import content
 
+from tests.functional.cli import test_plugin
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import spec
@@ -14,6 +15,7 @@ from tools.lab import waiting
 _UPSTREAM = upstream.venv()
 _OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
 _RESTAMP = ("--subproject", "neutron-vpnaas", "stamp", "842256a43ce2")
+_ADDED = ("status_reason", "status_detail", "status_changed_at")
 _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),
     *("vpn/ikepolicies", "vpn/ipsecpolicies"),
@@ -34,6 +36,7 @@ class _Switch:
         self.ours = self.connect(self.end, self.far)
         self.assert_works()
         (self.host,) = self.cloud.chassis
+        test_plugin.assert_all_need_an_extension(self)
         self.switch_servers()
         self.assert_follows_the_api()
         self.switch_agent()
@@ -51,7 +54,11 @@ class _Switch:
         node.run("umount", "--lazy", _UPSTREAM.path)
 
     def objects(self):
-        return {name: self.api.list(name) for name in _COLLECTIONS}
+        return [
+            {key: value for key, value in row.items() if key not in _ADDED}
+            for name in _COLLECTIONS
+            for row in self.api.list(name)
+        ]
 
     def pinging(self):
         return self.end.hosts[0].pinging(self.far.hosts[0].address, 0.02)
@@ -84,6 +91,10 @@ class _Switch:
             self.cloud.restart_servers()
         self.assert_lossless(stream)
         self.assertEqual(before, self.objects())
+        path = f"{case.CONNECTIONS}/{self.ours}/diagnostics"
+        self.assertIn(
+            "too old", self.api.request("GET", path).error["message"]
+        )
 
     def switch_agent(self):
         node = self.host.node

@@ -1,0 +1,79 @@
+"""Changing a key without putting it on a command line."""
+
+import argparse
+import codecs
+import getpass
+import pathlib
+import secrets
+import sys
+from typing import Any
+
+from osc_lib import exceptions
+
+from neutron_vpnaas_client import api
+from neutron_vpnaas_client import connections
+
+_GENERATED_BYTES = 24
+_MAX_FILE_BYTES = 4096
+
+
+class RotateKey(connections.OnConnection):
+    """Change the pre-shared key of an IPsec site connection
+
+    It asks for the key unless told otherwise. The tunnel is down until the
+    far end has the same key.
+    """
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        source = parser.add_mutually_exclusive_group()
+        source.add_argument(
+            "--file",
+            metavar="<file>",
+            help="Read the key from this file, or from standard input for -",
+        )
+        source.add_argument(
+            "--generate",
+            action="store_true",
+            help="Make a random key, and show it",
+        )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> connections.Shown:
+        cloud = api.Api(self.app, api.DIAGNOSTICS)
+        id_ = cloud.connection(parsed_args.connection)["id"]
+        if parsed_args.generate:
+            key = secrets.token_hex(_GENERATED_BYTES)
+        elif parsed_args.file is not None or not sys.stdin.isatty():
+            key = _read("-" if parsed_args.file is None else parsed_args.file)
+        else:
+            key = _ask()
+        body = {"ipsec_site_connection": {"psk": key}}
+        cloud.call("PUT", f"{api.CONNECTIONS}/{id_}", json=body, log=False)
+        if parsed_args.generate:
+            return ["id", "psk"], [id_, key]
+        return ["id"], [id_]
+
+
+def _ask() -> str:
+    key = getpass.getpass("New key: ")
+    if key != getpass.getpass("Again: "):
+        raise exceptions.CommandError("The two keys differ. Nothing changed.")
+    return key
+
+
+def _read(name: str) -> str:
+    path = pathlib.Path(name).expanduser()
+    try:
+        with sys.stdin.buffer if name == "-" else path.open("rb") as file:
+            data = file.read(_MAX_FILE_BYTES)
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        # An editor's byte order mark and line ends are no part of the key.
+        return data.decode("utf-16" if is_wide else "utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        why = error.strerror
+    except UnicodeDecodeError:
+        why = "it is not UTF-8 text"
+    raise exceptions.CommandError(f"Cannot read a key from {name}: {why}")

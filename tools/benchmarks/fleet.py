@@ -1,0 +1,131 @@
+"""What many routers, or many connections, cost one agent."""
+
+from collections.abc import Iterator
+import concurrent.futures
+import time
+
+from tools.benchmarks import cases
+from tools.benchmarks import rig
+from tools.benchmarks import usage
+from tools.lab import cloud
+from tools.lab import options
+from tools.lab import waiting
+
+Figures = Iterator[tuple[str, float]]
+
+_WITHOUT_VPN: options.Options = {"agent": {"extensions": ""}}
+# It spans one poll and one resync.
+IDLE_WINDOW = 60
+
+
+class Fleet:
+    def __init__(self, on: cloud.Cloud) -> None:
+        self.cloud, self.far = on, rig.far_end(on)
+        self.agent = on.chassis[0].agent
+        self.rigs: list[rig.Rig] = []
+        self._connected = 0
+
+    def grow_to(self, count: int) -> None:
+        def build(number: int) -> rig.Rig:
+            if number % 25 == 0 or number == len(self.rigs):
+                waiting.say(f"  Building router {number + 1} of {count}")
+            return rig.Rig(self.cloud, self.far, number)
+
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            self.rigs += list(pool.map(build, range(len(self.rigs), count)))
+
+    def connect_all(self) -> None:
+        waiting.say(f"  Bringing up {len(self.rigs)} tunnels")
+        for each in self.rigs[self._connected :]:
+            each.connect()
+        self._connected = len(self.rigs)
+        self.wait_for_tunnels(len(self.rigs))
+
+    def wait_for_tunnels(self, count: int) -> None:
+        def are_up() -> bool:
+            active = self.cloud.api.list(
+                rig.CONNECTIONS, status="ACTIVE", fields="id"
+            )
+            return len(active) == count <= len(self.far.child_sas())
+
+        rig.seconds_until(are_up, f"{count} tunnels", interval=1)
+
+    def restart_cpu(self, with_vpn: bool = True) -> float:
+        """From the agent's start until it is idle."""
+        self.agent.configure({} if with_vpn else _WITHOUT_VPN)
+        self.agent.kill()
+        rig.seconds_until(lambda: not usage.of(self.agent).threads, "its end")
+        self.agent.start(wait=with_vpn)
+        # Neutron's agent waits for some seconds before it asks for routers.
+        return usage.until_quiet(self.agent, window=8).cpu
+
+    def idle(self) -> tuple[float, bool]:
+        """Give the CPU per minute, and whether any process was started."""
+        before = usage.of(self.agent)
+        time.sleep(IDLE_WINDOW)
+        after = usage.of(self.agent)
+        cpu = (after.cpu - before.cpu) * 60 / IDLE_WINDOW
+        return cpu, after.child_faults > before.child_faults
+
+
+def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
+    """Each is the difference from the same agent without the extension."""
+    fleet.grow_to(restarting)
+    plain = fleet.restart_cpu(with_vpn=False)
+    fleet.restart_cpu()
+    fleet.connect_all()
+    cpu = fleet.restart_cpu() - plain
+    yield f"Agent restart, {restarting} routers, added CPU-s", cpu
+    fleet.grow_to(idling)
+    fleet.connect_all()
+    # Upstream's agent is never quiet, but its syncs are over by now.
+    time.sleep(10)
+    cpu, starts_processes = fleet.idle()
+    yield "Idle agent starts processes (1 is yes)", starts_processes
+    yield (
+        "Daemon memory per router, MiB",
+        usage.of_daemons(fleet.agent).mib / idling,
+    )
+    fleet.restart_cpu(with_vpn=False)
+    cpu -= fleet.idle()[0]
+    yield f"Idle agent, {idling} routers, added CPU-s a minute", cpu
+
+
+def routers(fleet: Fleet, count: int, runs: int) -> Figures:
+    fleet.grow_to(count)
+    fleet.connect_all()
+    yield from _of_agent(fleet, f"{count} routers", runs)
+    daemons = usage.of_daemons(fleet.agent)
+    yield (
+        f"{count} routers: daemon memory per router, MiB",
+        daemons.mib / count,
+    )
+    yield f"{count} routers: idle, CPU-s a minute", fleet.idle()[0]
+    yield f"{count} routers: restart, CPU-s", fleet.restart_cpu()
+
+
+def connections(fleet: Fleet, counts: tuple[int, ...], runs: int) -> Figures:
+    """Add connections to the only router, measure, and remove them."""
+    fleet.grow_to(1)
+    fleet.connect_all()
+    (only,), added = fleet.rigs, list[str]()
+    for count in counts:
+        for number in range(len(added) + 1, count):
+            # ESP in user space needs an address in each subnet.
+            address = f"10.9.{number}.1/32"
+            fleet.far.node.run("ip", "address", "add", address, "dev", "lo")
+            added.append(only.add_connection(f"10.9.{number}.0/24"))
+        fleet.wait_for_tunnels(count)
+        yield from _of_agent(fleet, f"{count} connections", runs)
+    for connection_id in added:
+        only.api.delete(rig.CONNECTIONS, connection_id)
+
+
+def _of_agent(fleet: Fleet, size: str, runs: int) -> Figures:
+    before = usage.until_quiet(fleet.agent)
+    yield f"{size}: agent threads", before.threads
+    yield f"{size}: agent memory, MiB", before.mib
+    for _ in range(runs):
+        yield f"{size}: a change, s", cases.toggle_connection(fleet.rigs[0])
+    cpu = usage.until_quiet(fleet.agent, window=1).cpu - before.cpu
+    yield f"{size}: a change, agent CPU-s", cpu / (2 * runs)

@@ -1,0 +1,53 @@
+"""The CPU that the agents' two calls cost the server."""
+
+from collections.abc import Iterator
+from collections.abc import Sequence
+
+from tools.benchmarks import rig
+from tools.benchmarks import usage
+from tools.lab import broker
+from tools.lab import errors
+from tools.lab import venvs
+
+_METHODS = ("get_vpn_services_on_host", "update_status")
+
+
+def calls(
+    on: rig.Rig, counts: Sequence[int], runs: int
+) -> Iterator[tuple[str, float]]:
+    """This ends the cloud's agent, which would try to run the copies."""
+    cloud, host = on.cloud, on.host()
+    host.agent.kill()
+    # Its timers would mark the copies as down.
+    cloud.servers["periodic"].kill()
+    script = f"{venvs.SOURCE}/tools/lab/guest/agent_calls.py"
+    argv = ("python3", "-P", script, broker.TRANSPORT_URL, host.name)
+    with cloud.controller.spawn(*argv) as agent:
+
+        def call(method: str) -> int:
+            assert agent.stdout
+            print(method, file=agent.stdin, flush=True)
+            return int(agent.stdout.readline())
+
+        real = call(_METHODS[0])
+        for count in counts:
+            _multiply(on, count - real)
+            # The first of each also loads code and fills caches.
+            if [call(method) for method in _METHODS] != [count] * 2:
+                raise errors.LabError(f"The server has not {count} services")
+            for method in _METHODS * runs:
+                before = usage.of(cloud.servers["rpc"])
+                call(method)
+                cpu = usage.of(cloud.servers["rpc"]).cpu - before.cpu
+                yield f"{method}, {count:,} services, CPU-s", cpu
+
+
+def _multiply(on: rig.Rig, copies: int) -> None:
+    service, connection = on.service_id, on.connection_id
+    for table, key, row_id, *linked in (
+        ("vpnservices", "id", service),
+        ("providerresourceassociations", "resource_id", service),
+        ("ipsec_site_connections", "id", connection, "vpnservice_id"),
+        ("ipsecpeercidrs", "ipsec_site_connection_id", connection),
+    ):
+        on.cloud.database.copy_rows(table, key, row_id, copies, *linked)

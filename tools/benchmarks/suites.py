@@ -1,0 +1,110 @@
+"""Each suite boots its clouds, and yields the figures of one VPNaaS."""
+
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+
+from tools.benchmarks import cases
+from tools.benchmarks import fleet
+from tools.benchmarks import rig
+from tools.benchmarks import server
+from tools.benchmarks.fleet import Figures
+from tools.lab import cloud
+from tools.lab import lab
+from tools.lab import options
+from tools.lab import spec
+from tools.lab import venvs
+from tools.lab import waiting
+
+_PROFILES: tuple[spec.Profile, ...] = ("l3", "ovn")
+_FAILOVER: options.Options = {
+    "DEFAULT": {
+        "agent_down_time": 10,
+        "allow_automatic_vpnagent_failover": True,
+        # A server judges no agent until this has passed since its start.
+        "rpc_response_timeout": 10,
+    }
+}
+_MANY_ROUTES: options.Options = {"quotas": {"quota_router_route": -1}}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    venv: venvs.Venv
+    runs: int
+    quick: bool
+
+
+def latency(plan: Plan) -> Figures:
+    chosen = [cases.create, cases.change, cases.close]
+    if plan.venv.is_ours:
+        chosen += [cases.floor, cases.kill, cases.reason]
+    for profile in _PROFILES:
+        with _cloud(plan, profile) as on:
+            yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
+
+
+def cost(plan: Plan) -> Figures:
+    with _cloud(plan, "l3") as on:
+        routers = fleet.Fleet(on)
+        sizes = (2, 3) if plan.quick else (10, 30)
+        yield from fleet.added_to_l3_agent(routers, *sizes)
+        is_large = plan.venv.is_ours and not plan.quick
+        counts = (1000, 10000) if is_large else (1000,)
+        yield from server.calls(routers.rigs[0], counts, plan.runs)
+
+
+def moves(plan: Plan) -> Figures:
+    chosen = [
+        cases.wrapper,
+        cases.move,
+        cases.drain,
+        cases.rebind,
+        cases.crash,
+    ]
+    with _cloud(plan, "ovn", 2, _FAILOVER) as on:
+        yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
+    with _cloud(plan, "l3", 2) as on:
+        redundant = rig.Rig(on, rig.far_end(on), ha=True)
+        yield from _each(redundant, [cases.vrrp], plan.runs)
+
+
+def scale(plan: Plan) -> Figures:
+    with _cloud(plan, "ovn", 1, _MANY_ROUTES) as on:
+        routers = fleet.Fleet(on)
+        counts = (2, 20) if plan.quick else (10, 100)
+        yield from fleet.connections(routers, counts, plan.runs)
+        for count in (3, 10) if plan.quick else (25, 250):
+            yield from fleet.routers(routers, count, plan.runs)
+
+
+@contextlib.contextmanager
+def _cloud(
+    plan: Plan,
+    profile: spec.Profile,
+    chassis: int = 1,
+    server_options: options.Options | None = None,
+) -> Iterator[cloud.Cloud]:
+    waiting.say(f"  Booting the {profile} profile")
+    description = spec.Spec(
+        profile, chassis, plan.venv, plan.venv, server_options or {}
+    )
+    with lab.Lab() as owner:
+        yield cloud.Cloud(owner, description).boot()
+
+
+def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
+    on.connect()
+    for case in chosen:
+        for _ in range(runs):
+            on.settle()
+            for name, seconds in case(on).items():
+                yield f"{on.cloud.spec.profile.upper()}: {name}, s", seconds
+
+
+BY_NAME: dict[str, Callable[[Plan], Figures]] = {
+    suite.__name__: suite for suite in (latency, cost, moves, scale)
+}
+COMPARED = ("latency", "cost")

@@ -1,0 +1,47 @@
+"""What the processes of a node consume, as its /proc tells."""
+
+import dataclasses
+import json
+import time
+
+from tools.lab import neutron
+from tools.lab import venvs
+
+_DAEMONS = ("charon", "starter")
+_QUIET_SHARE = 0.06
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    # Seconds, with those of children that have ended.
+    cpu: float
+    # It grows whenever a child ends, however short its life.
+    child_faults: int
+    threads: int
+    # Proportional set size.
+    mib: float
+
+
+def of(process: neutron.Process) -> Usage:
+    """Of a program, its workers and its privsep helpers."""
+    return _read(process, process.config_file)
+
+
+def of_daemons(agent: neutron.Process) -> Usage:
+    return _read(agent, *_DAEMONS)
+
+
+def until_quiet(process: neutron.Process, window: float = 3) -> Usage:
+    """Wait until it has next to nothing to do."""
+    after = of(process)
+    while True:
+        time.sleep(window)
+        before, after = after, of(process)
+        if after.cpu - before.cpu < _QUIET_SHARE * window:
+            return after
+
+
+def _read(process: neutron.Process, *marks: str) -> Usage:
+    script = f"{venvs.SOURCE}/tools/lab/guest/usage.py"
+    result = process.node.run("/usr/bin/python3", "-IS", script, *marks)
+    return Usage(*json.loads(result.stdout))
