@@ -58,6 +58,7 @@ class Server:
     def __init__(self, *routers):
         self.routers = {each.id: each for each in routers}
         self.statuses = {}
+        self.reasons = {}
         self.away = False
         self.scopes = []
         self.without_gateway = set()
@@ -90,6 +91,7 @@ class Server:
             if report.ends_pending or not pending:
                 self.statuses[report.id] = report.status
             self.statuses.update(report.connections)
+            self.reasons.update(report.reasons)
 
 
 class Site:

@@ -41,6 +41,7 @@ class ReconcilerTest(unittest.TestCase):
     def test_statuses_follow_the_daemon_and_the_poll_goes_on(self):
         self.assertEqual(["ACTIVE", "ACTIVE", "DOWN"], self.settle())
         self.assertEqual(POLL, self.next_pass)
+        self.assertEqual("NEGOTIATING", self.server.reasons["c2"].code)
 
     def test_failure_spares_the_status_of_a_live_tunnel(self):
         self.settle()
@@ -66,13 +67,15 @@ class ReconcilerTest(unittest.TestCase):
 
     def test_unreadable_row_is_an_error_of_its_own_and_is_logged_once(self):
         (service,) = fakes.router("r", fakes.connection("c1")).services
-        bad = (model.Unreadable("c2", "no key"),)
+        bad = (model.Unreadable("c2", "no /etc/x.j2 for 10.0.0.0/8"),)
         self.server.routers["r"] = model.Router(
             "r", (dataclasses.replace(service, unreadable=bad),)
         )
         with self.assertLogs(level="ERROR") as logs:
             self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
         self.assertEqual(1, len(logs.output))
+        detail = self.server.reasons["c2"].detail
+        self.assertIn("no (a file) for 10.0.0.0/8.", detail)
 
     def test_standby_stops_the_daemon_and_says_nothing(self):
         before = self.settle()

@@ -3,14 +3,23 @@ import unittest
 import hypothesis
 from hypothesis import strategies
 
+from neutron_vpnaas import model
 from neutron_vpnaas.agent import statusbook
 from tests.unit.agent import fakes
 
 GRACE = 30
+KEY, SILENCE = model.Reason("KEY", "."), model.Reason("SILENCE", ".")
 STEPS = strategies.lists(
     strategies.sampled_from(
         [
-            *("up", "down", "wait", "fetch asked", "fetch answered"),
+            *(
+                "up",
+                "down",
+                "refused",
+                "wait",
+                "fetch asked",
+                "fetch answered",
+            ),
             *("report", "report lost", "answer lost", "server says DOWN"),
         ]
     )
@@ -29,9 +38,9 @@ class StatusBookTest(unittest.TestCase):
         self.book.begin_fetch()
         self.book.end_fetch(self.server.statuses)
 
-    def observe(self, up, arriving=False):
+    def observe(self, up, arriving=False, **why):
         connection = statusbook.Reading(
-            "c", "s", "ACTIVE" if up else "DOWN", up, arriving
+            "c", "s", "ACTIVE" if up else "DOWN", up, arriving, **why
         )
         service = statusbook.Reading("s", "s", "ACTIVE", certain=True)
         return self.book.observe("router", [connection, service])
@@ -90,6 +99,27 @@ class StatusBookTest(unittest.TestCase):
             {"s": "PENDING_CREATE", "c": "ERROR"}, self.server.statuses
         )
 
+    def test_reason_is_told_while_pending_and_only_once(self):
+        self.observe(up=False, reason=SILENCE, tentative=True)
+        self.report()
+        self.assertEqual({}, self.server.reasons)
+        self.observe(up=False, reason=KEY)
+        self.assertEqual("PENDING_CREATE", self.report())
+        self.assertEqual({"c": KEY}, self.server.reasons)
+        self.observe(up=False, reason=KEY)
+        # An old server's reply has no reasons.
+        self.fetch()
+        self.assertEqual([], self.book.begin_report())
+
+    def test_tentative_reason_is_told_only_if_it_lasts(self):
+        wait = self.observe(up=True, reason=KEY, tentative=True)
+        self.assertEqual("ACTIVE", self.report())
+        self.assertIsNone(self.server.reasons["c"])
+        self.clock.now += wait
+        self.observe(up=True, reason=KEY, tentative=True)
+        self.report()
+        self.assertEqual(KEY, self.server.reasons["c"])
+
     def test_router_that_left_is_not_reported(self):
         self.observe(up=True)
         self.book.observe("router", [])
@@ -103,6 +133,8 @@ class StatusBookTest(unittest.TestCase):
         for step in steps:
             if step in ("up", "down"):
                 self.observe(step == "up")
+            elif step == "refused":
+                self.observe(up=False, reason=KEY)
             elif step == "wait":
                 self.clock.now += GRACE
             elif step == "fetch asked":
@@ -122,7 +154,9 @@ class StatusBookTest(unittest.TestCase):
                 self.fetch()
         if reply:
             self.book.end_fetch(reply)
-        self.clock.now += self.observe(finally_up) or 0
-        self.observe(finally_up)
+        reason = None if finally_up else SILENCE
+        self.clock.now += self.observe(finally_up, reason=reason) or 0
+        self.observe(finally_up, reason=reason)
         self.assertEqual("ACTIVE" if finally_up else "DOWN", self.report())
+        self.assertEqual(reason, self.server.reasons.get("c"))
         self.assertEqual([], self.book.begin_report())

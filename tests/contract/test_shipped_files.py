@@ -1,0 +1,94 @@
+"""What etc/ generates, and what the manual promises about the tree."""
+
+import pathlib
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+
+from oslo_config import cfg
+from oslo_policy import policy
+
+from neutron_vpnaas import policies
+from neutron_vpnaas import reasons
+from neutron_vpnaas.conf import agent
+from neutron_vpnaas.conf import server
+
+ROOT = pathlib.Path(__file__).parents[2]
+
+
+def _values(list_options, files):
+    conf = cfg.ConfigOpts()
+    conf.register_opt(cfg.StrOpt("state_path", default="/state"))
+    conf([], default_config_files=files)
+    values = {}
+    for group, options in list_options():
+        group = None if group == "DEFAULT" else group
+        conf.register_opts(options, group)
+        section = conf[group] if group else conf
+        values |= {(group, each.dest): section[each.dest] for each in options}
+    return values
+
+
+class SampleTest(unittest.TestCase):
+    def generate(self, program, settings):
+        """Return the sample, with its defaults no longer commented out."""
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        sample = pathlib.Path(folder, "sample")
+        subprocess.run(
+            [
+                pathlib.Path(sys.executable).with_name(program),
+                *("--config-file", ROOT / "etc" / settings),
+                *("--output-file", sample),
+            ],
+            check=True,
+            capture_output=True,
+        )
+        text = re.sub(r"(?m)^#(?=[\w\"])(?!.*<None>)", "", sample.read_text())
+        sample.write_text(text)
+        return sample
+
+    def test_configuration_samples_load_as_the_defaults(self):
+        for name, list_options in (
+            ("server", server.list_options),
+            ("l3_agent", agent.list_l3_options),
+            ("ovn_agent", agent.list_ovn_options),
+        ):
+            sample = self.generate(
+                "oslo-config-generator", f"oslo-config-generator/{name}.conf"
+            )
+            self.assertRegex(sample.read_text(), r"(?m)^\w+ = \w")
+            self.assertEqual(
+                _values(list_options, []), _values(list_options, [str(sample)])
+            )
+
+    def test_policy_sample_loads_as_the_defaults(self):
+        sample = self.generate(
+            "oslopolicy-sample-generator", "oslo-policy-generator/policy.conf"
+        )
+        self.assertEqual(
+            {rule.name: rule.check_str for rule in policies.list_rules()},
+            policy.parse_file_contents(sample.read_text()),
+        )
+
+
+class ManualTest(unittest.TestCase):
+    def page(self, name):
+        return (ROOT / "docs" / f"{name}.rst").read_text()
+
+    def test_each_reason_has_its_row(self):
+        rows = re.findall(
+            r"\* - ``([A-Z_]+)``\n", self.page("troubleshooting")
+        )
+        self.assertEqual({cause.code for cause in reasons.Cause}, set(rows))
+
+    def test_files_of_the_triggers_exist(self):
+        table = self.page("architecture").partition("\nTriggers\n")[2]
+        self.assertEqual(1 + 13, table.count("   * - "))
+        for name in re.findall(r"``([\w/]+\.py)``", table):
+            folders = ("neutron_vpnaas", "tests/functional")
+            self.assertTrue(
+                any((ROOT / folder / name).exists() for folder in folders),
+                name,
+            )

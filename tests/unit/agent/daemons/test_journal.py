@@ -1,0 +1,92 @@
+import dataclasses
+import unittest
+
+import hypothesis
+from hypothesis import strategies
+
+from neutron_vpnaas.agent.daemons import charon_log
+from neutron_vpnaas.agent.daemons import journal
+from neutron_vpnaas.agent.daemons import pluto_log
+from neutron_vpnaas.reasons import Cause
+from tests.unit.agent import fakes
+
+CALL = "initiating IKE_SA c1[1] to 192.0.2.2"
+CALLED = "192.0.2.2 is initiating an IKE_SA"
+REFUSED = "received AUTHENTICATION_FAILED notify error"
+UP = "IKE_SA c1[1] established between 192.0.2.1[a]...192.0.2.2[b]"
+RESENT = "retransmit 3 of request with message ID 0"
+
+
+class JournalTest(unittest.TestCase):
+    def setUp(self):
+        self.clock = fakes.Clock()
+        self.journal = journal.Journal(charon_log.RULES, self.clock)
+        self.first = fakes.connection("c1")
+        self.sibling = fakes.connection(
+            "c2", peer=fakes.end("192.0.2.2", "10.3.0.0/24")
+        )
+        self.stranger = fakes.connection(
+            "c3", peer=fakes.end("192.0.2.3", "10.4.0.0/24")
+        )
+        self.journal.begin_pass([self.first, self.stranger], str)
+
+    def hear(self, sa, conn, *texts):
+        self.clock.now += 1
+        lines = [journal.Line(str(sa), conn, text) for text in texts]
+        return [self.journal.read(line) for line in lines][-1]
+
+    def causes(self, *whole):
+        return self.journal.end_pass(whole)
+
+    def test_repeat_is_no_news(self):
+        self.assertTrue(self.hear(1, "c1", CALL, REFUSED))
+        self.assertFalse(self.hear(2, "c1", CALL, REFUSED))
+        self.assertEqual({"c1": Cause.KEY_OR_IDENTITY}, self.causes())
+        self.assertEqual((), self.journal.events("c3"))
+
+    def test_ends_that_call_in_turn_keep_the_sharper_cause_for_a_while(self):
+        self.hear(1, "", CALLED, "no matching peer config found")
+        self.assertFalse(self.hear(2, "c1", CALL, REFUSED))
+        self.assertFalse(self.hear(3, "c1", CALL, RESENT))
+        self.assertEqual({"c1": Cause.IDENTITY}, self.causes())
+        self.clock.now += journal.FRESH
+        self.assertTrue(self.hear(4, "c1", CALL, RESENT))
+
+    def test_late_answer_replaces_silence_but_not_the_reverse(self):
+        self.assertTrue(self.hear(1, "c1", CALL, RESENT))
+        self.assertTrue(self.hear(1, "c1", "ignore malformed INFORMATIONAL"))
+        self.assertFalse(self.hear(1, "c1", RESENT))
+        self.assertEqual({"c1": Cause.KEY}, self.causes())
+
+    def test_cause_goes_with_a_change_or_a_success(self):
+        self.hear(1, "c1", CALL, REFUSED)
+        changed = [dataclasses.replace(self.first, psk="new")]
+        self.journal.begin_pass(changed, str)
+        self.assertEqual({}, self.causes())
+        # This pass saw the SA before it went.
+        self.hear(2, "c1", CALL, REFUSED)
+        self.causes("c1")
+        self.assertIn("c1", self.causes())
+        self.journal.begin_pass(changed, str)
+        self.causes("c1")
+        self.assertEqual({}, self.causes())
+
+    def test_connections_that_share_an_ike_sa_learn_nothing_of_each_other(
+        self,
+    ):
+        self.journal.begin_pass([self.first, self.sibling], str)
+        self.hear(1, "c1", CALL, UP, "establishing CHILD_SA c2{1}")
+        self.hear(1, "c1", "received TS_UNACCEPTABLE notify")
+        self.assertEqual({"c2": Cause.SUBNETS}, self.causes())
+        self.hear(1, "c1", "traffic selectors 10.3.0.0/24 === x unacceptable")
+        self.assertNotIn("10.3.0.0", str(self.journal.events("c1")))
+
+    @fakes.seeded
+    @hypothesis.given(strategies.lists(strategies.text()))
+    def test_unknown_lines_leave_no_trace(self, texts):
+        for dialect in (charon_log, pluto_log):
+            log = journal.Journal(dialect.RULES)
+            log.begin_pass([self.first], str)
+            for text in texts:
+                self.assertFalse(log.read(journal.Line("1", "c1", text)))
+            self.assertEqual((), log.events("c1"))
