@@ -27,6 +27,11 @@ class Cause(enum.Enum):
         "{local_id} (local_id). Behind NAT, a peer often uses its private "
         "address.",
     )
+    HUNG_UP = (
+        "IDENTITY_MISMATCH",
+        "The peer called, and gave up on hearing our identity.",
+        "It must expect {local_id}; or set local_id to what it expects.",
+    )
     IKE_PROPOSAL = (
         "IKE_PROPOSAL_MISMATCH",
         "The peer offered another IKE version or other IKE algorithms.",

@@ -1,10 +1,12 @@
 """The lines of charon's log that tell how a negotiation goes."""
 
+import functools
 import re
 
 from neutron_vpnaas.agent.daemons import strongswan_sas
 from neutron_vpnaas.agent.daemons.journal import Line
 from neutron_vpnaas.agent.daemons.journal import Rule
+from neutron_vpnaas.agent.daemons.journal import Stage
 from neutron_vpnaas.agent.daemons.journal import Step
 from neutron_vpnaas.reasons import Cause
 
@@ -16,6 +18,8 @@ _NO_PROPOSAL = "received NO_PROPOSAL_CHOSEN"
 _BAD_ID = "received INVALID_ID_INFORMATION"
 # The third comes five seconds after the request.
 _RESENT = "(sending )?retransmit 3 of request (with )?message ID"
+_DELETE = "received DELETE for IKE_SA"
+_answering = functools.partial(Rule, answering=True)
 
 RULES = (
     Rule(r"initiating (\w+ Mode )?IKE_SA ", Step.WE_CALL),
@@ -29,18 +33,20 @@ RULES = (
     Rule(f"establishing {_CHILD}", Step.WE_ASK),
     Rule(rf"(inbound )?{_CHILD}\S+ established", Step.CHILD_UP),
     Rule(f"closing (expired )?{_CHILD}", Step.CHILD_CLOSED),
-    Rule("received DELETE for IKE_SA", Step.PEER_CLOSES),
-    Rule("giving up after|DPD check timed out", Step.PEER_DEAD, True),
+    Rule(f"{_DELETE}|{_BAD_ID}", Cause.HUNG_UP, Stage.GREETED),
+    Rule("received AUTHENTICATION_FAILED", Cause.HUNG_UP, Stage.ESTABLISHED),
+    Rule(_DELETE, Step.PEER_CLOSES),
+    Rule("giving up after|DPD check timed", Step.PEER_DEAD, Stage.ESTABLISHED),
     # The peer refuses us.
-    Rule(_NO_PROPOSAL, Cause.IKE_PROPOSAL_OR_STRANGER, False),
+    Rule(_NO_PROPOSAL, Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
     Rule(_NO_PROPOSAL, Cause.IPSEC_PROPOSAL),
-    Rule("requested DH group not acceptable", Cause.IKE_PROPOSAL, False),
+    Rule("requested DH group not acceptable", Cause.IKE_PROPOSAL, Stage.EARLY),
     Rule("received AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
-    Rule("ignore malformed INFORMATIONAL", Cause.KEY, False),
-    Rule(_BAD_ID, Cause.IDENTITY, False),
+    Rule("ignore malformed INFORMATIONAL", Cause.KEY, Stage.EARLY),
+    Rule(_BAD_ID, Cause.IDENTITY, Stage.EARLY),
     Rule(f"{_BAD_ID}|received TS_UNACCEPTABLE", Cause.SUBNETS),
-    Rule(f"{_RESENT} 0(, seq 1)?$", Cause.SILENCE, False),
-    Rule(_RESENT, Cause.LATE_SILENCE, False),
+    Rule(f"{_RESENT} 0(, seq 1)?$", Cause.SILENCE, Stage.EARLY),
+    Rule(_RESENT, Cause.LATE_SILENCE, Stage.EARLY),
     # We refuse its answer.
     Rule("IDir '(?P<quote>.*)' does not match", Cause.IDENTITY),
     Rule("constraint check failed: identity", Cause.IDENTITY),
@@ -48,36 +54,21 @@ RULES = (
     Rule("calculated HASH does not match", Cause.KEY),
     Rule("no acceptable traffic selectors found", Cause.SUBNETS),
     # We refuse its call.
-    *(
-        Rule(pattern, cause, established, answering=True)
-        for pattern, cause, established in (
-            (
-                r"no IKE config found for \S+\.\.\.(?P<peer>[^,]+)",
-                Cause.IKE_PROPOSAL,
-                None,
-            ),
-            ("received proposals unacceptable", Cause.IKE_PROPOSAL, None),
-            ("no proposal found", Cause.IKE_PROPOSAL, None),
-            ("no (matching )?peer config found", Cause.IDENTITY, None),
-            (r"found \d+ matching configs?, but", Cause.IKE_PROPOSAL, None),
-            (r"tried \d+ shared keys? for .* MAC mismatched", Cause.KEY, None),
-            ("ID_PROT request .* processing failed", Cause.KEY, False),
-            (
-                "no (acceptable|matching) proposal found",
-                Cause.IPSEC_PROPOSAL,
-                None,
-            ),
-            (
-                "traffic selectors (?P<quote>.*?) +unacceptable",
-                Cause.SUBNETS,
-                None,
-            ),
-            (
-                "no matching CHILD_SA config found( for (?P<quote>.*))?",
-                Cause.SUBNETS,
-                None,
-            ),
-        )
+    _answering(r"no IKE config .*\.\.\.(?P<peer>[^,]+)", Cause.IKE_PROPOSAL),
+    _answering("received proposals unacceptable", Cause.IKE_PROPOSAL),
+    _answering("no proposal found", Cause.IKE_PROPOSAL),
+    _answering(r"found \d+ matching configs?, but", Cause.IKE_PROPOSAL),
+    _answering("no (matching )?peer config found", Cause.IDENTITY),
+    _answering(r"tried \d+ shared keys? for .* MAC mismatched", Cause.KEY),
+    _answering("ID_PROT request .* processing failed", Cause.KEY, Stage.EARLY),
+    _answering(
+        "no (acceptable|matching) proposal found", Cause.IPSEC_PROPOSAL
+    ),
+    _answering(
+        "traffic selectors (?P<quote>.*?) +unacceptable", Cause.SUBNETS
+    ),
+    _answering(
+        "no matching CHILD_SA config.* for (?P<quote>.*)", Cause.SUBNETS
     ),
 )
 

@@ -19,12 +19,13 @@ from neutron_vpnaas.reasons import Cause
 MAX_EVENTS = 20
 _MAX_ATTEMPTS = 512
 _MAX_QUOTE = 300
+_MOMENT = 1.0
 # For so long, a finding outranks one that is vaguer. Else two ends that call
 # in turn would flip the reason at each call.
 FRESH = 45.0
 _SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
 _SHARPER = {
-    Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY},
+    Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP},
     Cause.IKE_PROPOSAL_OR_STRANGER: {Cause.IKE_PROPOSAL},
 }
 
@@ -36,20 +37,32 @@ class Step(enum.Enum):
     PEER_CLAIMS = "The peer named itself."
     IKE_UP = "The IKE SA is established."
     WE_ASK = "We asked for an IPsec SA."
+    PEER_ASKS = "The peer asked for an IPsec SA."
     CHILD_UP = "An IPsec SA is established."
     CHILD_CLOSED = "An IPsec SA was closed."
     PEER_CLOSES = "The peer closed the IKE SA."
     PEER_DEAD = "The peer stopped answering."
 
 
+class Stage(enum.Flag):
+    # Before the IKE SA is established.
+    EARLY = enum.auto()
+    # The peer called, has heard who we are, and has asked for nothing since.
+    GREETED = enum.auto()
+    # The peer called, and got its SAs a moment ago.
+    JUST_SERVED = enum.auto()
+    LATER = enum.auto()
+    ESTABLISHED = GREETED | JUST_SERVED | LATER
+    ANY = EARLY | ESTABLISHED
+
+
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """The pattern may have the groups `peer`, `child` and `quote`."""
+    """The first that fits counts. Groups are `peer`, `child` and `quote`."""
 
     pattern: str
     meaning: Step | Cause
-    # Whether it holds only after, or only before, the IKE SA is established.
-    established: bool | None = None
+    stage: Stage = Stage.ANY
     # Whether we are answering, and so cannot tell whose child is meant.
     answering: bool = False
 
@@ -65,11 +78,35 @@ class Line:
 @dataclasses.dataclass
 class _Attempt:
     # An SA whose start we did not see was adopted, or comes from a rekey.
-    established: bool = True
+    stage: Stage = Stage.LATER
     peer: str = ""
     child: str = ""
-    # Whether it has led to neither a child nor a finding.
-    fruitless: bool = False
+    peer_called: bool = False
+    is_judged: bool = False
+    served_at: float = 0
+
+    def stage_at(self, now: float) -> Stage:
+        if self.stage is Stage.JUST_SERVED and now > self.served_at + _MOMENT:
+            return Stage.LATER
+        return self.stage
+
+    def follow(self, meaning: Step | Cause, now: float) -> bool:
+        """Move on; say whether the line is worth heeding."""
+        if meaning in (Step.WE_CALL, Step.PEER_CALLS):
+            self.stage = Stage.EARLY
+            self.peer_called = meaning is Step.PEER_CALLS
+        elif meaning is Step.IKE_UP:
+            self.stage = Stage.GREETED if self.peer_called else Stage.LATER
+        elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
+            # What follows a refusal, such as garbage or silence, is its echo.
+            if self.is_judged:
+                return False
+            self.is_judged = meaning not in _SILENCES
+        elif self.stage is Stage.GREETED and meaning is Step.CHILD_UP:
+            self.stage, self.served_at = Stage.JUST_SERVED, now
+        elif self.stage is Stage.GREETED and meaning is not Cause.HUNG_UP:
+            self.stage = Stage.LATER
+        return True
 
 
 @dataclasses.dataclass
@@ -146,8 +183,9 @@ class Journal:
         """Say whether the line has changed a connection's cause."""
         with self._lock:
             attempt = self._attempts.get(line.sa) or _Attempt()
+            stage = attempt.stage_at(self._clock())
             for rule in self._rules:
-                if rule.established in (None, attempt.established) and (
+                if stage in rule.stage and (
                     found := re.match(rule.pattern, line.text)
                 ):
                     self._keep(line.sa, attempt)
@@ -169,17 +207,17 @@ class Journal:
         child = groups.get("child") or ""
         if isinstance(rule.meaning, Cause) and not rule.answering:
             child = child or attempt.child
-        meaning = _follow(attempt, rule.meaning)
-        if meaning is None:
+        meaning, now = rule.meaning, self._clock()
+        if not attempt.follow(meaning, now):
             return False
         pages = self._about(line.conn, child, attempt.peer)
         text = meaning.finding if isinstance(meaning, Cause) else meaning.value
         # With several candidates, the quotation could be another's.
         if len(pages) == 1 and (quote := groups.get("quote")):
             text += f" ({quote[:_MAX_QUOTE]})"
-        changed, now = False, self._clock()
+        changed, is_early = False, attempt.stage is Stage.EARLY
         for page in pages:
-            if len(pages) == 1 or not page.is_whole or not attempt.established:
+            if len(pages) == 1 or not page.is_whole or is_early:
                 page.events.append(model.Event(now, text))
             if isinstance(meaning, Cause):
                 changed |= _judge(page, meaning, rule.answering, now)
@@ -195,23 +233,6 @@ class Journal:
             return [named] if named else []
         shared = _ike_settings(named.connection)
         return [p for p in pages if _ike_settings(p.connection) == shared]
-
-
-def _follow(attempt: _Attempt, meaning: Step | Cause) -> Step | Cause | None:
-    """Move the attempt on; give what the line means in its course."""
-    if meaning in (Step.WE_CALL, Step.PEER_CALLS):
-        attempt.established, attempt.fruitless = False, True
-    elif meaning is Step.IKE_UP:
-        attempt.established = attempt.fruitless = True
-    elif meaning in _SILENCES and not attempt.fruitless:
-        # A refusal that cannot be decrypted is followed by resending.
-        return None
-    elif meaning is Step.PEER_CLOSES and attempt.fruitless:
-        # It has taken the key, and then looked at who we are.
-        return Cause.IDENTITY
-    elif meaning is Step.CHILD_UP or isinstance(meaning, Cause):
-        attempt.fruitless = False
-    return meaning
 
 
 def _judge(page: _Page, cause: Cause, answering: bool, now: float) -> bool:

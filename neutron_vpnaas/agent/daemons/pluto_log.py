@@ -1,68 +1,86 @@
 """The lines of pluto's log that tell how a negotiation goes."""
 
+import functools
 import re
 
 from neutron_vpnaas.agent.daemons.journal import Line
 from neutron_vpnaas.agent.daemons.journal import Rule
+from neutron_vpnaas.agent.daemons.journal import Stage
 from neutron_vpnaas.agent.daemons.journal import Step
 from neutron_vpnaas.reasons import Cause
 
 _OF_SA = re.compile(r'[^"]*"([\w/-]+)"[^#"]* #(\d+): (.*)', re.ASCII)
 _OF_PACKET = re.compile(r'[^"]*?(packet from .*)')
 _RESENT = "retransmission; will wait 4 seconds"
+_NOTIFIED = "ignoring (secured )?informational payload"
+_UNMATCHED = "no local proposal matches .*?"
+_answering = functools.partial(Rule, answering=True)
 
 RULES = (
     Rule(r"initiating IKEv\d (\w+ Mode )?connection", Step.WE_CALL),
     Rule(
-        r"responding to (Main|Aggressive) Mode|sent IKE_SA_INIT (reply|resp)",
+        r"responding to (Main|Aggr)|sent IKE_SA_INIT re[ps]",
         Step.PEER_CALLS,
+        Stage.LATER,
     ),
-    Rule(r".*?(established IKE SA|(IKE|ISAKMP) SA established)", Step.IKE_UP),
-    Rule(r".*?(established Child SA|IPsec SA established)", Step.CHILD_UP),
-    Rule(r"(ESP|AH) traffic information", Step.CHILD_CLOSED),
+    Rule(".*?(established IKE SA;|(IKE|ISAKMP) SA established)", Step.IKE_UP),
+    Rule(
+        ".*?(established Child SA using|IPsec SA established)", Step.CHILD_UP
+    ),
+    Rule("the peer proposed: (?P<quote>.*)", Step.PEER_ASKS),
+    Rule("(ESP|AH) traffic information", Step.CHILD_CLOSED),
+    Rule(
+        f"{_NOTIFIED} INVALID_ID|malformed payload|received Delete SA",
+        Cause.HUNG_UP,
+        Stage.GREETED,
+    ),
+    Rule("deleting (state|IKE SA) ", Cause.HUNG_UP, Stage.JUST_SERVED),
     Rule("received Delete SA payload: self-deleting", Step.PEER_CLOSES),
     Rule(".*?(liveness action|DPD action|DPD: )", Step.PEER_DEAD),
-    # The peer refuses us.
-    Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, False),
-    Rule(".*?rejected by peer: AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
-    Rule(".*?rejected Child SA with NO_PROPOSAL_CHOSEN", Cause.IPSEC_PROPOSAL),
-    Rule(".*?rejected Child SA with TS_UNACCEPTABLE", Cause.SUBNETS),
-    Rule(
-        rf"\w*(PARENT_I1|INIT_I|MAIN_I1|AGGR_I1): {_RESENT}",
-        Cause.SILENCE,
-        False,
-    ),
-    Rule(rf"\w*_I\d?: {_RESENT}", Cause.LATE_SILENCE, False),
     # We refuse its call, or its answer.
-    *(
-        Rule(pattern, cause, answering=True)
-        for pattern, cause in (
-            (
-                "no local proposal matches .*?(?P<quote>1:IKE:.*)",
-                Cause.IKE_PROPOSAL,
-            ),
-            ("no acceptable Oakley Transform", Cause.IKE_PROPOSAL),
-            (
-                r"packet from \[?(?P<peer>[\da-f.:]+?)\]?:\d+: .*"
-                "no (suitable )?connection (found|has been authorized)",
-                Cause.IKE_PROPOSAL,
-            ),
-            (".*?computed hash does not match", Cause.KEY),
-            (".*?mismatch of preshared secrets", Cause.KEY),
-            (".*?Peer ID '(?P<quote>.*?)' mismatched", Cause.IDENTITY),
-            (
-                "no local proposal matches .*?(?P<quote>1:(ESP|AH):.*)",
-                Cause.IPSEC_PROPOSAL,
-            ),
-            ("no acceptable Proposal in IPsec SA", Cause.IPSEC_PROPOSAL),
-            ("cannot respond to IPsec SA request because no", Cause.SUBNETS),
-        )
+    _answering(f"{_UNMATCHED}(?P<quote>1:IKE[:=].*)", Cause.IKE_PROPOSAL),
+    _answering("no acceptable Oakley Transform", Cause.IKE_PROPOSAL),
+    _answering(
+        r"packet from \[?(?P<peer>[\da-f.:]+?)\]?:\d+: .*"
+        "no (suitable )?connection (found|has been authorized)",
+        Cause.IKE_PROPOSAL,
     ),
+    _answering(".*?computed hash does not match", Cause.KEY),
+    _answering(
+        ".*?(mismatch of preshared|malformed payload)", Cause.KEY, Stage.EARLY
+    ),
+    _answering(".*?Peer ID '(?P<quote>.*?)' mismatched", Cause.IDENTITY),
+    # A wrong key would have been named before this.
+    _answering(
+        "responding to IKE_AUTH .* AUTHENTICATION_FAILED",
+        Cause.IDENTITY,
+        Stage.EARLY,
+    ),
+    _answering(
+        f"{_UNMATCHED}(?P<quote>1:(ESP|AH)[:=].*)", Cause.IPSEC_PROPOSAL
+    ),
+    _answering("no acceptable Proposal in IPsec SA", Cause.IPSEC_PROPOSAL),
+    _answering("cannot respond to IPsec SA request because no", Cause.SUBNETS),
+    _answering("[Nn]o IKEv2 connection .* Traffic Selectors", Cause.SUBNETS),
+    # The peer refuses us.
+    Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
+    Rule(".*?rejected by peer: AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
+    Rule(
+        f"(.*?rejected Child SA with|{_NOTIFIED}) NO_PROPOSAL",
+        Cause.IPSEC_PROPOSAL,
+    ),
+    Rule(".*?rejected Child SA with TS_UNACCEPTABLE", Cause.SUBNETS),
+    Rule(f"{_NOTIFIED} INVALID_ID", Cause.IDENTITY, Stage.EARLY),
+    Rule(f"{_NOTIFIED} INVALID_ID", Cause.SUBNETS),
+    Rule(rf"\w*(_I1|INIT_I): {_RESENT}", Cause.SILENCE, Stage.EARLY),
+    Rule(rf"\w*_I\d?: {_RESENT}", Cause.LATE_SILENCE, Stage.EARLY),
 )
 
 
 def from_file(text: str) -> Line | None:
     if found := _OF_SA.match(text):
-        return Line(found[2], found[1], found[3])
+        # A child has a number of its own, but names its parent's.
+        parent = re.search(r"Child SA using #(\d+)", found[3])
+        return Line(parent[1] if parent else found[2], found[1], found[3])
     found = _OF_PACKET.match(text)
     return Line("", "", found[1]) if found else None

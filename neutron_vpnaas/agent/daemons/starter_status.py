@@ -134,7 +134,9 @@ class View:
 def _read_sas(text: str) -> list[_IkeSa]:
     sas: list[_IkeSa] = []
     for line in text.splitlines():
-        if found := _IKE.match(line):
+        # Each line about an IKE SA begins alike. The first has its state.
+        found = _IKE.match(line)
+        if found and not (sas and sas[-1].unique_id == found["id"]):
             name, id_, state = found.groups()
             sas.append(_IkeSa(name, id_, state, [], line, {}))
         elif sas and (found := _CHILD.match(line)):

@@ -80,6 +80,9 @@ class _Reasons:
                 if is_vague
                 else (lambda each, code=code: each.code == code)
             )
+        if self.daemon == "libreswan" and far_end is farends.StrongSwan:
+            # pluto ignores this refusal, and holds the SA until DPD ends it.
+            del judges["our-id-v2-answers"]
         self.far.accept(*theirs)
         self.want(*ours)
         self.wait_for_code("WAITING_FOR_PEER", *ours[1::2])
@@ -88,11 +91,10 @@ class _Reasons:
 
     def vague(self, far_end):
         """Where the far end does not let on, the sentence names the cause."""
-        return {
-            f"{fault}-{version}-calls"
-            for fault in ("its-id", "our-id")
-            for version in ("v1", "v2")
-        }
+        ids = {"its-id-v2-calls", "our-id-v1-calls", "our-id-v2-calls"}
+        if far_end is farends.Libreswan:
+            ids.add("key-v1-calls")
+        return ids
 
     def test_mismatches_with_strongswan(self):
         self.check_mismatches(farends.StrongSwan)
