@@ -215,7 +215,9 @@ class Libreswan(_FarEnd):
         )
         super().__init__(
             [
-                *("sh", programs.libreswan("pluto"), "--config", "/run/setup"),
+                # The `ipsec` that its scripts call lies there in a lab.
+                *("sh", "env", "PATH=/usr/libexec/ipsec:/usr/sbin:/usr/bin"),
+                *(programs.libreswan("pluto"), "--config", "/run/setup"),
                 *("--nofork", "--stderrlog", "--no-dnssec", "--nhelpers", "0"),
                 *(
                     "--rundir",

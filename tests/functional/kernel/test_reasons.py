@@ -168,9 +168,15 @@ class _PeerConfig:
         for slot, row in enumerate(rows):
             # The files are named after the start of the id.
             row["id"] = f"{slot}-files"
+            row["initiator"] = "bi-directional"
+        # A real far end has one address to call from, and this one has many.
+        caller = rows[1]
+        caller["initiator"] = "response-only"
         self.far.add_hosts(*rows)
+        source = f"dev eth0 src {caller['peer_address']}"
+        network.ip(f"route add {tunnels.GATEWAY[4]} {source}", "far")
         self.want(*rows)
-        self.wait_for_code("WAITING_FOR_PEER", *rows[1::2])
+        self.wait_for_code("WAITING_FOR_PEER", caller)
         self.far.load(peer_config.render(farends.as_model(r)) for r in rows)
         self.assert_carries(*rows)
 
