@@ -48,7 +48,8 @@ class _PecanAction(utils.NeutronPecanController):
         super().__init__(name, None)
         self._name = name
 
-    @utils.expose()
+    # Only for a generic method do the hooks learn of the controller.
+    @utils.expose(generic=True)
     def index(self, *_: object, **__: object) -> dict[str, Any]:
         if pecan.request.method != METHODS[self._name]:
             pecan.abort(405)

@@ -4,7 +4,7 @@ kernel/test_reasons.py has every mismatch on every daemon.
 """
 
 import json
-import signal
+import re
 
 from tests.functional.tunnels import case
 from tools.lab import fabric
@@ -99,7 +99,9 @@ class _Inquiring:
         self.wait_for_reason("IPSEC_PROPOSAL_MISMATCH", *ipsec)
         self.wait_for_reason("PEER_UNREACHABLE", silent)
         agent = self.chassis(a).agent
-        agent.signal(signal.SIGUSR2)
+        # Neutron's L3 agent does its work in a child process.
+        pid = re.findall(r"(\d+) INFO neutron_vpnaas", agent.log())[-1]
+        agent.node.run("kill", "-USR2", pid)
         waiting.wait_until(
             lambda: f"{rival} = seen as ERROR" in agent.log(), "its report"
         )

@@ -78,7 +78,8 @@ class InquiryTest(case.L3TestCase):
 
     def test_sheet_keeps_odd_text_on_its_line(self):
         key = ' a\n"b" }'
-        self.user.update(CONNECTIONS, self.row["id"], psk=key, peer_id='a"}#')
+        self.user.update(CONNECTIONS, self.row["id"], psk=key)
+        self.tamper("ipsec_site_connections", self.row["id"], peer_id='a"}#')
         path = f"{CONNECTIONS}/{self.row['id']}/peer_config"
         files = self.user.call("GET", path)["peer_config"]
         self.assertIn(r'" a\n\"b\" }" (as a JSON string)', files["text"])
