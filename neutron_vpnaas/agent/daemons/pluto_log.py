@@ -46,9 +46,7 @@ RULES = (
         Cause.IKE_PROPOSAL,
     ),
     _answering(".*?computed hash does not match", Cause.KEY),
-    _answering(
-        ".*?(mismatch of preshared|malformed payload)", Cause.KEY, Stage.EARLY
-    ),
+    _answering(".*?mismatch of preshared", Cause.KEY, Stage.EARLY),
     _answering(".*?Peer ID '(?P<quote>.*?)' mismatched", Cause.IDENTITY),
     # A wrong key would have been named before this.
     _answering(
@@ -64,6 +62,7 @@ RULES = (
     _answering("[Nn]o IKEv2 connection .* Traffic Selectors", Cause.SUBNETS),
     # The peer refuses us.
     Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
+    Rule("malformed payload", Cause.KEY_OR_IDENTITY, Stage.EARLY),
     Rule(".*?rejected by peer: AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
     Rule(
         f"(.*?rejected Child SA with|{_NOTIFIED}) NO_PROPOSAL",
