@@ -54,7 +54,7 @@ class Fleet:
         """From the agent's start until it is idle."""
         self.agent.configure({} if with_vpn else _WITHOUT_VPN)
         self.agent.kill()
-        rig.seconds_until(lambda: not usage.of(self.agent).threads, "its end")
+        waiting.wait_until(lambda: not usage.of(self.agent).threads, "its end")
         self.agent.start(wait=with_vpn)
         # Neutron's agent waits for some seconds before it asks for routers.
         return usage.until_quiet(self.agent, window=8).cpu

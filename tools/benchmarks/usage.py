@@ -43,5 +43,7 @@ def until_quiet(process: neutron.Process, window: float = 3) -> Usage:
 
 def _read(process: neutron.Process, *marks: str) -> Usage:
     script = f"{venvs.SOURCE}/tools/lab/guest/usage.py"
-    result = process.node.run("/usr/bin/python3", "-IS", script, *marks)
+    result = process.node.run(
+        "/usr/bin/python3", "-IS", script, input=" ".join(marks)
+    )
     return Usage(*json.loads(result.stdout))

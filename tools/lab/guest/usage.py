@@ -1,4 +1,4 @@
-"""Sums up the processes that have one of the arguments as name or as word."""
+"""Sums up the processes whose name or command line has a word of the input."""
 
 import contextlib
 import json
@@ -27,10 +27,10 @@ def main(marks: set[str]) -> None:
         with contextlib.suppress(OSError):
             words = re.split(r"[\0 ()]", (process / "cmdline").read_text())
             words.append((process / "comm").read_text().strip())
-            if int(process.name) != os.getpid() and marks.intersection(words):
+            if marks.intersection(words):
                 found.append(_figures(process))
     print(json.dumps([sum(column) for column in zip(*found, strict=True)]))
 
 
 if __name__ == "__main__":
-    main(set(sys.argv[1:]))
+    main(set(sys.stdin.read().split()))
