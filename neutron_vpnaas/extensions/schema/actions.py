@@ -45,7 +45,13 @@ def _handler(name: str) -> Callable[..., dict[str, Any]]:
 class _PecanAction(utils.NeutronPecanController):
     def __init__(self, name: str) -> None:
         # Neutron's hooks leave a controller without a resource alone.
-        super().__init__(name, None)
+        super().__init__(
+            name,
+            None,
+            resource_info={"id": {}},
+            allow_pagination=False,
+            allow_sorting=False,
+        )
         self._name = name
 
     # Only for a generic method do the hooks learn of the controller.
