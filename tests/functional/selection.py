@@ -11,12 +11,14 @@ _LONG = (
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
     r"kernel\.test_daemons\.\w+\.test_rekey",
+    r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
     r"kernel\.test_router\.LibreswanTest",
     # These run on the L3 profile, where the same test takes half as long.
     r"api\.ovn\.test_both_plugins\.(Guards|Races|Basics\w+\.test_changes)",
     r"tunnels\.test_changes\.ChangeTest\.test_(?!admin)",
     r"tunnels\.test_changes\.ServiceTest",
     r"tunnels\.test_initiation\.",
+    r"tunnels\.test_reasons\.OvnReasonTest",
     r"tunnels\.test_status\.StatusTest\.test_(?!new|killed)",
     r"tunnels\.test_subnets\.SubnetPairTest\.test_(far_end|two)",
     # These need clouds of their own.
