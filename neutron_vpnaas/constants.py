@@ -32,3 +32,6 @@ TRANSIT_NAMESPACE_IP_V6 = "fd76:706e:6161::2"
 USERSPACE_ESP_DEVICE = "ipsec0"
 
 NETNS_WRAPPER = "neutron-vpn-netns-wrapper"
+
+# The fields of a policy that name an algorithm.
+ALGORITHM_FIELDS = ("encryption_algorithm", "auth_algorithm", "pfs")

@@ -4,6 +4,7 @@ Names, descriptions and statuses are left out, so two routers are equal
 exactly when they need the same tunnels. Algorithms keep the API's spelling.
 """
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
 import ipaddress
@@ -133,6 +134,12 @@ class Connection:
     def pairs(self) -> list[Pair]:
         return list(itertools.product(*self.selectors))
 
+    @property
+    def ike_settings(self) -> tuple[object, ...]:
+        """Those that agree on these and on the key may share an IKE SA."""
+        ends = (self.local, self.peer)
+        return (*((end.address, end.identity) for end in ends), self.ike)
+
 
 @dataclasses.dataclass(frozen=True)
 class Unreadable:
@@ -219,6 +226,16 @@ class Event:
     # Seconds since the epoch.
     time: float
     text: str
+
+
+def covers(
+    local: Iterable[Network], peer: Iterable[Network], pair: Pair
+) -> bool:
+    """Say whether an SA with these selectors counts for the pair."""
+    # Part of a subnet does: a far end that narrowed it once would only narrow
+    # it again.
+    near, far = pair
+    return any(map(near.overlaps, local)) and any(map(far.overlaps, peer))
 
 
 @dataclasses.dataclass(frozen=True)

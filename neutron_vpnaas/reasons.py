@@ -4,6 +4,8 @@ import enum
 
 from neutron_vpnaas import model
 
+_MOST_NAMED = 4
+
 
 class Cause(enum.Enum):
     """A code, what was found, and the remedy. Several share a code."""
@@ -119,9 +121,10 @@ class Cause(enum.Enum):
         return model.Reason.of(self.code, text)
 
 
-def some(items: list[str], limit: int = 4) -> str:
-    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + rest
+def some(items: list[str]) -> str:
+    rest = items[_MOST_NAMED:]
+    more = f" and {len(rest)} more" if rest else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
 
 
 def _facts(connection: model.Connection) -> dict[str, object]:

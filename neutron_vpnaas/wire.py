@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
+import contextlib
 import dataclasses
 import ipaddress
 import re
@@ -122,8 +123,7 @@ def write_diagnostics(
                 "peer_cidr": str(peer),
                 "state": "UP"
                 if any(
-                    any(map(local.overlaps, child.local))
-                    and any(map(peer.overlaps, child.peer))
+                    model.covers(child.local, child.peer, (local, peer))
                     for child in children
                 )
                 else "DOWN",
@@ -231,6 +231,9 @@ def _connection(row: Payload, service: Payload) -> model.Connection:
 
 
 def _end(address: str, identity: str | None, cidrs: list[str]) -> model.End:
+    # A zone may hold any text, which would end up in the daemon's files.
+    if any("%" in text for text in (address, *cidrs)):
+        raise ValueError("an address has a zone")
     networks = {ipaddress.ip_network(cidr, strict=False) for cidr in cidrs}
     if not networks:
         raise ValueError("one side has no subnets")
@@ -249,10 +252,10 @@ def _identity(text: str) -> model.Identity:
         return model.Identity("name", text[1:])
     if model.DISTINGUISHED_NAME.fullmatch(text):
         return model.Identity("dn", text)
-    try:
-        return model.Identity("address", str(ipaddress.ip_address(text)))
-    except ValueError:
-        return model.Identity("email" if "@" in text else "name", text)
+    if "%" not in text:
+        with contextlib.suppress(ValueError):
+            return model.Identity("address", str(ipaddress.ip_address(text)))
+    return model.Identity("email" if "@" in text else "name", text)
 
 
 def _proposal(policy: Payload) -> model.Proposal:

@@ -1,14 +1,11 @@
 """The operator's commands for the routers of OVN VPN agents."""
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 from osc_lib.command import command
 
 from neutron_vpnaas_client import api
-
-Table = tuple[Sequence[str], Sequence[Sequence[Any]]]
 
 _SCHEDULER = "vpn-agent-scheduler"
 _MOVE = "vpn-agent-move"
@@ -39,7 +36,7 @@ def _row(router: api.Resource, agent: api.Resource | None) -> list[Any]:
     return [router["id"], router["name"], *of_agent]
 
 
-def _placement(cloud: api.Api, router: api.Resource) -> Table:
+def _placement(cloud: api.Api, router: api.Resource) -> api.Table:
     agents = cloud.call("GET", f"routers/{router['id']}/vpn-agents")["agents"]
     return _TITLES, [_row(router, agent) for agent in agents or [None]]
 
@@ -54,7 +51,7 @@ class ListRouters(command.Lister):
         only.add_argument("--router", metavar="<router>", help=_ROUTER_HELP)
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, _SCHEDULER)
         if parsed_args.router:
             router = cloud.find("routers", "router", parsed_args.router)
@@ -82,7 +79,7 @@ class _OnRouter(command.Lister):
         parser.add_argument("router", metavar="<router>", help=_ROUTER_HELP)
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, self.extension)
         path = _routers_of(_agent(cloud, parsed_args.agent))
         router = cloud.find("routers", "router", parsed_args.router)
@@ -121,7 +118,7 @@ class Drain(command.Lister):
         parser.add_argument("agent", metavar="<agent>", help=_AGENT_HELP)
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, _MOVE)
         path = f"agents/{_agent(cloud, parsed_args.agent)['id']}/vpn-drains"
         result = cloud.call("POST", path)["drain"]

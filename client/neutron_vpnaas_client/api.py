@@ -8,6 +8,7 @@ import urllib.parse
 from osc_lib import exceptions
 
 Resource = dict[str, Any]
+Table = tuple[Sequence[str], Sequence[Sequence[Any]]]
 
 CONNECTIONS = "vpn/ipsec-site-connections"
 DIAGNOSTICS = "vpn-diagnostics"

@@ -42,7 +42,7 @@ class RotateKey(connections.OnConnection):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> connections.Shown:
-        cloud = api.Api(self.app, api.DIAGNOSTICS)
+        cloud = api.Api(self.app, "vpnaas")
         id_ = cloud.connection(parsed_args.connection)["id"]
         if parsed_args.generate:
             key = secrets.token_hex(_GENERATED_BYTES)

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterable
-from collections.abc import Sequence
 import time
 from typing import Any
 
@@ -10,8 +9,6 @@ from osc_lib import exceptions
 from osc_lib.command import command
 
 from neutron_vpnaas_client import api
-
-Table = tuple[Sequence[str], Sequence[Sequence[Any]]]
 
 _TITLES = {
     "id": "ID",
@@ -38,7 +35,7 @@ class Status(command.Lister):
         )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, api.DIAGNOSTICS)
         if names := parsed_args.connections:
             return _table(cloud.connection(name, _FIELDS) for name in names)
@@ -72,7 +69,7 @@ class Wait(command.Lister):
         )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> Table:
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, api.DIAGNOSTICS)
         started, names = time.monotonic(), parsed_args.connections
         told: dict[str, str] = {}
@@ -103,6 +100,6 @@ def _state(row: api.Resource) -> str:
     return f"{row['name'] or row['id']} is {row['status']}{reason}"
 
 
-def _table(rows: Iterable[api.Resource]) -> Table:
+def _table(rows: Iterable[api.Resource]) -> api.Table:
     cells = [[row[field] for field in _FIELDS] for row in rows]
     return list(_TITLES.values()), cells

@@ -11,9 +11,12 @@ import oslo_messaging
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import wire
+from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
 
 _THREADS = 4
+# The server logs these, and says that the daemon cannot be reached.
+_may_fail = oslo_messaging.expected_exceptions(protocols.Failure, OSError)
 
 
 class Endpoint:
@@ -24,6 +27,7 @@ class Endpoint:
     def __init__(self, machinery: runtime.Runtime) -> None:
         self._machinery = machinery
 
+    @_may_fail
     def get_connection_diagnostics(
         self, context: object, router_id: str, connection_id: str
     ) -> dict[str, Any] | None:
@@ -33,6 +37,7 @@ class Endpoint:
         found = self._machinery.inspect(router_id, connection)
         return wire.write_diagnostics(connection, found)
 
+    @_may_fail
     def reset_connection(
         self, context: object, router_id: str, connection_id: str
     ) -> dict[str, Any] | None:

@@ -4,10 +4,13 @@ fetcher -> desired state -> queue -> workers -> status book -> reporter
 """
 
 from collections.abc import Callable
+from collections.abc import Iterator
 from collections.abc import Sequence
+import contextlib
 import logging
 import threading
 import time
+import weakref
 
 import futurist
 from oslo_config import cfg
@@ -51,6 +54,7 @@ class Runtime:
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
         self._queue = workqueue.WorkQueue()
         self._idle_workers = threading.Semaphore(WORKERS)
+        self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
         book = statusbook.StatusBook(conf.ipsec.first_status_grace_period)
         self._book = book
         self._reporter = reporter.Reporter(server, book)
@@ -124,12 +128,18 @@ class Runtime:
     def inspect(
         self, router_id: str, connection: model.Connection
     ) -> model.Inspection:
-        return self._daemon.inspect(router_id, connection)
+        # Its daemon may be starting.
+        self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
+        with self._turn(router_id):
+            return self._daemon.inspect(router_id, connection)
 
     def reset(self, router_id: str, connection_id: str) -> None:
+        # A reset that cannot be done now must not come as a surprise later.
+        self._require_health(router_id)
         self._daemon.reset(router_id, connection_id)
         self.wake(router_id)
         self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
+        self._require_health(router_id)
 
     def remove(self, router_id: str, timeout: float) -> bool:
         """Take the router's VPN off this host; say if that was in time."""
@@ -147,6 +157,21 @@ class Runtime:
             "statuses": self._book.describe(),
             "seconds_unanswered": round(self.fetcher.seconds_unanswered()),
         }
+
+    def _require_health(self, router_id: str) -> None:
+        if self._reconciler.has_failed(router_id):
+            raise protocols.Failure("its last pass failed")
+
+    @contextlib.contextmanager
+    def _turn(self, router_id: str) -> Iterator[None]:
+        """So that a daemon that hangs ties up one thread, and not all."""
+        turn = self._turns.setdefault(router_id, threading.Semaphore())
+        if not turn.acquire(timeout=_BRIEF_WAIT):
+            raise protocols.Failure("its daemon has yet to answer another")
+        try:
+            yield
+        finally:
+            turn.release()
 
     def _dispatch(self) -> None:
         with futurist.ThreadPoolExecutor(max_workers=WORKERS) as pool:

@@ -33,8 +33,8 @@ def ip_versions() -> tuple[int, ...]:
     return (4, 6) if pathlib.Path("/proc/sys/net/ipv6").exists() else (4,)
 
 
-def set_own(wanted: Collection[Rule]) -> set[Rule]:
-    """Make these our only rules, adding first. Return the new ones."""
+def set_own(wanted: Collection[Rule]) -> None:
+    """Make these our only rules, adding first."""
     with pyroute2.IPRoute() as route:
         present = {
             _read(version, found)
@@ -42,12 +42,10 @@ def set_own(wanted: Collection[Rule]) -> set[Rule]:
             for found in route.get_rules(family=FAMILIES[version])
             if found.get("priority") in _OURS
         }
-        new = set(wanted) - present
-        for rule in new:
+        for rule in set(wanted) - present:
             route.rule("add", **_fields(rule))
         for rule in present - set(wanted):
             route.rule("del", **_fields(rule))
-    return new
 
 
 def _read(ip_version: int, found: Any) -> Rule:

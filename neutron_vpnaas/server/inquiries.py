@@ -129,7 +129,7 @@ def _ask(context: Context, subject: _Subject, method: str) -> View:
         )
         return answer
 
-    why = "no agent hosts its router"
+    why = "no agent runs it yet" if hosts else "no agent hosts its router"
     pool = futures.ThreadPoolExecutor(max(len(hosts), 1))
     calls = {pool.submit(call, host): host for host in hosts}
     pool.shutdown(wait=False)

@@ -1,5 +1,6 @@
 """The mirror image of a connection, for its far end."""
 
+import hashlib
 import json
 
 import jinja2
@@ -28,9 +29,11 @@ def render(connection: model.Connection) -> dict[str, str]:
 def _swanctl(connection: model.Connection) -> str:
     if why := strongswan.refusal(connection, userspace_esp=False):
         return f"# strongSwan cannot run this connection: {why}.\n"
+    shared = hashlib.sha256(repr(connection.ike_settings).encode())
     return _fill(
         "swanctl",
         connection,
+        shared_name=f"openstack-{shared.hexdigest()[:8]}",
         ike=strongswan.ike(connection.ike.proposal),
         ipsec=strongswan.ipsec(connection.ipsec),
         cloud_id=strongswan.conf_identity(connection.local.identity),

@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from neutron import worker
-from neutron_lib import constants as neutron_constants
-from neutron_lib import context as neutron_context
 from neutron_lib import rpc as neutron_rpc
-from neutron_lib.callbacks import events
-from neutron_lib.callbacks import resources as neutron_resources
 from neutron_lib.context import Context
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.services import base
@@ -26,24 +21,15 @@ from neutron_vpnaas.server import connections
 from neutron_vpnaas.server import crypto_policies
 from neutron_vpnaas.server import groups
 from neutron_vpnaas.server import guards
+from neutron_vpnaas.server import housekeeping
 from neutron_vpnaas.server import inquiries
-from neutron_vpnaas.server import l3
-from neutron_vpnaas.server import outages
-from neutron_vpnaas.server import peer_names
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server import public_addresses
 from neutron_vpnaas.server import reading
 from neutron_vpnaas.server import rpc
 from neutron_vpnaas.server import services
-from neutron_vpnaas.server import unserved
 from neutron_vpnaas.server.views import View
 
 LOG = log.getLogger(__name__)
-
-_PUBLIC_PORT_OWNERS = (
-    neutron_constants.DEVICE_OWNER_ROUTER_GW,
-    neutron_constants.DEVICE_OWNER_VPN_ROUTER_GW,
-)
 
 
 class VpnPlugin(base.ServicePluginBase):
@@ -72,15 +58,8 @@ class VpnPlugin(base.ServicePluginBase):
         self.inquiries = inquiries.Inquiries(self._providers)
         guards.subscribe()
         key_redaction.subscribe()
-        guards.on(
-            neutron_resources.PORT, events.AFTER_UPDATE, self._follow_port
-        )
-        interval = cfg.CONF.vpnaas.housekeeping_interval
-        self.add_worker(  # type: ignore[no-untyped-call]
-            worker.PeriodicWorker(
-                self._keep_house, interval, 0, desc="VPN housekeeping"
-            )
-        )
+        housekeeping.follow_ports(self._providers)
+        self._add_timer(housekeeping.chores(self._providers))
         self._watch_agents()
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
             LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")
@@ -100,47 +79,10 @@ class VpnPlugin(base.ServicePluginBase):
         return [rpc.Endpoint(self._providers)]
 
     def _watch_agents(self) -> None:
-        control_plane = outages.ControlPlane.configured(outages.report_nothing)
+        self._add_timer(housekeeping.l3_agent_check(self._providers))
 
-        def check() -> None:
-            context = neutron_context.get_admin_context()
-            try:
-                if control_plane.is_settled() and (
-                    dead := l3.dead_agents(context)
-                ):
-                    unserved.mark_down(context, self._providers, None, dead)
-            except Exception:
-                LOG.exception("Cannot check the L3 agents of VPNs")
-
-        self.add_worker(  # type: ignore[no-untyped-call]
-            worker.PeriodicWorker(
-                check, outages.probe_interval(), 0, desc="VPN agent check"
-            )
-        )
-
-    def _follow_port(self, payload: Any) -> None:
-        before, port = payload.states
-        if (
-            port["device_owner"] in _PUBLIC_PORT_OWNERS
-            and before["fixed_ips"] != port["fixed_ips"]
-        ):
-            public_addresses.refresh(
-                payload.context, self._providers, port["device_id"]
-            )
-
-    def _keep_house(self) -> None:
-        """Catch up with the changes that raise no event."""
-        context = neutron_context.get_admin_context()
-        for chore in (
-            public_addresses.refresh,
-            unserved.mark_down,
-            peer_names.refresh,
-        ):
-            try:
-                chore(context, self._providers)
-            except Exception:
-                # An exception would end the timer for good.
-                LOG.exception("VPN housekeeping failed")
+    def _add_timer(self, timer: object) -> None:
+        self.add_worker(timer)  # type: ignore[no-untyped-call]
 
     get_vpnservice = reading.show(SERVICE)
     get_vpnservices = reading.listing(SERVICE)

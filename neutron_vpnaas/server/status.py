@@ -108,5 +108,10 @@ def without_agent(stored: Mapping[str, statuses.Service]) -> Changes:
         if service.status != constants.DOWN:
             changes.services[service_id] = constants.DOWN
         for state in service.connections.values():
-            changes.set_connection(state, constants.DOWN, reason)
+            # An agent's return will not mend any other ERROR.
+            if (
+                state.status != constants.ERROR
+                or state.status_reason == Cause.HOST_FAILED.code
+            ):
+                changes.set_connection(state, constants.DOWN, reason)
     return changes

@@ -19,10 +19,12 @@ _Connection = models.IPsecSiteConnection
 _IS_PENDING = (_Service.status == constants.PENDING_CREATE) | (
     _Connection.status == constants.PENDING_CREATE
 )
-# An ERROR has a cause of its own, which the agent's return will not mend.
-_IS_UNMARKED = (_Connection.status != constants.ERROR) & (
-    (_Connection.status != constants.DOWN)
-    | _Connection.status_reason.is_distinct_from(Cause.NO_AGENT.code)
+_IS_UNMARKED = (_Connection.status_reason == Cause.HOST_FAILED.code) | (
+    (_Connection.status != constants.ERROR)
+    & (
+        (_Connection.status != constants.DOWN)
+        | _Connection.status_reason.is_distinct_from(Cause.NO_AGENT.code)
+    )
 )
 
 

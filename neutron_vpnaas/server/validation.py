@@ -10,6 +10,7 @@ from typing import Any
 
 from neutron_lib.exceptions import vpn as errors
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas import support
 from neutron_vpnaas.extensions.schema import parsers
@@ -17,7 +18,6 @@ from neutron_vpnaas.extensions.schema.parsers import Network
 
 MAX_SUBNET_PAIRS = 1024
 _SMALLEST_MTU = {4: 68, 6: 1280}
-_ALGORITHM_FIELDS = ("auth_algorithm", "encryption_algorithm", "pfs")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Selectors:
 def check_algorithms(
     policy: Mapping[str, Any], denied: Collection[str]
 ) -> None:
-    for field in _ALGORITHM_FIELDS:
+    for field in constants.ALGORITHM_FIELDS:
         if (value := policy.get(field)) in denied:
             raise exceptions.VPNAlgorithmDenied(field=field, value=value)
 

@@ -7,6 +7,7 @@ from typing import Any
 from neutron_lib.db import resource_extend
 from neutron_lib.db import utils as db_utils
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
@@ -14,7 +15,6 @@ from neutron_vpnaas.server import summary
 
 View = dict[str, Any]
 
-_POLICY = ("auth_algorithm", "encryption_algorithm", "pfs")
 # The fields that show the column of the same name.
 _COLUMNS: dict[type[models.Resource], tuple[str, ...]] = {
     models.VPNService: (
@@ -26,8 +26,16 @@ _COLUMNS: dict[type[models.Resource], tuple[str, ...]] = {
         "external_v4_ip",
         "external_v6_ip",
     ),
-    models.IKEPolicy: (*_POLICY, "ike_version", "phase1_negotiation_mode"),
-    models.IPsecPolicy: (*_POLICY, "transform_protocol", "encapsulation_mode"),
+    models.IKEPolicy: (
+        *constants.ALGORITHM_FIELDS,
+        "ike_version",
+        "phase1_negotiation_mode",
+    ),
+    models.IPsecPolicy: (
+        *constants.ALGORITHM_FIELDS,
+        "transform_protocol",
+        "encapsulation_mode",
+    ),
     models.VPNEndpointGroup: (),
     models.IPsecSiteConnection: (
         "vpnservice_id",

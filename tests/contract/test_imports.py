@@ -31,6 +31,14 @@ ALLOWED = {
     "server": ("db", "exceptions", "extensions", "policies"),
     "services": ("agent", "server"),
 }
+# Even so, the first of each pair may not import the second.
+FORBIDDEN = (
+    ("model", ("neutron_vpnaas",)),
+    ("agent.workqueue", ("neutron_vpnaas",)),
+    ("agent.daemons", ("neutron", "neutron_lib")),
+    # The privsep daemon would take seconds to start.
+    ("privileged", ("neutron", "neutron_lib")),
+)
 # These decide without effects, and need no OpenStack library to do it.
 PURE = (
     "agent.backoff",
@@ -101,13 +109,24 @@ class ImportTest(unittest.TestCase):
             ],
         )
 
-    def test_privsep_daemon_loads_no_neutron(self):
+    def test_forbidden_imports(self):
         self.assertEqual(
             [],
             [
                 (module, name)
                 for module, name in imports()
-                if within(module, "privileged")
-                and within(name, "neutron", "neutron_lib")
+                for part, targets in FORBIDDEN
+                if within(module, part) and within(name, *targets)
+            ],
+        )
+
+    def test_only_class_paths_lead_to_the_ovn_profile(self):
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if within(name, "neutron_vpnaas.server.ovn")
+                and not within(module, "server.ovn", "services", "scheduler")
             ],
         )

@@ -10,7 +10,7 @@ import re
 _LONG = (
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
-    r"kernel\.test_daemons\.\w+\.test_rekey",
+    r"kernel\.test_daemons\.\w+\.test_(rekey|damaged)",
     r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
     r"kernel\.test_router\.LibreswanTest",
     # These run on the L3 profile, where the same test takes half as long.

@@ -80,6 +80,8 @@ def floor(on: rig.Rig) -> Figures:
     request = timed(on.connect)
     on.settle()
     near = rig.caller(on.cloud, on.far)
+    # So that no packet of the exchange waits for ARP.
+    near.node.run("ping", "-c1", on.far.address)
     overhead = timed(lambda: near.control("--version", "--daemon"))
     exchange = timed(lambda: near.control("--initiate", "--child", "net"))
     near.control("--terminate", "--ike", "cloud")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import concurrent.futures
+import re
 import time
 
 from tools.benchmarks import cases
@@ -14,6 +15,7 @@ from tools.lab import waiting
 Figures = Iterator[tuple[str, float]]
 
 _WITHOUT_VPN: options.Options = {"agent": {"extensions": ""}}
+_ROUTER_DONE = re.compile(r"Finished a router update for (\S+),")
 # It spans one poll and one resync.
 IDLE_WINDOW = 60
 
@@ -55,9 +57,16 @@ class Fleet:
         self.agent.configure({} if with_vpn else _WITHOUT_VPN)
         self.agent.kill()
         waiting.wait_until(lambda: not usage.of(self.agent).threads, "its end")
+        since = len(self.agent.log())
         self.agent.start(wait=with_vpn)
-        # Neutron's agent waits for some seconds before it asks for routers.
-        return usage.until_quiet(self.agent, window=8).cpu
+        if self.cloud.spec.profile == "l3":
+            # It waits for some seconds before it asks for routers.
+            rig.seconds_until(
+                lambda: self._routers_done(since) >= len(self.rigs),
+                "Neutron's routers",
+                interval=1,
+            )
+        return usage.until_quiet(self.agent, window=5).cpu
 
     def idle(self) -> tuple[float, bool]:
         """Give the CPU per minute, and whether any process was started."""
@@ -67,6 +76,9 @@ class Fleet:
         cpu = (after.cpu - before.cpu) * 60 / IDLE_WINDOW
         return cpu, after.child_faults > before.child_faults
 
+    def _routers_done(self, since: int) -> int:
+        return len(set(_ROUTER_DONE.findall(self.agent.log()[since:])))
+
 
 def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
     """Each is the difference from the same agent without the extension."""
@@ -74,8 +86,9 @@ def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
     plain = fleet.restart_cpu(with_vpn=False)
     fleet.restart_cpu()
     fleet.connect_all()
-    cpu = fleet.restart_cpu() - plain
-    yield f"Agent restart, {restarting} routers, added CPU-s", cpu
+    cpu = fleet.restart_cpu()
+    yield f"Agent restart, {restarting} routers, in all, CPU-s", cpu
+    yield f"Agent restart, {restarting} routers, added CPU-s", cpu - plain
     fleet.grow_to(idling)
     fleet.connect_all()
     # Upstream's agent is never quiet, but its syncs are over by now.
@@ -87,6 +100,7 @@ def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
         usage.of_daemons(fleet.agent).mib / idling,
     )
     fleet.restart_cpu(with_vpn=False)
+    yield f"Idle agent, {idling} routers, in all, CPU-s a minute", cpu
     cpu -= fleet.idle()[0]
     yield f"Idle agent, {idling} routers, added CPU-s a minute", cpu
 

@@ -21,7 +21,7 @@ def calls(
     # Its timers would mark the copies as down.
     cloud.servers["periodic"].kill()
     script = f"{venvs.SOURCE}/tools/lab/guest/agent_calls.py"
-    argv = ("python3", "-P", script, broker.TRANSPORT_URL, host.name)
+    argv = ("python3", "-PWignore", script, broker.TRANSPORT_URL, host.name)
     with cloud.controller.spawn(*argv) as agent:
 
         def call(method: str) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
 import dataclasses
+import time
 
 from tools.benchmarks import cases
 from tools.benchmarks import fleet
@@ -19,13 +20,10 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 _PROFILES: tuple[spec.Profile, ...] = ("l3", "ovn")
+# A server judges no agent until both have passed since its start.
+_TIMERS = {"agent_down_time": 10, "rpc_response_timeout": 10}
 _FAILOVER: options.Options = {
-    "DEFAULT": {
-        "agent_down_time": 10,
-        "allow_automatic_vpnagent_failover": True,
-        # A server judges no agent until this has passed since its start.
-        "rpc_response_timeout": 10,
-    }
+    "DEFAULT": {"allow_automatic_vpnagent_failover": True, **_TIMERS}
 }
 _MANY_ROUTES: options.Options = {"quotas": {"quota_router_route": -1}}
 
@@ -65,6 +63,7 @@ def moves(plan: Plan) -> Figures:
         cases.crash,
     ]
     with _cloud(plan, "ovn", 2, _FAILOVER) as on:
+        time.sleep(sum(_TIMERS.values()))
         yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
     with _cloud(plan, "l3", 2) as on:
         redundant = rig.Rig(on, rig.far_end(on), ha=True)

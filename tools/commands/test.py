@@ -1,7 +1,7 @@
 """Run ruff, mypy, and the unit, contract and functional tests.
 
-The functional tests need root. With CI=true, a test that is skipped or left
-out counts as a failure.
+The functional tests need root. With CI=true, a test that is skipped counts as
+a failure, and so does running without root.
 """
 
 import argparse

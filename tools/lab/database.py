@@ -114,14 +114,11 @@ class Database:
         """Run neutron-db-manage."""
         return self._run(venv, "neutron-db-manage", arguments, extra, check)
 
-    def upgrade_check(
-        self,
-        venv: venvs.Venv = venvs.OURS,
-        extra: options.Options | None = None,
-    ) -> subprocess.CompletedProcess[str]:
-        """Run `neutron-status upgrade check`, whatever its verdict."""
-        arguments = ("upgrade", "check")
-        return self._run(venv, "neutron-status", arguments, extra, False)
+    def upgrade_check(self, extra: options.Options) -> str:
+        """Give the JSON of `neutron-status`, whatever its verdict."""
+        argv = ("upgrade", "check", "--json")
+        result = self._run(venvs.OURS, "neutron-status", argv, extra, False)
+        return result.stdout
 
     def _run(
         self,

@@ -58,10 +58,10 @@ class Host:
         self.node.run("ip", "link", "delete", self.port)
         self.node.run("ip", "netns", "delete", self.netns)
 
-    def ping(self, address: str, timeout: float = 1, size: int = 56) -> bool:
+    def ping(self, address: str, timeout: float = 1) -> bool:
         """Whether one echo request is answered."""
         result = self.node.run(
-            *("ping", "-nq", "-c1", f"-W{timeout}", f"-s{size}", address),
+            *("ping", "-nq", "-c1", f"-W{timeout}", address),
             netns=self.netns,
             check=False,
         )
@@ -69,11 +69,11 @@ class Host:
             raise errors.CommandFailed(result.stderr)
         return result.returncode == 0
 
-    def wait_for_reply(self, address: str, timeout: float = 30) -> None:
+    def wait_for_reply(self, address: str) -> None:
         waiting.wait_until(
             lambda: self.ping(address, timeout=0.3),
             f"a reply from {address} to {self.address}",
-            timeout,
+            timeout=30,
             interval=0,
         )
 

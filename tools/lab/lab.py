@@ -87,11 +87,11 @@ class Lab:
             self.nodes[name] = node
         return node
 
-    def log_tails(self, *services: str, lines: int = 25) -> dict[str, str]:
+    def log_tails(self, *services: str) -> dict[str, str]:
         """The end of these services' logs, by "node/service"."""
         return {
             f"{log.parent.name}/{log.stem}": "\n".join(
-                log.read_text(errors="replace").splitlines()[-lines:]
+                log.read_text(errors="replace").splitlines()[-25:]
             )
             for log in sorted(self.folder.glob("*/*.log"))
             if log.stem in services

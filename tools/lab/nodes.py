@@ -159,17 +159,14 @@ class Node:
         self,
         code: str,
         *arguments: str,
-        netns: str | None = None,
         venv: venvs.Venv | None = None,
-        timeout: float = 120,
     ) -> str:
         """Run code in the node's venv, or in another. Returns its output."""
         return self.run(
             venv.program("python") if venv else "python3",
             *("-", *arguments),
             input=textwrap.dedent(code),
-            netns=netns,
-            timeout=timeout,
+            timeout=120,
         ).stdout
 
     def read(self, path: str) -> str:

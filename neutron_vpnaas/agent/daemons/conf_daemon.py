@@ -28,8 +28,6 @@ from neutron_vpnaas.agent.daemons import templating
 Connections = Sequence[model.Connection]
 
 _RETRY_REFUSED_AFTER = 300.0
-# A daemon that leaves so many passes in a row unanswered is replaced.
-_HUNG_AFTER = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,21 +89,28 @@ class Backend(Protocol):
 
     def inspect(
         self, place: Place, connection: model.Connection
-    ) -> model.Inspection: ...
+    ) -> model.Inspection:
+        """Raise Failure if the daemon does not answer."""
 
 
 @dataclasses.dataclass
 class _Router:
     process: process.Process
+    record: conf_record.Record
     journal: journal.Journal
     to_reset: set[str] = dataclasses.field(default_factory=set)
-    place: Place | None = None
     misses: int = 0
     retry_refused_at: float = float("-inf")
     # By the digest of the connection.
     diallers: dict[str, conf_dialler.Dialler] = dataclasses.field(
         default_factory=dict
     )
+
+    @property
+    def place(self) -> Place | None:
+        """Where its daemon was last started, perhaps by an earlier agent."""
+        namespace = self.process.namespace()
+        return Place(self.process.folder, namespace) if namespace else None
 
 
 class ConfDaemon:
@@ -132,15 +137,15 @@ class ConfDaemon:
         connections: Connections,
     ) -> protocols.Outcome:
         router = self._router(router_id)
-        router.place = Place(router.process.folder, placement.namespace)
+        place = Place(router.process.folder, placement.namespace)
         try:
-            return self._converge(router, router.place, placement, connections)
+            return self._converge(router, place, placement, connections)
         except privileged.Error as error:
             raise protocols.Failure(str(error)) from None
 
     def observe(self, router_id: str) -> frozenset[str]:
-        place = self._router(router_id).place
-        with contextlib.suppress(protocols.Failure):
+        with contextlib.suppress(protocols.Failure, OSError):
+            place = self._router(router_id).place
             if place and (view := self._backend.look(place)):
                 return view.up
         return frozenset()
@@ -149,10 +154,10 @@ class ConfDaemon:
         self, router_id: str, connection: model.Connection
     ) -> model.Inspection:
         router = self._routers.get(router_id)
-        if not (router and router.place):
+        if not (router and (place := router.place)):
             return model.Inspection()
         return dataclasses.replace(
-            self._backend.inspect(router.place, connection),
+            self._backend.inspect(place, connection),
             events=router.journal.events(connection.id),
         )
 
@@ -179,6 +184,7 @@ class ConfDaemon:
             folder = statedir.RouterFolder(self._base, router_id)
             self._routers[router_id] = _Router(
                 process.Process(folder, self._backend.name, self._backend.log),
+                conf_record.Record(folder),
                 journal.Journal(self._backend.rules),
             )
         return self._routers[router_id]
@@ -193,7 +199,8 @@ class ConfDaemon:
         self._check.require()
         settings = templating.essence(self._backend.settings()).encode()
         place.folder.create()
-        record = conf_record.Record(place.folder)
+        record = router.record
+        record.refresh()
         digests, refused = self._describe(connections, record)
         wanted = [each for each in connections if each.id in digests]
         router.journal.begin_pass(wanted, self._backend.owner)
@@ -258,13 +265,15 @@ class ConfDaemon:
         if not (
             daemon.is_current(place.namespace, settings)
             and daemon.log.exists()
+            # Else it could keep connections that we would never end.
+            and router.record.is_known
         ):
             return None
         # Before the look, so that nothing falls between the two.
         self._watch(router)
         view = self._backend.look(place)
         router.misses = 0 if view else router.misses + 1
-        if 0 < router.misses < _HUNG_AFTER and daemon.is_running():
+        if 0 < router.misses < process.HUNG_AFTER and daemon.is_running():
             raise protocols.Failure(f"{self._backend.name} does not answer")
         router.misses = 0
         return view

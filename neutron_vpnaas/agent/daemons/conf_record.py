@@ -14,17 +14,31 @@ class Record:
     """What the daemon was last given, and what of that it refused."""
 
     def __init__(self, folder: statedir.RouterFolder) -> None:
+        self._folder = folder
         self._path = folder.path / "loaded.json"
-        self._salt = folder.salt()
+        self._salt = b""
         self.digests: dict[str, str] = {}
         self.refused: dict[str, str] = {}
-        with contextlib.suppress(ValueError, TypeError):
-            self.digests, self.refused = json.loads(statedir.read(self._path))
+        self.is_known = False
+
+    def refresh(self) -> None:
+        """Read the file once. From then on, mend it if it is damaged."""
+        self._salt = self._folder.salt()
+        stored = statedir.read(self._path)
+        if not self.is_known:
+            with contextlib.suppress(ValueError, TypeError):
+                self.digests, self.refused = map(dict, json.loads(stored))
+                self.is_known = True
+        elif stored != self._content():
+            statedir.write(self._path, self._content())
 
     def digest(self, text: str) -> str:
         """The salt keeps it from giving away a guessable key."""
         return hmac.digest(self._salt, text.encode(), "sha256")[:12].hex()
 
     def save(self, digests: dict[str, str], refused: dict[str, str]) -> None:
-        self.digests, self.refused = digests, refused
-        statedir.write(self._path, json.dumps([digests, refused]).encode())
+        self.digests, self.refused, self.is_known = digests, refused, True
+        statedir.write(self._path, self._content())
+
+    def _content(self) -> bytes:
+        return json.dumps([self.digests, self.refused]).encode()

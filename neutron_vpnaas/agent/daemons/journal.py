@@ -9,6 +9,7 @@ from collections.abc import Collection
 from collections.abc import Sequence
 import dataclasses
 import enum
+import math
 import re
 import threading
 import time
@@ -19,10 +20,10 @@ from neutron_vpnaas.reasons import Cause
 MAX_EVENTS = 20
 _MAX_ATTEMPTS = 512
 _MAX_QUOTE = 300
-_MOMENT = 1.0
-# For so long, a finding outranks one that is vaguer. Else two ends that call
-# in turn would flip the reason at each call.
-FRESH = 45.0
+# For so long, a finding outranks one that is vaguer, and the peer's call
+# outranks its silence. Else two ends that call in turn would flip the reason.
+SHARPER_FOR = 300.0
+HEARD_FOR = 45.0
 _SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
 _SHARPER = {
     Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP},
@@ -56,6 +57,10 @@ class Stage(enum.Flag):
     ANY = EARLY | ESTABLISHED
 
 
+# The seconds after which these stages turn into LATER.
+_PASSING = {Stage.GREETED: 10.0, Stage.JUST_SERVED: 1.0}
+
+
 @dataclasses.dataclass(frozen=True)
 class Rule:
     """The first that fits counts. Groups are `peer`, `child` and `quote`."""
@@ -65,6 +70,8 @@ class Rule:
     stage: Stage = Stage.ANY
     # Whether we are answering, and so cannot tell whose child is meant.
     answering: bool = False
+    # Whether the line's conn is the child's own, and not the IKE SA's.
+    of_child: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,11 +90,11 @@ class _Attempt:
     child: str = ""
     peer_called: bool = False
     is_judged: bool = False
-    served_at: float = 0
+    staged_at: float = 0
 
     def stage_at(self, now: float) -> Stage:
-        if self.stage is Stage.JUST_SERVED and now > self.served_at + _MOMENT:
-            return Stage.LATER
+        if now > self.staged_at + _PASSING.get(self.stage, math.inf):
+            self.stage = Stage.LATER
         return self.stage
 
     def follow(self, meaning: Step | Cause, now: float) -> bool:
@@ -97,13 +104,14 @@ class _Attempt:
             self.peer_called = meaning is Step.PEER_CALLS
         elif meaning is Step.IKE_UP:
             self.stage = Stage.GREETED if self.peer_called else Stage.LATER
+            self.staged_at = now
         elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
             # What follows a refusal, such as garbage or silence, is its echo.
             if self.is_judged:
                 return False
             self.is_judged = meaning not in _SILENCES
         elif self.stage is Stage.GREETED and meaning is Step.CHILD_UP:
-            self.stage, self.served_at = Stage.JUST_SERVED, now
+            self.stage, self.staged_at = Stage.JUST_SERVED, now
         elif self.stage is Stage.GREETED and meaning is not Cause.HUNG_UP:
             self.stage = Stage.LATER
         return True
@@ -204,7 +212,7 @@ class Journal:
         attempt.peer = groups.get("peer") or attempt.peer
         if rule.meaning is Step.WE_ASK:
             attempt.child = groups.get("child") or ""
-        child = groups.get("child") or ""
+        child = line.conn if rule.of_child else groups.get("child") or ""
         if isinstance(rule.meaning, Cause) and not rule.answering:
             child = child or attempt.child
         meaning, now = rule.meaning, self._clock()
@@ -221,6 +229,8 @@ class Journal:
                 page.events.append(model.Event(now, text))
             if isinstance(meaning, Cause):
                 changed |= _judge(page, meaning, rule.answering, now)
+            elif meaning is Step.CHILD_UP:
+                page.cause = None
         return changed
 
     def _about(self, conn: str, child: str, peer: str) -> list[_Page]:
@@ -231,25 +241,23 @@ class Journal:
         named = self._pages.get(self._owner(child or conn))
         if named is None or child:
             return [named] if named else []
-        shared = _ike_settings(named.connection)
-        return [p for p in pages if _ike_settings(p.connection) == shared]
+        return [
+            page
+            for page in pages
+            if page.connection.ike_settings == named.connection.ike_settings
+            and page.connection.psk == named.connection.psk
+        ]
 
 
 def _judge(page: _Page, cause: Cause, answering: bool, now: float) -> bool:
     if answering:
         page.peer_called_at = now
     is_sharper = page.cause in _SHARPER.get(cause, ())
-    if (is_sharper and now - page.found_at < FRESH) or (
-        page.cause and cause in _SILENCES and now - page.peer_called_at < FRESH
+    was_heard = page.cause and now - page.peer_called_at < HEARD_FOR
+    if (is_sharper and now - page.found_at < SHARPER_FOR) or (
+        was_heard and cause in _SILENCES
     ):
         return False
     is_new = page.cause is not cause
     page.cause, page.found_at = cause, now
     return is_new
-
-
-def _ike_settings(connection: model.Connection) -> object:
-    """Connections that agree on these may share an IKE SA."""
-    ends = (connection.local, connection.peer)
-    names = [(end.address, end.identity) for end in ends]
-    return names, connection.psk, connection.ike

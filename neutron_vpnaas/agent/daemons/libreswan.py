@@ -146,8 +146,8 @@ class Libreswan:
         try:
             listings = pluto.list_children(home), pluto.list_conns(home)
             packets = dict(ipsec.count_packets(place.namespace))
-        except privileged.Error:
-            return model.Inspection()
+        except privileged.Error as error:
+            raise protocols.Failure(str(error)) from None
         return pluto_status.inspect(
             connection, *listings, packets, time.time()
         )

@@ -70,6 +70,9 @@ class LogWatcher:
 
     def _has_news(self, log: _Log) -> bool:
         with contextlib.suppress(OSError), log.path.open("rb") as file:
+            if file.seek(0, os.SEEK_END) < log.offset:
+                # Someone has truncated it.
+                log.offset = 0
             file.seek(log.offset)
             # A line that is still being written is read again later.
             lines = file.read().rpartition(b"\n")[0]

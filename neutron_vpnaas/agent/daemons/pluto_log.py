@@ -13,8 +13,10 @@ _OF_SA = re.compile(r'[^"]*"([\w/-]+)"[^#"]* #(\d+): (.*)', re.ASCII)
 _OF_PACKET = re.compile(r'[^"]*?(packet from .*)')
 _RESENT = "retransmission; will wait 4 seconds"
 _NOTIFIED = "ignoring (secured )?informational payload"
+_CHILD_REFUSED = ".*?(rejected Child SA with|CREATE_CHILD_SA .*?) "
 _UNMATCHED = "no local proposal matches .*?"
 _answering = functools.partial(Rule, answering=True)
+_of_child = functools.partial(Rule, of_child=True)
 
 RULES = (
     Rule(r"initiating IKEv\d (\w+ Mode )?connection", Step.WE_CALL),
@@ -24,11 +26,11 @@ RULES = (
         Stage.LATER,
     ),
     Rule(".*?(established IKE SA;|(IKE|ISAKMP) SA established)", Step.IKE_UP),
-    Rule(
+    _of_child(
         ".*?(established Child SA using|IPsec SA established)", Step.CHILD_UP
     ),
     Rule("the peer proposed: (?P<quote>.*)", Step.PEER_ASKS),
-    Rule("(ESP|AH) traffic information", Step.CHILD_CLOSED),
+    _of_child("(ESP|AH) traffic information", Step.CHILD_CLOSED),
     Rule(
         f"{_NOTIFIED} INVALID_ID|malformed payload|received Delete SA",
         Cause.HUNG_UP,
@@ -64,11 +66,9 @@ RULES = (
     Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
     Rule("malformed payload", Cause.KEY_OR_IDENTITY, Stage.EARLY),
     Rule(".*?rejected by peer: AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
-    Rule(
-        f"(.*?rejected Child SA with|{_NOTIFIED}) NO_PROPOSAL",
-        Cause.IPSEC_PROPOSAL,
-    ),
-    Rule(".*?rejected Child SA with TS_UNACCEPTABLE", Cause.SUBNETS),
+    _of_child(f"{_CHILD_REFUSED}NO_PROPOSAL", Cause.IPSEC_PROPOSAL),
+    _of_child(f"{_CHILD_REFUSED}TS_UNACCEPTABLE", Cause.SUBNETS),
+    Rule(f"{_NOTIFIED} NO_PROPOSAL", Cause.IPSEC_PROPOSAL),
     Rule(f"{_NOTIFIED} INVALID_ID", Cause.IDENTITY, Stage.EARLY),
     Rule(f"{_NOTIFIED} INVALID_ID", Cause.SUBNETS),
     Rule(rf"\w*(_I1|INIT_I): {_RESENT}", Cause.SILENCE, Stage.EARLY),

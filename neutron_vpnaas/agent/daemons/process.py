@@ -3,6 +3,7 @@
 from collections.abc import Callable
 import logging
 import pathlib
+import re
 import time
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+# A daemon that leaves so many passes in a row unanswered is replaced.
+HUNG_AFTER = 2
 _START_TIMEOUT = 20.0
 _LIFE_CHECK_INTERVAL = 2.0
 _ROOM_TO_START = 64 << 10
@@ -45,6 +48,12 @@ class Process:
             self.folder.create()
             statedir.write(self._stamp, self._known_stamp)
         return self._known_stamp == _stamp(namespace, settings)
+
+    def namespace(self) -> str | None:
+        """Name that of the last start."""
+        stamp = self._known_stamp or statedir.read(self._stamp)
+        found = re.search(rb"# For ([\w-]+), inode \d+\.\n\Z", stamp)
+        return found[1].decode() if found else None
 
     def restart(
         self,

@@ -171,8 +171,9 @@ class Starter:
     def inspect(
         self, place: conf_daemon.Place, connection: model.Connection
     ) -> model.Inspection:
-        view = self.look(place)
-        return view.inspect(connection) if view else model.Inspection()
+        if view := self.look(place):
+            return view.inspect(connection)
+        raise protocols.Failure("starter does not answer")
 
     def _run(self, place: conf_daemon.Place, *arguments: str) -> str:
         installed = self._installed

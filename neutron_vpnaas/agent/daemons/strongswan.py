@@ -15,6 +15,7 @@ from oslo_config import cfg
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import charon
+from neutron_vpnaas.agent.daemons import charon_events
 from neutron_vpnaas.agent.daemons import charon_log
 from neutron_vpnaas.agent.daemons import charon_settings
 from neutron_vpnaas.agent.daemons import host
@@ -30,8 +31,6 @@ from neutron_vpnaas.privileged import programs
 
 LOG = logging.getLogger(__name__)
 
-# A charon that leaves so many passes in a row unanswered is replaced.
-_HUNG_AFTER = 2
 _FAREWELL_TIMEOUT = 0.5
 
 
@@ -64,7 +63,7 @@ class _Router:
 
 
 class StrongSwan:
-    _watcher: charon.Watcher
+    _watcher: charon_events.Watcher
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
@@ -78,7 +77,7 @@ class StrongSwan:
         return charon_settings.Settings(self._conf).for_vici().encode()
 
     def start(self, wake: protocols.Wake) -> None:
-        self._watcher = charon.Watcher(wake)
+        self._watcher = charon_events.Watcher(wake)
         self._watcher.start()
         self._check.announce()
 
@@ -120,10 +119,8 @@ class StrongSwan:
     ) -> model.Inspection:
         if not (router := self._routers.get(router_id)):
             return model.Inspection()
-        listing = []
-        if session := router.connect():
-            with contextlib.closing(session):
-                listing = session.listing()
+        with contextlib.closing(charon.Charon(router.socket)) as session:
+            listing = session.listing()
         sas = [
             sa
             for name, sa in listing
@@ -181,7 +178,7 @@ class StrongSwan:
     ) -> charon.Charon:
         """Adopt the router's charon if it is fit, or else start one."""
         if (
-            router.timeouts < _HUNG_AFTER
+            router.timeouts < process.HUNG_AFTER
             and router.process.is_current(namespace, self._settings)
             and (session := router.connect())
         ):

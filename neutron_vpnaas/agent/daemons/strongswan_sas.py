@@ -26,13 +26,8 @@ class ChildSa:
     peer: tuple[model.Network, ...]
 
     def serves(self, local: model.Network, peer: model.Network) -> bool:
-        # Part of a subnet counts: a far end that narrowed it once would
-        # only narrow it again.
-        return (
-            self.carrying
-            and any(map(local.overlaps, self.local))
-            and any(map(peer.overlaps, self.peer))
-        )
+        pair = (local, peer)
+        return self.carrying and model.covers(self.local, self.peer, pair)
 
 
 @dataclasses.dataclass(frozen=True)

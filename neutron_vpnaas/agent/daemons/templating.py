@@ -10,13 +10,13 @@ from typing import Any
 
 import jinja2
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 
 Variables = dict[str, Any]
 Words = Callable[[model.Proposal], tuple[str, str, str]]
 
-_ALGORITHMS = ("encryption_algorithm", "auth_algorithm", "pfs")
 _PACKAGED = pathlib.Path(__file__).parent / "templates"
 # Where upstream kept its own, which some configuration files spell out.
 _FORMER_DEFAULTS = "neutron_vpnaas/services/vpn/device_drivers/template/"
@@ -101,7 +101,11 @@ def connection_variables(
         ("ikepolicy", connection.ike),
         ("ipsecpolicy", connection.ipsec),
     ):
-        row[name].update(zip(_ALGORITHMS, words(policy.proposal), strict=True))
+        row[name].update(
+            zip(
+                constants.ALGORITHM_FIELDS, words(policy.proposal), strict=True
+            )
+        )
     return {
         **row,
         "psk": f"0s{key}",

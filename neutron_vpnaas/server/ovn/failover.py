@@ -57,7 +57,7 @@ class Failover:
             time.sleep(_LOOK_INTERVAL)
 
     def check_vpn_agents(self) -> None:
-        has_lock = self._ovn_client._nb_idl.idl.has_lock
+        has_lock = liveness.has_lock(self._ovn_client)
         agents = liveness.agents()
         if has_lock and agents:
             liveness.ping()

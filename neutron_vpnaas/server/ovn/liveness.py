@@ -114,6 +114,11 @@ def agents() -> list[Agent]:
     ]
 
 
+def has_lock(ovn_client: Any) -> bool:
+    """Say whether this is the one maintenance worker that may act."""
+    return bool(ovn_client._nb_idl.idl.has_lock)
+
+
 def ping() -> None:
     """Ask for a sign of life. Silence counts only once it was asked for."""
     _ovn_driver().ping_all_chassis()

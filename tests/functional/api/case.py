@@ -267,9 +267,9 @@ class ApiTestCase(cloud.CloudTestCase):
             )
         )
 
-    def detach(self, router_id, api=None, **interface):
+    def detach(self, router_id, **interface):
         path = f"routers/{router_id}/remove_router_interface"
-        (api or self.user).call("PUT", path, interface)
+        self.user.call("PUT", path, interface)
 
 
 class L3TestCase(ApiTestCase):

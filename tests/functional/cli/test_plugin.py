@@ -30,6 +30,8 @@ class PluginTest(case.TunnelTestCase):
         )
         listed = self.cli.json(f"{_ON} status -c ID -c Reason")
         self.assertIn({"ID": ours, "Reason": "AUTHENTICATION_FAILED"}, listed)
+        service = self.cli.json(f"vpn service show {self.a.service['id']}")
+        self.assertIn("pre-shared key", service["status_detail"])
         saved = codecs.BOM_UTF16_LE + f"{key}\r\n".encode("utf-16-le")
         (self.cloud.controller.folder / "key.txt").write_bytes(saved)
         self.cli.run(f"{_ON} rotate key {theirs} --file /lab/key.txt")
@@ -83,7 +85,7 @@ def assert_all_need_an_extension(test):
             f"{_ON} {verb} x"
             for verb in ("status", "diagnose", "reset", "wait")
         ),
-        *(f"{_ON} peer config x", f"{_ON} rotate key x"),
+        f"{_ON} peer config x",
         *("vpn agent drain x", "vpn agent router move x y"),
     ]
     if test.spec.profile == "l3":

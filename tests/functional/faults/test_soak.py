@@ -1,5 +1,6 @@
 """Random changes and faults, after which everything has to agree."""
 
+import base64
 import contextlib
 import itertools
 import os
@@ -14,6 +15,7 @@ from tools.lab import waiting
 
 _SEED = int(os.environ.get("SOAK_SEED", 1))
 _KEYS = (case.KEY, "the soak's other key")
+_KERNEL_STATE = "iptables-save; ip rule; ip route show table all"
 
 
 class _Soak:
@@ -36,7 +38,9 @@ class _Soak:
         self.check_agreement()
         logs = [chassis.agent.log() for chassis in self.cloud.chassis]
         logs += [server.log() for server in self.cloud.servers.values()]
-        self.assertEqual([], [k for k in _KEYS if any(k in t for t in logs)])
+        for key in map(str.encode, _KEYS):
+            forms = (key.decode(), key.hex(), base64.b64encode(key).decode())
+            self.assertEqual([], [f for f in forms for t in logs if f in t])
 
     def change(self):
         link = tuple(self.random.sample(sorted(self.ends), 2))
@@ -94,6 +98,7 @@ class _Soak:
                 for link, row in self.rows.items()
             },
             "sas": {self.rows[link] for link in up},
+            "in the kernel": set(enabled),
             "daemons": len({one for one, _ in enabled}),
             "folders": {self.ends[one].router_id for one, _ in enabled},
         }
@@ -109,6 +114,11 @@ class _Soak:
                     one.hosts[0].ping(other.hosts[0].address, 0.3)
                 )
 
+    def kernel_states(self, router_id):
+        for each in self.cloud.chassis:
+            if namespace := each.namespace(router_id):
+                yield each.node.shell(_KERNEL_STATE, netns=namespace)
+
     def observe(self):
         routers = [end.router_id for end in self.ends.values()]
         chassis = self.cloud.chassis
@@ -118,6 +128,13 @@ class _Soak:
                 sa.name.partition("_")[0]
                 for router_id in routers
                 for sa in self.cloud.child_sas(router_id)
+            },
+            "in the kernel": {
+                (one, other)
+                for one, end in self.ends.items()
+                for state in self.kernel_states(end.router_id)
+                for other, peer in self.ends.items()
+                if other != one and peer.cidrs[0] in state
             },
             "daemons": sum(len(each.node.pids("charon")) for each in chassis),
             "folders": {

@@ -282,6 +282,27 @@ class _Templates:
         self.assert_carries(row, weaker)
 
 
+class _Record:
+    def test_damaged_record_leaves_no_deleted_tunnel(self):
+        self.start_far_end()
+        self.start_agent()
+        kept, deleted, added = map(tunnels.connection, range(3))
+        self.assertEqual([], self.bring_up(kept, deleted))
+        record = self.folder / "loaded.json"
+        with self.no_gap(kept):
+            record.write_text("?")
+            self.far.accept(added)
+            self.want(kept, deleted, added)
+            self.assert_carries(added)
+        self.agent.stop()
+        record.write_text("?")
+        gone = self.spis(deleted)
+        self.want(kept)
+        self.start_agent()
+        waiting.wait_until(lambda: not gone & self.our_spis(), "its SA to go")
+        self.assert_carries(kept)
+
+
 class _Unprivileged:
     def test_user_takes_over_a_log_folder_of_roots(self):
         self.start_far_end()
@@ -311,6 +332,10 @@ class _AnyDaemon(_Negotiation, _Life):
     pass
 
 
+class _ConfDaemon(_AnyDaemon, _Templates, _Record):
+    pass
+
+
 @guest.in_guest
 class Vici12Test(_AnyDaemon, transit_bed.TransitTestCase):
     daemon = "vici"
@@ -322,24 +347,20 @@ class Vici13Test(_AnyDaemon, transit_bed.TransitTestCase):
 
 
 @guest.in_guest
-class Stroke12Test(_AnyDaemon, _Templates, transit_bed.TransitTestCase):
+class Stroke12Test(_ConfDaemon, transit_bed.TransitTestCase):
     daemon = "stroke"
 
 
 @guest.in_guest
-class Stroke13Test(_AnyDaemon, _Templates, transit_bed.TransitTestCase):
+class Stroke13Test(_ConfDaemon, transit_bed.TransitTestCase):
     daemon, release = "stroke", 13
 
 
 @guest.in_guest
-class Libreswan12Test(
-    _AnyDaemon, _Templates, _Unprivileged, transit_bed.TransitTestCase
-):
+class Libreswan12Test(_ConfDaemon, _Unprivileged, transit_bed.TransitTestCase):
     daemon = "libreswan"
 
 
 @guest.in_guest
-class Libreswan13Test(
-    _AnyDaemon, _Templates, _Unprivileged, transit_bed.TransitTestCase
-):
+class Libreswan13Test(_ConfDaemon, _Unprivileged, transit_bed.TransitTestCase):
     daemon, release = "libreswan", 13

@@ -37,7 +37,7 @@ def _differing(row, changes):
 
 
 class _Reasons:
-    def wait_for_reasons(self, is_right, timeout=40):
+    def wait_for_reasons(self, is_right):
         """`is_right` has a judge of the reason for each connection's id."""
 
         def wrong():
@@ -49,7 +49,7 @@ class _Reasons:
             }
 
         with contextlib.suppress(errors.TimedOut):
-            waiting.wait_until(lambda: not wrong(), "reasons", timeout, 0.5)
+            waiting.wait_until(lambda: not wrong(), "reasons", 40, 0.5)
         self.assertFalse(wrong())
 
     def wait_for_code(self, code, *rows):
@@ -132,6 +132,42 @@ class _Reasons:
                 "the old SAs to go",
             )
             self.assert_carries(row)
+
+    def test_connections_to_one_peer_are_told_apart(self):
+        self.start_far_end()
+        self.start_agent()
+        first = tunnels.connection()
+        second, nets, esp = (
+            tunnels.to_peer_of(first, tunnels.connection(slot))
+            for slot in (1, 2, 3)
+        )
+        weaker = _differing(esp, _FAULTS["esp"][2])
+        self.far.add_hosts(first, second)
+        self.far.load(
+            peer_config.render(farends.as_model(row | {"id": row["id"][::-1]}))
+            for row in (first, second, weaker)
+        )
+        self.want(first)
+        self.assert_carries(first)
+        self.want(first, second, nets, esp)
+        self.assert_carries(second)
+        self.wait_for_reasons(
+            {
+                nets["id"]: lambda each: each.code == "SUBNET_MISMATCH",
+                esp["id"]: lambda each: each.code == "IPSEC_PROPOSAL_MISMATCH",
+            }
+        )
+        self.assertNotIn("IPsec SA is est", str(self.diagnose(nets)["events"]))
+        self.want(first, second)
+        before = self.diagnose(first)["packets_out"]
+        self.assertGreater(before, 0)
+        with self.no_gap(second):
+            self.agent.reset(transit_bed.ROUTER, first["id"])
+            waiting.wait_until(
+                lambda: self.diagnose(first)["packets_out"] < before,
+                "the old SA to go",
+            )
+            self.assert_carries(first)
 
     def diagnose(self, row):
         connection = self.agent.running(transit_bed.ROUTER, row["id"])

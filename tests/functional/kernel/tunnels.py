@@ -55,6 +55,10 @@ def behind_nat(row):
     return row | {"peer_id": private, "private_address": private}
 
 
+def to_peer_of(first, row):
+    return row | {name: first[name] for name in ("peer_address", "peer_id")}
+
+
 def service(router_id, *connections):
     return {
         "id": "service",

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from tests.functional import cloud
 from tests.functional.migrations import releases
 from tools.lab import database
-from tools.lab import venvs
 
 _PREFIXES = ("vpn", "ike", "ipsec", "routervpn")
 
@@ -35,11 +34,7 @@ class Database(database.Database):
         return self.manage(*ours, *arguments, **options)
 
     def status_json(self, options):
-        arguments = ("upgrade", "check", "--json")
-        result = self._run(
-            venvs.OURS, "neutron-status", arguments, options, check=False
-        )
-        return json.loads(result.stdout)
+        return json.loads(self.upgrade_check(options))
 
     def tables(self):
         names = sa.inspect(self.engine()).get_table_names()

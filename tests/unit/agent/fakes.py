@@ -125,6 +125,7 @@ class Daemon:
     def __init__(self):
         self.running = {}
         self.answering_peers = set()
+        self.resets = []
 
     def start(self, wake):
         self.wake = wake
@@ -139,6 +140,9 @@ class Daemon:
     def observe(self, router_id):
         loaded = self.running.get(router_id, set())
         return frozenset(loaded & self.answering_peers)
+
+    def reset(self, router_id, connection_id):
+        self.resets.append(connection_id)
 
     def stop(self, router_id):
         self.running.pop(router_id, None)

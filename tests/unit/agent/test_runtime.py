@@ -3,6 +3,7 @@ import unittest
 
 from oslo_config import cfg
 
+from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
 from neutron_vpnaas.conf import agent as options
 from tests.unit.agent import fakes
@@ -61,3 +62,27 @@ class RuntimeTest(unittest.TestCase):
             lambda: "marker" not in self.site.built, "a pass", interval=0.01
         )
         self.assertEqual({"free"}, self.site.built)
+
+    def test_reset_of_a_failing_router_is_refused_and_not_kept(self):
+        self.site.broken = True
+        self.runtime.start()
+        self.assertEqual(["free"], self.runtime.prepare(["free"], timeout=30))
+        with self.assertRaises(protocols.Failure):
+            self.runtime.reset("free", "c2")
+        self.assertEqual([], self.daemon.resets)
+
+    def test_hung_daemon_keeps_only_one_inquiry_waiting(self):
+        entered = threading.Event()
+
+        def inspect(router_id, connection):
+            if router_id == "stuck":
+                entered.set()
+                self.site.release.wait()
+            return router_id
+
+        self.daemon.inspect = inspect
+        ask = self.runtime.inspect
+        threading.Thread(target=ask, args=("stuck", None)).start()
+        entered.wait(30)
+        self.assertRaises(protocols.Failure, ask, "stuck", None)
+        self.assertEqual("free", ask("free", None))

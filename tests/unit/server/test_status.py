@@ -74,3 +74,15 @@ class ReportTest(unittest.TestCase):
             [("PENDING_CREATE", model.Reason("NEW", "."))],
             self.changes("PENDING_CREATE", **new),
         )
+
+
+class WithoutAgentTest(unittest.TestCase):
+    def test_only_an_error_of_the_configuration_stays(self):
+        for old, code, expected in (
+            ("ACTIVE", None, ["AGENT_DOWN"]),
+            ("ERROR", "DAEMON_FAILED", ["AGENT_DOWN"]),
+            ("ERROR", "UNSUPPORTED_CONFIGURATION", []),
+        ):
+            changes = status.without_agent(stored("s", "c", old, code))
+            found = [c.reason.code for c in changes.connections.values()]
+            self.assertEqual(expected, found)

@@ -4,6 +4,7 @@ Each report gives every service of the last fetch the other status.
 """
 
 import itertools
+import logging
 import sys
 from typing import Any
 
@@ -28,6 +29,7 @@ def _report(services: list[Any], status: str) -> list[dict[str, Any]]:
 
 
 def main(url: str, host: str) -> None:
+    logging.basicConfig(level=logging.ERROR)
     oslo_messaging.set_transport_defaults("neutron")
     server = oslo_messaging.get_rpc_client(
         oslo_messaging.get_rpc_transport(cfg.CONF, url),

@@ -66,6 +66,7 @@ class TenantTextTest(unittest.TestCase):
     )
     @hypothesis.example("CN=a : b")
     @hypothesis.example("a:")
+    @hypothesis.example('::1%a=b : PSK "x" } #')
     def test_no_identity_or_key_alters_a_files_structure(self, text):
         def outline(description):
             # Each value is one word, or one quotation with nothing odd in it.

@@ -49,8 +49,22 @@ class JournalTest(unittest.TestCase):
         self.assertFalse(self.hear(2, "c1", CALL, REFUSED))
         self.assertFalse(self.hear(3, "c1", CALL, RESENT))
         self.assertEqual({"c1": Cause.IDENTITY}, self.causes())
-        self.clock.now += journal.FRESH
-        self.assertTrue(self.hear(4, "c1", CALL, RESENT))
+        self.clock.now += 60
+        self.assertFalse(self.hear(4, "c1", CALL, REFUSED))
+        self.assertTrue(self.hear(5, "c1", CALL, RESENT))
+
+    def test_close_is_a_refusal_only_right_after_the_greeting(self):
+        closed = "received DELETE for IKE_SA c1[1]"
+        self.hear(1, "c1", CALLED, UP)
+        self.clock.now += 1800
+        self.assertFalse(self.hear(1, "c1", closed))
+        self.assertTrue(self.hear(2, "c1", CALLED, UP, closed))
+        self.assertEqual({"c1": Cause.HUNG_UP}, self.causes())
+
+    def test_success_of_one_pair_ends_an_older_cause(self):
+        self.hear(1, "c1", CALL, REFUSED)
+        self.hear(2, "c1", CALL, UP, "CHILD_SA c1{1} established with SPIs")
+        self.assertEqual({}, self.causes())
 
     def test_late_answer_replaces_silence_but_not_the_reverse(self):
         self.assertTrue(self.hear(1, "c1", CALL, RESENT))
