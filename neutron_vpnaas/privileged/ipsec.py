@@ -23,6 +23,8 @@ CHARON_LOG = "charon.log"
 _DAEMONS = {"charon", "charon-systemd", "pluto"}
 # Marks a daemon as ours even after its folder or namespace has gone.
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
+# A heap and a cache for each thread would cost every router memory.
+_ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
 
@@ -72,6 +74,7 @@ def launch(
                 env={
                     **namespaces.ENVIRONMENT,
                     "STRONGSWAN_CONF": f"/run/{CHARON_SETTINGS}",
+                    "GLIBC_TUNABLES": _ONE_HEAP,
                     _FOLDER_VARIABLE: str(home),
                 },
                 stdin=subprocess.DEVNULL,

@@ -24,7 +24,7 @@ class _Soak:
         self.ends = {"a": self.a, "b": self.b, "c": self.c}
         # By (end, peer). Each run starts with all six.
         self.rows = {
-            (one, other): self.connect(self.ends[one], self.ends[other])
+            (one, other): self.link(one, other)
             for one, other in itertools.permutations(self.ends, 2)
         }
         for _ in range(self.rounds):
@@ -42,11 +42,16 @@ class _Soak:
             forms = (key.decode(), key.hex(), base64.b64encode(key).decode())
             self.assertEqual([], [f for f in forms for t in logs if f in t])
 
+    def link(self, one, other):
+        # Only DPD tells of a peer that was killed and then lost its tunnel.
+        dpd = {"action": "restart", "interval": 3, "timeout": 10}
+        return self.connect(self.ends[one], self.ends[other], dpd=dpd)
+
     def change(self):
         link = tuple(self.random.sample(sorted(self.ends), 2))
         kind = self.random.choice(("delete", "psk", "admin_state_up", "mend"))
         if link not in self.rows:
-            self.rows[link] = self.connect(*map(self.ends.get, link))
+            self.rows[link] = self.link(*link)
         elif kind == "delete":
             self.api.delete(case.CONNECTIONS, self.rows.pop(link))
         else:

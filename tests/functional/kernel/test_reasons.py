@@ -161,13 +161,15 @@ class _Reasons:
         self.want(first, second)
         before = self.diagnose(first)["packets_out"]
         self.assertGreater(before, 0)
-        with self.no_gap(second):
+        # pluto ends the IKE SA together with the conn that made it.
+        is_pluto = self.daemon == "libreswan"
+        with self.nothing_in_clear() if is_pluto else self.no_gap(second):
             self.agent.reset(transit_bed.ROUTER, first["id"])
             waiting.wait_until(
                 lambda: self.diagnose(first)["packets_out"] < before,
                 "the old SA to go",
             )
-            self.assert_carries(first)
+            self.assert_carries(first, second)
 
     def diagnose(self, row):
         connection = self.agent.running(transit_bed.ROUTER, row["id"])
