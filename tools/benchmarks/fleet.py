@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import concurrent.futures
+import contextlib
 import re
 import time
 
@@ -10,11 +11,13 @@ from tools.benchmarks import rig
 from tools.benchmarks import usage
 from tools.lab import cloud
 from tools.lab import options
+from tools.lab import venvs
 from tools.lab import waiting
 
 Figures = Iterator[tuple[str, float]]
 
 _WITHOUT_VPN: options.Options = {"agent": {"extensions": ""}}
+_WRAPPER = "neutron-vpn-netns-wrapper"
 _ROUTER_DONE = re.compile(r"Finished a router update for (\S+),")
 # It spans one poll and one resync.
 IDLE_WINDOW = 60
@@ -38,10 +41,12 @@ class Fleet:
 
     def connect_all(self) -> None:
         waiting.say(f"  Bringing up {len(self.rigs)} tunnels")
-        for each in self.rigs[self._connected :]:
-            each.connect()
-        self._connected = len(self.rigs)
-        self.wait_for_tunnels(len(self.rigs))
+        with self._hurried():
+            for each in self.rigs[self._connected :]:
+                each.connect()
+            self._connected = len(self.rigs)
+            self.wait_for_tunnels(len(self.rigs))
+            usage.until_quiet(self.agent)
 
     def wait_for_tunnels(self, count: int) -> None:
         def are_up() -> bool:
@@ -56,7 +61,6 @@ class Fleet:
         """From the agent's start until it is idle."""
         self.agent.configure({} if with_vpn else _WITHOUT_VPN)
         self.agent.kill()
-        waiting.wait_until(lambda: not usage.of(self.agent).threads, "its end")
         since = len(self.agent.log())
         self.agent.start(wait=with_vpn)
         if self.cloud.spec.profile == "l3":
@@ -76,6 +80,15 @@ class Fleet:
         cpu = (after.cpu - before.cpu) * 60 / IDLE_WINDOW
         return cpu, after.child_faults > before.child_faults
 
+    @contextlib.contextmanager
+    def _hurried(self) -> Iterator[None]:
+        """Lend upstream our wrapper, which saves it half an hour of set-up."""
+        venv, node = self.cloud.spec.agents, self.agent.node
+        ours, its = (each.program(_WRAPPER) for each in (venvs.OURS, venv))
+        node.run("mount", "--bind", ours, its)
+        yield
+        node.run("umount", "--lazy", its)
+
     def _routers_done(self, since: int) -> int:
         return len(set(_ROUTER_DONE.findall(self.agent.log()[since:])))
 
@@ -91,8 +104,6 @@ def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
     yield f"Agent restart, {restarting} routers, added CPU-s", cpu - plain
     fleet.grow_to(idling)
     fleet.connect_all()
-    # Upstream's agent is never quiet, but its syncs are over by now.
-    time.sleep(10)
     cpu, starts_processes = fleet.idle()
     yield "Idle agent starts processes (1 is yes)", starts_processes
     yield (

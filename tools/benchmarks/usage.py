@@ -4,6 +4,7 @@ import dataclasses
 import json
 import time
 
+from tools.lab import errors
 from tools.lab import neutron
 from tools.lab import venvs
 
@@ -24,7 +25,10 @@ class Usage:
 
 def of(process: neutron.Process) -> Usage:
     """Of a program, its workers and its privsep helpers."""
-    return _read(process, process.config_file)
+    found = _read(process, str(process.pid))
+    if not found.threads:
+        raise errors.LabError(f"{process} does not run")
+    return found
 
 
 def of_daemons(agent: neutron.Process) -> Usage:
@@ -43,7 +47,5 @@ def until_quiet(process: neutron.Process, window: float = 3) -> Usage:
 
 def _read(process: neutron.Process, *marks: str) -> Usage:
     script = f"{venvs.SOURCE}/tools/lab/guest/usage.py"
-    result = process.node.run(
-        "/usr/bin/python3", "-IS", script, input=" ".join(marks)
-    )
+    result = process.node.run("/usr/bin/python3", "-IS", script, *marks)
     return Usage(*json.loads(result.stdout))

@@ -1,4 +1,4 @@
-"""Sums up the processes whose name or command line has a word of the input."""
+"""Sums up the processes whose name or process group is an argument."""
 
 import contextlib
 import json
@@ -8,8 +8,9 @@ import re
 import sys
 
 
-def _figures(process: pathlib.Path) -> tuple[float, int, int, float]:
-    fields = (process / "stat").read_text().rpartition(")")[2].split()
+def _figures(
+    process: pathlib.Path, fields: list[str]
+) -> tuple[float, int, int, float]:
     memory = re.findall(
         r"\nPss: +(\d+)", (process / "smaps_rollup").read_text()
     )
@@ -25,12 +26,13 @@ def main(marks: set[str]) -> None:
     found = [(0.0, 0, 0, 0.0)]
     for process in pathlib.Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            words = re.split(r"[\0 ()]", (process / "cmdline").read_text())
-            words.append((process / "comm").read_text().strip())
-            if marks.intersection(words):
-                found.append(_figures(process))
+            stat = (process / "stat").read_text().partition("(")[2]
+            name, _, rest = stat.rpartition(")")
+            fields = rest.split()
+            if marks & {name, fields[2]}:
+                found.append(_figures(process, fields))
     print(json.dumps([sum(column) for column in zip(*found, strict=True)]))
 
 
 if __name__ == "__main__":
-    main(set(sys.stdin.read().split()))
+    main(set(sys.argv[1:]))
