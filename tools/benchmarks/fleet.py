@@ -72,8 +72,11 @@ class Fleet:
             )
         return usage.until_quiet(self.agent, window=5).cpu
 
-    def idle(self) -> tuple[float, bool]:
+    def idle(self, settling: float = IDLE_WINDOW) -> tuple[float, bool]:
         """Give the CPU per minute, and whether any process was started."""
+        # Upstream's poll takes as long as its interval, so it needs one to get
+        # going. Neutron's work on new routers ends meanwhile.
+        time.sleep(settling)
         before = usage.of(self.agent)
         time.sleep(IDLE_WINDOW)
         after = usage.of(self.agent)
@@ -93,27 +96,28 @@ class Fleet:
         return len(set(_ROUTER_DONE.findall(self.agent.log()[since:])))
 
 
-def added_to_l3_agent(fleet: Fleet, restarting: int, idling: int) -> Figures:
-    """Each is the difference from the same agent without the extension."""
-    fleet.grow_to(restarting)
+def added_to_restart(fleet: Fleet, count: int) -> Figures:
+    """What is added is the difference from an agent without the extension."""
+    fleet.grow_to(count)
     plain = fleet.restart_cpu(with_vpn=False)
     fleet.restart_cpu()
     fleet.connect_all()
     cpu = fleet.restart_cpu()
-    yield f"Agent restart, {restarting} routers, in all, CPU-s", cpu
-    yield f"Agent restart, {restarting} routers, added CPU-s", cpu - plain
-    fleet.grow_to(idling)
+    yield f"Agent restart, {count} routers, in all, CPU-s", cpu
+    yield f"Agent restart, {count} routers, added CPU-s", cpu - plain
+
+
+def added_to_idling(fleet: Fleet, count: int) -> Figures:
+    fleet.grow_to(count)
     fleet.connect_all()
     cpu, starts_processes = fleet.idle()
     yield "Idle agent starts processes (1 is yes)", starts_processes
-    yield (
-        "Daemon memory per router, MiB",
-        usage.of_daemons(fleet.agent).mib / idling,
-    )
+    memory = usage.of_daemons(fleet.agent).mib
+    yield "Daemon memory per router, MiB", memory / count
+    yield f"Idle agent, {count} routers, in all, CPU-s a minute", cpu
     fleet.restart_cpu(with_vpn=False)
-    yield f"Idle agent, {idling} routers, in all, CPU-s a minute", cpu
-    cpu -= fleet.idle()[0]
-    yield f"Idle agent, {idling} routers, added CPU-s a minute", cpu
+    cpu -= fleet.idle(settling=10)[0]
+    yield f"Idle agent, {count} routers, added CPU-s a minute", cpu
 
 
 def routers(fleet: Fleet, count: int, runs: int) -> Figures:
@@ -125,7 +129,7 @@ def routers(fleet: Fleet, count: int, runs: int) -> Figures:
         f"{count} routers: daemon memory per router, MiB",
         daemons.mib / count,
     )
-    yield f"{count} routers: idle, CPU-s a minute", fleet.idle()[0]
+    yield f"{count} routers: idle, CPU-s a minute", fleet.idle(10)[0]
     yield f"{count} routers: restart, CPU-s", fleet.restart_cpu()
 
 

@@ -44,11 +44,16 @@ def latency(plan: Plan) -> Figures:
             yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
 
 
+def idle(plan: Plan) -> Figures:
+    with _cloud(plan, "l3") as on:
+        count = 3 if plan.quick else 30
+        yield from fleet.added_to_idling(fleet.Fleet(on), count)
+
+
 def cost(plan: Plan) -> Figures:
     with _cloud(plan, "l3") as on:
         routers = fleet.Fleet(on)
-        sizes = (2, 3) if plan.quick else (10, 30)
-        yield from fleet.added_to_l3_agent(routers, *sizes)
+        yield from fleet.added_to_restart(routers, 2 if plan.quick else 10)
         is_large = plan.venv.is_ours and not plan.quick
         counts = (1000, 10000) if is_large else (1000,)
         yield from server.calls(routers.rigs[0], counts, plan.runs)
@@ -104,6 +109,6 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
 
 
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
-    suite.__name__: suite for suite in (latency, cost, moves, scale)
+    suite.__name__: suite for suite in (latency, cost, idle, moves, scale)
 }
-COMPARED = ("latency", "cost")
+COMPARED = ("latency", "cost", "idle")

@@ -2,7 +2,8 @@
 
 suites:
   latency  create, change and close, beside upstream; with the floor
-  cost     CPU and memory of agent and server, beside upstream
+  cost     an agent's restart and the server's calls, beside upstream
+  idle     an idle agent and its daemons, beside upstream
   moves    moves and failovers
   scale    250 routers on an agent, and 100 connections on a router
 """
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("suite", nargs="*", help="default: latency cost")
+    parser.add_argument("suite", nargs="*", help="default: the first three")
     parser.add_argument(
         "--quick", action="store_true", help="one run, and few routers"
     )
