@@ -36,18 +36,31 @@ def calls(
             if [call(method) for method in _METHODS] != [count] * 2:
                 raise errors.LabError(f"The server has not {count} services")
             for method in _METHODS * runs:
-                before = usage.of(cloud.servers["rpc"])
+                before, active = usage.of(cloud.servers["rpc"]), _active(on)
                 call(method)
                 cpu = usage.of(cloud.servers["rpc"]).cpu - before.cpu
+                changed = abs(_active(on) - active)
+                if method == "update_status" and changed != count:
+                    raise errors.LabError(f"Only {changed} statuses changed")
                 yield f"{method}, {count:,} services, CPU-s", cpu
 
 
+def _active(on: rig.Rig) -> int:
+    query = "SELECT id FROM ipsec_site_connections WHERE status = 'ACTIVE'"
+    return len(on.cloud.database.sql(query))
+
+
 def _multiply(on: rig.Rig, copies: int) -> None:
+    """Each copy has a connection and two policies of its own."""
     service, connection = on.service_id, on.connection_id
+    shown = on.api.show(rig.CONNECTIONS, connection)
+    links = ("vpnservice_id", "ikepolicy_id", "ipsecpolicy_id")
     for table, key, row_id, *linked in (
         ("vpnservices", "id", service),
         ("providerresourceassociations", "resource_id", service),
-        ("ipsec_site_connections", "id", connection, "vpnservice_id"),
+        ("ikepolicies", "id", shown["ikepolicy_id"]),
+        ("ipsecpolicies", "id", shown["ipsecpolicy_id"]),
+        ("ipsec_site_connections", "id", connection, *links),
         ("ipsecpeercidrs", "ipsec_site_connection_id", connection),
     ):
         on.cloud.database.copy_rows(table, key, row_id, copies, *linked)
