@@ -36,13 +36,18 @@ def calls(
             if [call(method) for method in _METHODS] != [count] * 2:
                 raise errors.LabError(f"The server has not {count} services")
             for method in _METHODS * runs:
-                before, active = usage.of(cloud.servers["rpc"]), _active(on)
+                before, active = _cpu(on), _active(on)
                 call(method)
-                cpu = usage.of(cloud.servers["rpc"]).cpu - before.cpu
+                cpu = _cpu(on) - before
                 changed = abs(_active(on) - active)
                 if method == "update_status" and changed != count:
                     raise errors.LabError(f"Only {changed} statuses changed")
                 yield f"{method}, {count:,} services, CPU-s", cpu
+
+
+def _cpu(on: rig.Rig) -> float:
+    """Upstream also answers agents in its API workers."""
+    return sum(usage.of(on.cloud.servers[n]).cpu for n in ("api", "rpc"))
 
 
 def _active(on: rig.Rig) -> int:
