@@ -11,6 +11,8 @@ _LONG = (
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
     r"kernel\.test_daemons\.\w+\.test_(rekey|damaged)",
+    r"kernel\.test_daemons\.(Stroke12|Libreswan12)",
+    r"kernel\.test_daemons\.Stroke13Test\.test_against_libreswan",
     r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
     r"kernel\.test_router\.LibreswanTest",
     # These run on the L3 profile, where the same test takes half as long.
@@ -18,14 +20,17 @@ _LONG = (
     r"tunnels\.test_changes\.ChangeTest\.test_(?!admin)",
     r"tunnels\.test_changes\.ServiceTest",
     r"tunnels\.test_initiation\.",
-    r"tunnels\.test_reasons\.OvnReasonTest",
+    r"tunnels\.test_reasons\.OvnReasonTest\.test_(?!silent)",
     r"tunnels\.test_status\.StatusTest\.test_(?!new|killed)",
-    r"tunnels\.test_subnets\.SubnetPairTest\.test_(far_end|two)",
+    r"tunnels\.test_subnets\.SubnetPairTest\.test_(far_end|two|ipv6)",
     # These need clouds of their own.
     r"faults\.(?!test_soak\.Short)",
     # These restart processes, or sit out timeouts.
     r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
     r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
+    r"api\.l3\..*\.test_address_that_went_stale",
+    r"test_l3_agent\..*\.test_unprivileged",
+    r"test_reasons\.L3ReasonTest\.test_silent",
     r"test_ovn_agent\.LifeTest\.test_(veth|kernel)",
     r"test_ovn_moves\.(FailoverTest|OperatorTest\.test_agent)",
     # These differ little from a test that does run.

@@ -16,7 +16,7 @@ class Basics:
         self.assertEqual(
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),
-                *("vpn-aes-ctr", "vpn-aes-ccm-gcm"),
+                *("vpn-aes-ctr", "vpn-aes-ccm-gcm", "vpn-diagnostics"),
             },
             {alias for alias in aliases if alias.startswith("vpn")},
         )

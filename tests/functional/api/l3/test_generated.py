@@ -97,6 +97,8 @@ class GeneratedRequestTest(case.L3TestCase):
                 self.discard(collection, response.body[name]["id"])
                 created.add(collection)
 
+        for collection in case.COLLECTIONS:
+            check = hypothesis.example(((collection, "name"), "a"))(check)
         check()
         self.assertEqual(set(case.COLLECTIONS), created)
 

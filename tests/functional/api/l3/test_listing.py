@@ -72,7 +72,7 @@ class ListingTest(case.L3TestCase):
 
 
 class QueryTest(case.L3TestCase):
-    def test_every_scalar_field_is_a_filter(self):
+    def test_every_scalar_field_is_a_filter_or_is_refused(self):
         connection = self.connect(name="n", description="d", local_id="me")
         for collection, row in (
             (CONNECTIONS, connection),
@@ -84,6 +84,10 @@ class QueryTest(case.L3TestCase):
         ):
             for field, value in row.items():
                 if not value or isinstance(value, dict | list):
+                    continue
+                if field in ("status_detail", "status_changed_at"):
+                    with self.refused(400, "HTTPBadRequest", field):
+                        self.user.list(collection, **{field: value})
                     continue
                 other = {int: 1, bool: False}.get(type(value), "other")
                 for wanted, found in ((value, [row]), (other, [])):

@@ -31,10 +31,13 @@ NOT_FOUND = {
 
 
 class FieldsTest(case.L3TestCase):
-    def _assert_defaults(self, collection, defaults):
+    def _assert_defaults(self, collection, defaults, **patterns):
         given = self.valid_fields(collection)
         created = self.create(collection, **given)
         expected = COMMON | defaults | given | {"id": created["id"]}
+        for field, pattern in patterns.items():
+            self.assertRegex(created[field], pattern)
+            expected[field] = created[field]
         self.assertEqual(expected, created)
         self.assertEqual(expected, self.user.show(collection, created["id"]))
         self.assertIn(expected, self.user.list(collection))
@@ -54,7 +57,7 @@ class FieldsTest(case.L3TestCase):
             # From the third party's plugin.
             "shouted_name": "",
         }
-        self._assert_defaults(SERVICES, defaults)
+        self._assert_defaults(SERVICES, defaults, status_detail="no conn")
 
     def test_ike_policy(self):
         own = {"ike_version": "v1", "phase1_negotiation_mode": "main"}
@@ -78,8 +81,11 @@ class FieldsTest(case.L3TestCase):
             "route_mode": "static",
             "auth_mode": "psk",
             "status": "PENDING_CREATE",
+            "status_reason": None,
+            "status_detail": None,
         }
-        self._assert_defaults(CONNECTIONS, defaults)
+        time = r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z"
+        self._assert_defaults(CONNECTIONS, defaults, status_changed_at=time)
 
     def test_every_algorithm_that_is_not_denied_can_be_stored(self):
         policy_id = self.create(IPSEC_POLICIES)["id"]

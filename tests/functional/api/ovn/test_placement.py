@@ -162,11 +162,12 @@ class PlacementTest(PlacementTestCase):
         self.assertEqual([other] * 2, self.port_hosts(router_id))
 
         self.sql("DELETE FROM routervpnagentbindings")
-        hosts = agents.HOSTS * 2
-        replies = waiting.together(
-            *(functools.partial(self.agents.fetch, host) for host in hosts)
-        )
-        (winner,) = {h for h, got in zip(hosts, replies, strict=True) if got}
+        fetches = [
+            functools.partial(self.agents.fetch, host) for host in agents.HOSTS
+        ]
+        waiting.together(*fetches * 2)
+        # Until the ports had left, their host was told of the router too.
+        (winner,) = filter(self.agents.fetch, agents.HOSTS)
         self.assertEqual([winner] * 2, self.port_hosts(router_id))
 
     def test_failure_to_place_does_not_fail_the_fetch(self):
