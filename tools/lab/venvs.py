@@ -36,7 +36,7 @@ cd /
 /run/uv/bin/uv venv --python /usr/bin/python3 "$venv"
 /run/uv/bin/uv pip install --python "$venv" "$@"
 if [ -n "$local" ]; then
-    git config --global safe.directory '*'
+    ! command -v git || git config --global safe.directory '*'
     /run/uv/bin/uv pip install --python "$venv" pip
     "$venv/bin/python" -m pip install "$local"
 fi
