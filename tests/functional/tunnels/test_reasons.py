@@ -88,11 +88,10 @@ class _Inquiring:
 
     def test_silent_peer_other_proposals_and_silent_agent(self):
         a, b, c = self.a, self.b, self.c
-        agent = self.chassis(a).agent
         if self.spec.profile == "l3":
             # oslo.reports fails on the zombies that HA routers leave behind.
-            agent.kill()
-            agent.start()
+            self.chassis(a).agent.kill()
+            self.chassis(a).agent.start()
         address = fabric.SILENT_PEER
         silent = self.connect(c, b, peer_address=address, peer_id=address)
         weaker = {"encryption_algorithm": "aes-128"}
@@ -103,6 +102,7 @@ class _Inquiring:
         self.wait_for_reason("IKE_PROPOSAL_MISMATCH", *ike)
         self.wait_for_reason("IPSEC_PROPOSAL_MISMATCH", *ipsec)
         self.wait_for_reason("PEER_UNREACHABLE", silent)
+        agent = self.chassis(a).agent
         # Neutron's L3 agent does its work in a child process.
         pid = re.findall(r"(\d+) INFO neutron_vpnaas", agent.log())[-1]
         agent.node.run("kill", "-USR2", pid)
