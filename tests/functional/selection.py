@@ -11,10 +11,9 @@ _LONG = (
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
     r"kernel\.test_daemons\.\w+\.test_(rekey|damaged)",
-    r"kernel\.test_daemons\.(Stroke12|Libreswan12)",
-    r"kernel\.test_daemons\.Stroke13Test\.test_against_libreswan",
+    r"kernel\.test_daemons\.Stroke\w+\.test_against_libreswan",
     r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
-    r"kernel\.test_router\.LibreswanTest",
+    r"kernel\.test_router\.",
     # These run on the L3 profile, where the same test takes half as long.
     r"api\.ovn\.test_both_plugins\.(Guards|Races|Basics\w+\.test_changes)",
     r"tunnels\.test_changes\.ChangeTest\.test_(?!admin)",
