@@ -109,15 +109,17 @@ def added_to_restart(fleet: Fleet, count: int) -> Figures:
 
 def added_to_idling(fleet: Fleet, count: int) -> Figures:
     fleet.grow_to(count)
+    # Each is restarted, as making routers leaves Neutron threads that poll.
+    fleet.restart_cpu(with_vpn=False)
+    plain, _ = fleet.idle(settling=10)
+    fleet.restart_cpu()
     fleet.connect_all()
     cpu, starts_processes = fleet.idle()
     yield "Idle agent starts processes (1 is yes)", starts_processes
     memory = usage.of_daemons(fleet.agent).mib
     yield "Daemon memory per router, MiB", memory / count
     yield f"Idle agent, {count} routers, in all, CPU-s a minute", cpu
-    fleet.restart_cpu(with_vpn=False)
-    cpu -= fleet.idle(settling=10)[0]
-    yield f"Idle agent, {count} routers, added CPU-s a minute", cpu
+    yield f"Idle agent, {count} routers, added CPU-s a minute", cpu - plain
 
 
 def routers(fleet: Fleet, count: int, runs: int) -> Figures:
