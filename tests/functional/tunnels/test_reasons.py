@@ -97,9 +97,10 @@ class _Inquiring:
         weaker = {"encryption_algorithm": "aes-128"}
         ike = self.connect(a, b, ike=weaker), self.connect(b, a)
         ipsec = self.connect(a, c, ipsec=weaker), self.connect(c, a)
+        self.wait_for_reason("IKE_PROPOSAL_MISMATCH", *ike)
+        # Of two that reach the agent together, either may be refused.
         rival = self.connect(a, b, psk="another")
         self.wait_for_reason("UNSUPPORTED_CONFIGURATION", rival)
-        self.wait_for_reason("IKE_PROPOSAL_MISMATCH", *ike)
         self.wait_for_reason("IPSEC_PROPOSAL_MISMATCH", *ipsec)
         self.wait_for_reason("PEER_UNREACHABLE", silent)
         agent = self.chassis(a).agent
