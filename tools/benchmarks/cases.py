@@ -11,6 +11,7 @@ from tools.lab import waiting
 Figures = dict[str, float]
 Case = Callable[[rig.Rig], Figures]
 
+WRAPPER = "neutron-vpn-netns-wrapper"
 _PING_INTERVAL = 0.02
 _SET_HA_LINK = 'ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"'
 
@@ -156,7 +157,7 @@ def wrapper(on: rig.Rig) -> Figures:
     node, namespace = on.host().node, on.host().namespace(on.router_id)
     started = time.monotonic()
     # It refuses this command, once it has started and read the filters.
-    argv = ("neutron-vpn-netns-wrapper", "--mount_paths=/:/", "--cmd=true")
+    argv = (WRAPPER, "--mount_paths=/:/", "--cmd=true")
     node.run(*argv, netns=namespace, check=False)
     return {"Start of the netns wrapper": time.monotonic() - started}
 

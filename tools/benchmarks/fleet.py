@@ -17,7 +17,6 @@ from tools.lab import waiting
 Figures = Iterator[tuple[str, float]]
 
 _WITHOUT_VPN: options.Options = {"agent": {"extensions": ""}}
-_WRAPPER = "neutron-vpn-netns-wrapper"
 _ROUTER_DONE = re.compile(r"Finished a router update for (\S+),")
 # It spans one poll and one resync.
 IDLE_WINDOW = 60
@@ -75,7 +74,7 @@ class Fleet:
     def idle(self, settling: float = IDLE_WINDOW) -> tuple[float, bool]:
         """Give the CPU per minute, and whether any process was started."""
         # Upstream's poll takes as long as its interval, so it needs one to get
-        # going. Neutron's work on new routers ends meanwhile.
+        # going.
         time.sleep(settling)
         before = usage.of(self.agent)
         time.sleep(IDLE_WINDOW)
@@ -87,7 +86,9 @@ class Fleet:
     def _hurried(self) -> Iterator[None]:
         """Lend upstream our wrapper, which saves it half an hour of set-up."""
         venv, node = self.cloud.spec.agents, self.agent.node
-        ours, its = (each.program(_WRAPPER) for each in (venvs.OURS, venv))
+        ours, its = (
+            each.program(cases.WRAPPER) for each in (venvs.OURS, venv)
+        )
         node.run("mount", "--bind", ours, its)
         yield
         node.run("umount", "--lazy", its)

@@ -9,7 +9,6 @@ from typing import Any
 
 import vici
 import vici.exception
-import vici.protocol
 
 from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_sas

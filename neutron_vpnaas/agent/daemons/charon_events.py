@@ -8,8 +8,6 @@ import selectors
 import socket
 import threading
 
-import vici
-import vici.exception
 import vici.protocol
 
 from neutron_vpnaas.agent import protocols
