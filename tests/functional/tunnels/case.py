@@ -285,7 +285,11 @@ class TunnelTestCase(cloud.CloudTestCase):
         self.assertFalse(source.ping(target.address, timeout=0.5))
 
     def assert_cut(self, source, target):
-        """Traffic stops, and none of it shows outside in clear."""
+        """Traffic stops, and none of it shows outside in clear.
+
+        First wait for a status: an L3 agent that has not yet heard of a new
+        connection routes its traffic like any other.
+        """
         with self.cloud.capture(f"host {target.address}") as outside:
             self.assert_stops(source, target)
         self.assertEqual([], outside.packets())

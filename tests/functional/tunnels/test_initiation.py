@@ -50,8 +50,8 @@ class InitiationTest(case.TunnelTestCase):
         opening = f"udp dst port 500 and src {self.a.address}"
         with self.cloud.capture(opening) as before:
             ours = self.connect(self.a, self.far, initiator="response-only")
-            self.assert_cut(self.a.hosts[0], self.far.hosts[0])
             self.wait_for("DOWN", ours)
+            self.assert_cut(self.a.hosts[0], self.far.hosts[0])
         self.far.control("--initiate", "--child", "c0")
         self.wait_for("ACTIVE", ours)
         self.assert_carries_all(self.a, ours, self.far)

@@ -22,11 +22,11 @@ class StatusTest(case.TunnelTestCase):
         a, b = self.a, self.b
         before_create = time.monotonic()
         connection = self.connect(a, b)
-        self.assert_cut(a.hosts[0], b.hosts[0])
         self.assertEqual(
             {"PENDING_CREATE", "DOWN"}, self.wait_for("DOWN", connection)
         )
         self.assertGreater(time.monotonic() - before_create, case.GRACE_PERIOD)
+        self.assert_cut(a.hosts[0], b.hosts[0])
 
     def test_connection_created_disabled_reads_down(self):
         connection = self.connect(self.a, self.b, admin_state_up=False)
