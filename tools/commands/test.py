@@ -36,6 +36,12 @@ _QUIET = (
     "ignore:::oslo_utils.importutils",
 )
 _NOTHING_MATCHED = "doesn't match with anything"
+_FAILURE = re.compile(
+    r"^\{\d+\} (\S+) .* FAILED\n+Captured traceback:\n~+\n"
+    r"((?:(?!Captured |\{\d+\} ).*\n)*)",
+    re.MULTILINE,
+)
+_RECAP_LINES = 25
 
 # How many tests passed, failed and were skipped.
 Tally = collections.Counter[str]
@@ -54,6 +60,15 @@ def tally(output: str, status: int) -> Tally:
         failed=failed or int(status != 0),
         skipped=totals["Skipped"],
     )
+
+
+def recap(output: str) -> str:
+    """Name the failures again, as their logs push them out of sight."""
+    lines = []
+    for test_id, traceback in _FAILURE.findall(output):
+        lines.append(f"FAILED {test_id}")
+        lines += [*filter(str.strip, traceback.splitlines())][-_RECAP_LINES:]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _refresh_venv() -> None:
@@ -101,7 +116,9 @@ def _test(title: str, *arguments: str) -> Tally:
         for line in process.stdout or ():
             print(line, end="", flush=True)
             lines.append(line)
-    return tally("".join(lines), process.returncode)
+    output = "".join(lines)
+    print(recap(output), end="")
+    return tally(output, process.returncode)
 
 
 def _without_lab(filters: list[str]) -> Tally:

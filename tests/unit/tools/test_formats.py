@@ -95,3 +95,19 @@ class FormatsTest(unittest.TestCase):
     def test_a_run_that_fails_never_counts_as_clean(self):
         for output in ("Failures during discovery", TOTALS.format(7, 0, 0)):
             self.assertEqual(1, runner.tally(output, status=100)["failed"])
+
+    def test_recap_has_each_traceback_and_no_log(self):
+        def failure(name):
+            return (
+                f"{{0}} tests.{name} [0.1s] ... FAILED\n\n"
+                f"Captured traceback:\n~~~\n    Error in {name}\n\n"
+            )
+
+        output = (
+            f"{failure('a')}Captured api:\n~~~\n    a log line\n"
+            f"{failure('b')}{{0}} tests.c [0.1s] ... ok\n"
+        )
+        self.assertEqual(
+            "FAILED tests.a\n    Error in a\nFAILED tests.b\n    Error in b\n",
+            runner.recap(output),
+        )
