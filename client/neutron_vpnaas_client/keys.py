@@ -58,8 +58,11 @@ class RotateKey(connections.OnConnection):
 
 
 def _ask() -> str:
-    key = getpass.getpass("New key: ")
-    if key != getpass.getpass("Again: "):
+    try:
+        key, again = getpass.getpass("New key: "), getpass.getpass("Again: ")
+    except EOFError:
+        raise exceptions.CommandError("No key. Nothing changed.") from None
+    if key != again:
         raise exceptions.CommandError("The two keys differ. Nothing changed.")
     return key
 

@@ -13,6 +13,23 @@ from tools.lab import venvs
 
 # A prefix for a command on any node that has the management network.
 CREDENTIALS = ("env", "OS_AUTH_TYPE=none", f"OS_ENDPOINT={neutron.API_URL}")
+_ON_TERMINAL = "import pty, sys; pty.spawn(sys.argv[1:])"
+
+
+def converse(node: nodes.Node, command: str, answers: dict[str, str]) -> str:
+    """Run it on a terminal, answer each prompt, and return the screen."""
+    python, program = map(venvs.CLIENT.program, ("python", "openstack"))
+    argv = ("timeout", "60", python, "-c", _ON_TERMINAL, program)
+    screen = ""
+    with node.spawn(*CREDENTIALS, *argv, *shlex.split(command)) as process:
+        assert process.stdout
+        for prompt, answer in answers.items():
+            while not screen.endswith(prompt):
+                if not (letter := process.stdout.read(1)):
+                    raise errors.CommandFailed(f"No {prompt!r} in {screen!r}")
+                screen += letter
+            print(answer, file=process.stdin, flush=True)
+        return screen + process.stdout.read()
 
 
 class Session:

@@ -22,7 +22,9 @@ mount -t sysfs sys sys
 mount -t tmpfs -o mode=755 run run
 mount -t tmpfs -o mode=755 dev dev
 mkdir -m 1777 dev/shm run/lock
-mkdir dev/net
+mkdir dev/net dev/pts
+mount -t devpts -o newinstance,ptmxmode=666 pts dev/pts
+ln -s pts/ptmx dev/ptmx
 mknod -m 666 dev/null c 1 3
 mknod -m 666 dev/zero c 1 5
 mknod -m 666 dev/random c 1 8

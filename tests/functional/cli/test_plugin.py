@@ -53,6 +53,23 @@ class PluginTest(case.TunnelTestCase):
             self.fails(f"{_ON} diagnose nowhere"),
         )
 
+    def test_key_is_asked_for_twice_and_never_shown(self):
+        ours, key = self.connect(self.a, self.b), "typed schlüssel"
+
+        def rotate(again):
+            answers = {"New key: ": key, "Again: ": again}
+            command = f"{_ON} rotate key {ours}"
+            screen = cli.converse(self.cloud.controller, command, answers)
+            self.assertNotIn("typed", screen)
+            return screen, self.api.show(case.CONNECTIONS, ours)["psk"]
+
+        end_of_input = "\x04"
+        for again, words in (("typo", "differ"), (end_of_input, "No key")):
+            screen, stored = rotate(again)
+            self.assertIn(words, screen)
+            self.assertEqual(case.KEY, stored)
+        self.assertEqual(key, rotate(key)[1])
+
     def test_agent_commands(self):
         self.join(self.a, self.b)
         router, home = self.a.site.router["name"], self.chassis(self.a).name
