@@ -140,6 +140,9 @@ class Connection:
         ends = (self.local, self.peer)
         return (*((end.address, end.identity) for end in ends), self.ike)
 
+    def may_share_ike_sa(self, other: "Connection") -> bool:
+        return (self.ike_settings, self.psk) == (other.ike_settings, other.psk)
+
 
 @dataclasses.dataclass(frozen=True)
 class Unreadable:

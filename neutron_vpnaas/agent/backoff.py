@@ -1,5 +1,9 @@
 """Delays that double up to a cap."""
 
+MAX_DIAL_DELAY = 30.0
+# A tunnel that keeps dropping sooner than this goes on backing off.
+TUNNEL_STEADY_AFTER = 10.0
+
 
 class Backoff:
     def __init__(self, first: float, cap: float) -> None:

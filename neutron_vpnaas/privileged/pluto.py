@@ -1,7 +1,9 @@
 """Running Libreswan's daemon, whose socket only root may use."""
 
 from collections.abc import Sequence
+import contextlib
 import re
+import threading
 
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import ipsec
@@ -19,6 +21,7 @@ _NSS = "var/nss"
 _RUN = "var/run/pluto"
 _SOCKET = "pluto.ctl"
 
+_INITIATE_PATIENCE = 0.1
 _NAME = re.compile(r"\w[\w/-]*", re.ASCII)
 
 
@@ -80,11 +83,25 @@ def delete(folder: str, name: str) -> None:
 
 
 @privileged.context.entrypoint
+def terminate(folder: str, name: str) -> None:
+    """Unlike `delete`, it spares the IKE SA, even if the peer is dead."""
+    _control(folder, "whack", "--name", _checked(name), "--terminate")
+
+
+@privileged.context.entrypoint
 def initiate(folder: str, name: str) -> None:
-    _control(
-        folder,
-        *("whack", "--name", _checked(name), "--initiate", "--asynchronous"),
-    )
+    """Ask for it. Only the status tells what comes of that."""
+    arguments = ("--name", _checked(name), "--initiate", "--asynchronous")
+
+    def ask() -> None:
+        # It also fails when the conn is busy.
+        with contextlib.suppress(privileged.Error):
+            _control(folder, "whack", *arguments)
+
+    # If there is an IKE SA, release 4 keeps whack until the peer answers.
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_INITIATE_PATIENCE)
 
 
 def _control(folder: str, program: str, *arguments: str) -> str:

@@ -85,6 +85,8 @@ class Backend(Protocol):
     ) -> Mapping[str, str]:
         """End what is outdated and load what is new; return the refusals."""
 
+    def end_sas(self, place: Place, ids: Set[str]) -> None: ...
+
     def initiate(self, place: Place, names: Sequence[str]) -> None: ...
 
     def inspect(
@@ -221,15 +223,13 @@ class ConfDaemon:
             # The cause may have passed.
             record.digests |= dict.fromkeys(record.refused, "")
             router.retry_refused_at = time.monotonic() + _RETRY_REFUSED_AFTER
-        while router.to_reset:
-            if (id_ := router.to_reset.pop()) in record.digests:
-                router.diallers.pop(record.digests[id_], None)
-                record.digests[id_] = ""
-                router.journal.note_reset(id_)
-        if digests != record.digests:
+        was_reset = self._reset(router, place, wanted, view)
+        if is_changed := digests != record.digests:
             self._change(place, wanted, digests, record)
-            if (view := self._backend.look(place)) is None:
-                raise protocols.Failure(f"{self._backend.name} went away")
+        if was_reset or is_changed:
+            view = self._backend.look(place)
+        if view is None:
+            raise protocols.Failure(f"{self._backend.name} went away")
         refused |= record.refused
         callers = {
             digests[each.id]: each
@@ -247,6 +247,33 @@ class ConfDaemon:
             gaps=gaps,
             causes=router.journal.end_pass(whole),
         )
+
+    def _reset(
+        self, router: _Router, place: Place, wanted: Connections, view: View
+    ) -> bool:
+        """Begin the resets that were asked for; say if any SA is ended.
+
+        Loading a conn anew ends its IKE SA whether or not the peer answers, so
+        that is the way, unless another tunnel may be using that SA.
+        """
+        record, asked = router.record, set(router.to_reset)
+        router.to_reset -= asked
+        staying = view.up - asked
+        bystanders = [each for each in wanted if each.id in staying]
+        sharing = set()
+        for each in wanted:
+            if each.id not in asked or each.id not in record.digests:
+                continue
+            router.diallers.pop(record.digests[each.id], None)
+            router.journal.note_reset(each.id)
+            is_loaded = each.id not in record.refused
+            if is_loaded and any(map(each.may_share_ike_sa, bystanders)):
+                sharing.add(each.id)
+            else:
+                record.digests[each.id] = ""
+        if sharing:
+            self._backend.end_sas(place, sharing)
+        return bool(sharing)
 
     def _watch(self, router: _Router) -> None:
         def read(text: str) -> bool:

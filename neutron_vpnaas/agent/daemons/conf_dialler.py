@@ -3,7 +3,6 @@
 import random
 
 from neutron_vpnaas.agent import backoff
-from neutron_vpnaas.agent.daemons import strongswan_dialler
 
 _FIRST_DELAY = 2.0
 
@@ -14,7 +13,7 @@ class Dialler:
     def __init__(self) -> None:
         # Both ends lose a tunnel together, but should not dial together.
         first = _FIRST_DELAY * random.uniform(1, 1.5)
-        self._retry = backoff.Backoff(first, strongswan_dialler.MAX_DELAY)
+        self._retry = backoff.Backoff(first, backoff.MAX_DIAL_DELAY)
         self._whole_since: float | None = None
         self.due = float("-inf")
 
@@ -23,7 +22,7 @@ class Dialler:
             self._whole_since = self._whole_since or now
             return False
         if self._whole_since is not None:
-            if now - self._whole_since >= strongswan_dialler.STEADY_AFTER:
+            if now - self._whole_since >= backoff.TUNNEL_STEADY_AFTER:
                 self._retry.reset()
             self._whole_since = None
             # Not at once: this may be a rekey.

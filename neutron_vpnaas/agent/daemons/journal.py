@@ -244,8 +244,7 @@ class Journal:
         return [
             page
             for page in pages
-            if page.connection.ike_settings == named.connection.ike_settings
-            and page.connection.psk == named.connection.psk
+            if page.connection.may_share_ike_sa(named.connection)
         ]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from collections.abc import Set
-import contextlib
 import re
 import time
 
@@ -131,13 +130,15 @@ class Libreswan:
                 refused[id_] = f"Libreswan did not take it. {' '.join(words)}"
         return refused
 
+    def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
+        for id_ in ids:
+            pluto.terminate(str(place.folder.path), id_)
+
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
         # Our address may have come after the conn.
         pluto.listen(str(place.folder.path))
         for name in names:
-            # It also fails when the conn is busy. The status will tell.
-            with contextlib.suppress(privileged.Error):
-                pluto.initiate(str(place.folder.path), name)
+            pluto.initiate(str(place.folder.path), name)
 
     def inspect(
         self, place: conf_daemon.Place, connection: model.Connection

@@ -152,8 +152,7 @@ class Starter:
             if time.monotonic() > deadline:
                 break
         # An update leaves the old SAs running.
-        for name in view.sas_of(outdated) if view else ():
-            self._run(place, "stroke", "down-nb", name)
+        self._take_down(place, view, outdated)
         if not (view and mark in view.loaded):
             raise protocols.Failure(
                 f"starter does not take {place.folder.etc}/ipsec.conf; "
@@ -163,6 +162,9 @@ class Starter:
             new - set(map(starter_status.owner, view.loaded)),
             "strongSwan has no conn with its id; the system log may say why",
         )
+
+    def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
+        self._take_down(place, self.look(place), ids)
 
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
         for name in names:
@@ -174,6 +176,15 @@ class Starter:
         if view := self.look(place):
             return view.inspect(connection)
         raise protocols.Failure("starter does not answer")
+
+    def _take_down(
+        self,
+        place: conf_daemon.Place,
+        view: starter_status.View | None,
+        ids: Set[str],
+    ) -> None:
+        for name in view.sas_of(ids) if view else ():
+            self._run(place, "stroke", "down-nb", name)
 
     def _run(self, place: conf_daemon.Place, *arguments: str) -> str:
         installed = self._installed

@@ -8,9 +8,6 @@ from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_sas
 
 FIRST_DELAY = 0.5
-MAX_DELAY = 30.0
-# A tunnel that keeps dropping sooner than this goes on backing off.
-STEADY_AFTER = 10.0
 # charon raises no event when a child is refused, so we have to look.
 BUSY_POLL = 2.0
 # IKE SAs whose ages differ by no more were dialled at the same time.
@@ -34,7 +31,9 @@ class Dialler:
         self.tunnel = tunnel
         # Both ends lose a tunnel at the same moment. Unless their delays
         # differ, they then dial each other at the same moment too.
-        self._retry = backoff.Backoff(FIRST_DELAY * jitter, MAX_DELAY)
+        self._retry = backoff.Backoff(
+            FIRST_DELAY * jitter, backoff.MAX_DIAL_DELAY
+        )
         self._due = now
         self._last_attempt = now
         self._whole_since: float | None = None
@@ -50,7 +49,7 @@ class Dialler:
             self._offered_wide = False
             return self._tidy(sas, now - self._whole_since)
         if self._whole_since is not None:
-            if now - self._whole_since >= STEADY_AFTER:
+            if now - self._whole_since >= backoff.TUNNEL_STEADY_AFTER:
                 self._retry.reset()
             self._whole_since = None
             # Not at once: this may be a rekey, or the far end may be back
@@ -68,7 +67,7 @@ class Dialler:
         # Each request made while charon is still trying adds one more child.
         dialling = tuple(sa.unique_id for sa in sas if sa.dialling)
         if any(sa.established and sa.creating_child for sa in sas) or (
-            dialling and now - self._last_attempt < MAX_DELAY
+            dialling and now - self._last_attempt < backoff.MAX_DIAL_DELAY
         ):
             return Step(look_again=BUSY_POLL)
         delay = self._retry.next_delay()

@@ -132,6 +132,9 @@ class _Reasons:
                 "the old SAs to go",
             )
             self.assert_carries(row)
+        network.shell("iptables -A INPUT -p udp --dport 500 -j DROP", "far")
+        self.agent.reset(transit_bed.ROUTER, row["id"])
+        self.wait_for_code("NEGOTIATING", row)
 
     def test_connections_to_one_peer_are_told_apart(self):
         self.start_far_end()
@@ -161,15 +164,16 @@ class _Reasons:
         self.want(first, second)
         before = self.diagnose(first)["packets_out"]
         self.assertGreater(before, 0)
-        # pluto ends the IKE SA together with the conn that made it.
-        is_pluto = self.daemon == "libreswan"
-        with self.nothing_in_clear() if is_pluto else self.no_gap(second):
+        both = {state.spi for state in self.far_states(first)}
+        with self.no_gap(second):
             self.agent.reset(transit_bed.ROUTER, first["id"])
             waiting.wait_until(
                 lambda: self.diagnose(first)["packets_out"] < before,
                 "the old SA to go",
             )
             self.assert_carries(first, second)
+        kept = both & {state.spi for state in self.far_states(first)}
+        self.assertEqual((2, 1), (len(both), len(kept)))
 
     def diagnose(self, row):
         connection = self.agent.running(transit_bed.ROUTER, row["id"])

@@ -1,6 +1,7 @@
 import unittest
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent.daemons import strongswan_config
 from neutron_vpnaas.agent.daemons import strongswan_dialler
 from neutron_vpnaas.agent.daemons import strongswan_sas
@@ -77,7 +78,7 @@ class DiallerTest(unittest.TestCase):
     def test_silent_attempt_is_replaced_in_the_end(self):
         self.step()
         connecting = self.listed(age=None)
-        while self.now < strongswan_dialler.MAX_DELAY:
+        while self.now < backoff.MAX_DIAL_DELAY:
             self.assertEqual((), self.step(connecting).initiate)
         step = self.step(connecting)
         self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))
@@ -115,4 +116,4 @@ class DiallerTest(unittest.TestCase):
             return self.step().look_again
 
         self.assertEqual([0.5, 1, 2], [delay_after(1) for _ in range(3)])
-        self.assertEqual(0.5, delay_after(strongswan_dialler.STEADY_AFTER))
+        self.assertEqual(0.5, delay_after(backoff.TUNNEL_STEADY_AFTER))
