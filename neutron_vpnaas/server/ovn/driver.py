@@ -22,6 +22,7 @@ from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.ovn import hosting
 from neutron_vpnaas.server.ovn import placement
 from neutron_vpnaas.server.ovn import routes
 from neutron_vpnaas.server.ovn import transit
@@ -50,7 +51,7 @@ class OvnDriver:
         with transit.claimed(context, router.id, project_id):
             host = self._placement.place(context, router)
             transit.build(context, router, project_id, host)
-            placement.follow(context, router.id)
+            hosting.follow(context, router.id)
             # Connections may have outlived an earlier gateway and its routes.
             transit.restore_routes(context, router.id)
             yield
@@ -90,13 +91,13 @@ class OvnDriver:
             ) from None
 
     def hosts(self, context: Context, router_id: str) -> set[str]:
-        return placement.hosts(context, router_id)
+        return hosting.hosts(context, router_id)
 
     def offer_routers(self, context: Context, host: str) -> None:
         self._placement.offer_routers(context, host)
 
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        return placement.routers_on(context, host)
+        return hosting.routers_on(context, host)
 
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         binding = models.RouterVPNAgentBinding

@@ -17,8 +17,8 @@ from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import notifier
+from neutron_vpnaas.server.ovn import hosting
 from neutron_vpnaas.server.ovn import liveness
-from neutron_vpnaas.server.ovn import placement
 
 LOG = log.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def _move_batch(
     old_hosts: dict[Move, set[str]] = {}
     for move in batch:
         try:
-            hosts = placement.hosts(context, move.router_id)
+            hosts = hosting.hosts(context, move.router_id)
             if _rebind(
                 context, move.router_id, move.old_agent_id, move.new.id
             ):
@@ -92,14 +92,14 @@ def _undo(move: Move) -> None:
     assert move.old_agent_id
     _rebind(context, move.router_id, move.new.id, move.old_agent_id)
     # The new agent may have fetched all its work, and so the ports.
-    placement.follow(context, move.router_id)
+    hosting.follow(context, move.router_id)
     dismiss(context, move.router_id, [move.new.host])
 
 
 def _finish(move: Move, old_hosts: Iterable[str], failures: Failures) -> None:
     context = neutron_context.get_admin_context()
     try:
-        placement.follow(context, move.router_id)
+        hosting.follow(context, move.router_id)
     except Exception as error:
         # The old host carries on until the new one's next fetch moves them.
         LOG.exception("Router %s: cannot move its VPN ports", move.router_id)
@@ -113,11 +113,11 @@ def _finish(move: Move, old_hosts: Iterable[str], failures: Failures) -> None:
 
 def dismiss(context: Context, router_id: str, hosts: Iterable[str]) -> None:
     """Tell these hosts to drop the router, unless it has come back to them."""
-    told = set(hosts) - placement.hosts(context, router_id)
+    told = set(hosts) - hosting.hosts(context, router_id)
     for host in told:
         notifier.router_removed(context, host, router_id)
     # Its return may also have crossed with that message.
-    for host in told & placement.hosts(context, router_id):
+    for host in told & hosting.hosts(context, router_id):
         notifier.routers_added(context, host, [router_id])
 
 

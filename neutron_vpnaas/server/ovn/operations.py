@@ -16,6 +16,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import unserved
+from neutron_vpnaas.server.ovn import hosting
 from neutron_vpnaas.server.ovn import liveness
 from neutron_vpnaas.server.ovn import moves
 from neutron_vpnaas.server.ovn import placement
@@ -52,7 +53,7 @@ class Operations:
         self._bring(context, agent_id, router_id, may_take=True)
 
     def remove(self, context: Context, agent_id: str, router_id: str) -> None:
-        hosts = placement.hosts(context, router_id)
+        hosts = hosting.hosts(context, router_id)
         if not _unbind(context, router_id, agent_id):
             _vpn_agent(context, agent_id)
             return

@@ -29,8 +29,8 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import notifier
 from neutron_vpnaas.server.ovn import claims
+from neutron_vpnaas.server.ovn import hosting
 from neutron_vpnaas.server.ovn import ipv6_link
-from neutron_vpnaas.server.ovn import placement
 from neutron_vpnaas.server.ovn import routes
 
 LOG = log.getLogger(__name__)
@@ -79,7 +79,7 @@ def sweep() -> None:
                 restore_routes(context, router_id)
         except Exception:
             LOG.exception("Router %s: cannot route IPv6 to its VPN", router_id)
-        for host in placement.hosts(context, router_id):
+        for host in hosting.hosts(context, router_id):
             notifier.routers_added(context, host, [router_id])
 
 
