@@ -10,6 +10,7 @@ from tools.lab import services
 NORTHBOUND = f"tcp:{fabric.CONTROLLER}:6641"
 SOUTHBOUND = f"tcp:{fabric.CONTROLLER}:6642"
 PHYSICAL_NETWORK = "public"
+_TUNNELS = "198.51.100.0/24"
 
 
 def start_central(node: nodes.Node) -> list[services.Service]:
@@ -44,6 +45,9 @@ def start_chassis(
     # In user space, Geneve packets are routed through a bridge that owns the
     # tunnel address.
     node.bring_up(ovs.PROJECT_BRIDGE, f"{tunnel_address}/24")
+    # Routes learnt from the kernel are read anew whenever any device comes or
+    # goes, and packets are dropped meanwhile. One given by hand stays.
+    node.run("ovs-appctl", "ovs/route/add", _TUNNELS, ovs.PROJECT_BRIDGE)
     controller = services.Service(
         node, "ovn-controller", ["ovn-controller", "--pidfile", ovs.SOCKET]
     ).start()
