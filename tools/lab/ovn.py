@@ -45,8 +45,6 @@ def start_chassis(
     # In user space, Geneve packets are routed through a bridge that owns the
     # tunnel address.
     node.bring_up(ovs.PROJECT_BRIDGE, f"{tunnel_address}/24")
-    # Routes learnt from the kernel are read anew whenever any device comes or
-    # goes, and packets are dropped meanwhile. One given by hand stays.
     node.run("ovs-appctl", "ovs/route/add", _TUNNELS, ovs.PROJECT_BRIDGE)
     controller = services.Service(
         node, "ovn-controller", ["ovn-controller", "--pidfile", ovs.SOCKET]

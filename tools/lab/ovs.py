@@ -50,8 +50,11 @@ def start_switch(
         *("ovs-vsctl", "--no-wait", "init", "--", "set", "open", "."),
         *(f"external_ids:{key}={value}" for key, value in ids.items()),
     )
+    # It would read the kernel's routes anew whenever any device comes or goes,
+    # and drop Geneve packets meanwhile.
+    in_user_space = ("--disable-system", "--disable-system-route")
     vswitchd = services.Service(
-        node, "ovs-vswitchd", ["ovs-vswitchd", "--pidfile", "--disable-system"]
+        node, "ovs-vswitchd", ["ovs-vswitchd", "--pidfile", *in_user_space]
     ).start()
     node.shell(_BRIDGES)
     return [ovsdb, vswitchd]
