@@ -4,9 +4,11 @@ from collections.abc import Iterator
 import concurrent.futures
 import contextlib
 import re
+import signal
 import time
 
 from tools.benchmarks import cases
+from tools.benchmarks import neighbours
 from tools.benchmarks import rig
 from tools.benchmarks import usage
 from tools.lab import cloud
@@ -26,6 +28,7 @@ class Fleet:
     def __init__(self, on: cloud.Cloud) -> None:
         self.cloud, self.far = on, rig.far_end(on)
         self.agent = on.chassis[0].agent
+        self._northd = on.services.get("ovn-northd")
         self.rigs: list[rig.Rig] = []
         self._connected = 0
 
@@ -35,15 +38,21 @@ class Fleet:
                 waiting.say(f"  Building router {number + 1} of {count}")
             return rig.Rig(self.cloud, self.far, number)
 
-        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        # The first has a VM, which waits for its router to answer.
+        self.rigs = self.rigs or [build(0)]
+        with self._in_bulk() as pool:
             self.rigs += list(pool.map(build, range(len(self.rigs), count)))
 
     def connect_all(self) -> None:
         waiting.say(f"  Bringing up {len(self.rigs)} tunnels")
         with self._hurried():
-            for each in self.rigs[self._connected :]:
-                each.connect()
+            with self._in_bulk() as pool:
+                list(pool.map(rig.Rig.connect, self.rigs[self._connected :]))
             self._connected = len(self.rigs)
+            if self._northd:
+                self._pin_neighbours()
+                # It would take one of the cores from what is measured next.
+                usage.until_quiet(self._northd, window=10)
             self.wait_for_tunnels(len(self.rigs))
             usage.until_quiet(self.agent)
 
@@ -81,6 +90,25 @@ class Fleet:
         after = usage.of(self.agent)
         cpu = (after.cpu - before.cpu) * 60 / IDLE_WINDOW
         return cpu, after.child_faults > before.child_faults
+
+    @contextlib.contextmanager
+    def _in_bulk(self) -> Iterator[concurrent.futures.Executor]:
+        """Pause ovn-northd, which recomputes all routers at each change."""
+        if self._northd:
+            self._northd.signal(signal.SIGSTOP)
+        with concurrent.futures.ThreadPoolExecutor(3) as pool:
+            yield pool
+        if self._northd:
+            self._northd.signal(signal.SIGCONT)
+
+    def _pin_neighbours(self) -> None:
+        rig.seconds_until(
+            lambda: (
+                neighbours.pin(self.agent.node, self.far) == len(self.rigs)
+            ),
+            "the VPNs' ports",
+            interval=5,
+        )
 
     @contextlib.contextmanager
     def _hurried(self) -> Iterator[None]:

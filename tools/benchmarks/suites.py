@@ -25,7 +25,11 @@ _TIMERS = {"agent_down_time": 10, "rpc_response_timeout": 10}
 _FAILOVER: options.Options = {
     "DEFAULT": {"allow_automatic_vpnagent_failover": True, **_TIMERS}
 }
-_MANY_ROUTES: options.Options = {"quotas": {"quota_router_route": -1}}
+_LARGE: options.Options = {
+    # No heartbeat gets through while a fleet is built with ovn-northd paused.
+    "DEFAULT": {"api_workers": 2, "agent_down_time": 3600},
+    "quotas": {"quota_router_route": -1},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +80,7 @@ def moves(plan: Plan) -> Figures:
 
 
 def scale(plan: Plan) -> Figures:
-    with _cloud(plan, "ovn", 1, _MANY_ROUTES) as on:
+    with _cloud(plan, "ovn", 1, _LARGE) as on:
         routers = fleet.Fleet(on)
         counts = (2, 20) if plan.quick else (10, 100)
         yield from fleet.connections(routers, counts, plan.runs)

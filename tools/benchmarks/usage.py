@@ -5,7 +5,7 @@ import json
 import time
 
 from tools.lab import errors
-from tools.lab import neutron
+from tools.lab import services
 from tools.lab import venvs
 
 _DAEMONS = ("charon", "starter")
@@ -23,7 +23,7 @@ class Usage:
     mib: float
 
 
-def of(process: neutron.Process) -> Usage:
+def of(process: services.Service) -> Usage:
     """Of a program, its workers and its privsep helpers."""
     found = _read(process, str(process.pid))
     if not found.threads:
@@ -31,11 +31,11 @@ def of(process: neutron.Process) -> Usage:
     return found
 
 
-def of_daemons(agent: neutron.Process) -> Usage:
+def of_daemons(agent: services.Service) -> Usage:
     return _read(agent, *_DAEMONS)
 
 
-def until_quiet(process: neutron.Process, window: float = 3) -> Usage:
+def until_quiet(process: services.Service, window: float = 3) -> Usage:
     """Wait until it has next to nothing to do."""
     after = of(process)
     while True:
@@ -45,7 +45,7 @@ def until_quiet(process: neutron.Process, window: float = 3) -> Usage:
             return after
 
 
-def _read(process: neutron.Process, *marks: str) -> Usage:
+def _read(process: services.Service, *marks: str) -> Usage:
     script = f"{venvs.SOURCE}/tools/lab/guest/usage.py"
     result = process.node.run("/usr/bin/python3", "-IS", script, *marks)
     return Usage(*json.loads(result.stdout))

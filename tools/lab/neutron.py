@@ -110,6 +110,7 @@ def api(
     argv = uwsgi(
         venv,
         API_PORT,
+        *("--processes", str(base_options["DEFAULT"]["api_workers"])),
         *("--http-socket", f"{nodes.SHARED}/{API_SOCKET}"),
         *("--wsgi-file", f"{venvs.SOURCE}/tools/lab/guest/api.py"),
     )
