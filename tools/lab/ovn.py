@@ -11,18 +11,15 @@ NORTHBOUND = f"tcp:{fabric.CONTROLLER}:6641"
 SOUTHBOUND = f"tcp:{fabric.CONTROLLER}:6642"
 PHYSICAL_NETWORK = "public"
 _TUNNELS = "198.51.100.0/24"
+# The default of 5 s drops a busy API worker, which then reads the whole
+# database again and stays busy.
+_PROBE_MS = 180_000
 
 
 def start_central(node: nodes.Node) -> list[services.Service]:
     started = [
-        ovs.start_ovsdb(
-            node,
-            f"ovn-{side}",
-            f"/usr/share/ovn/ovn-{side}.ovsschema",
-            f"/run/ovn/ovn{side}_db.sock",
-            f"--remote=ptcp:{remote.rpartition(':')[2]}",
-        )
-        for side, remote in (("nb", NORTHBOUND), ("sb", SOUTHBOUND))
+        _start_database(node, "nb", "OVN_Northbound", NORTHBOUND),
+        _start_database(node, "sb", "OVN_Southbound", SOUTHBOUND),
     ]
     northd = services.Service(node, "ovn-northd", ["ovn-northd"])
     return [*started, northd.start()]
@@ -50,3 +47,24 @@ def start_chassis(
         node, "ovn-controller", ["ovn-controller", "--pidfile", ovs.SOCKET]
     ).start()
     return [*switch, controller]
+
+
+def _start_database(
+    node: nodes.Node, side: str, schema: str, remote: str
+) -> services.Service:
+    socket = f"/run/ovn/ovn{side}_db.sock"
+    database = ovs.start_ovsdb(
+        node,
+        f"ovn-{side}",
+        f"/usr/share/ovn/ovn-{side}.ovsschema",
+        socket,
+        f"--remote=db:{schema},{side.upper()}_Global,connections",
+    )
+    node.run(
+        f"ovn-{side}ctl",
+        f"--db=unix:{socket}",
+        f"--inactivity-probe={_PROBE_MS}",
+        "set-connection",
+        f"ptcp:{remote.rpartition(':')[2]}",
+    )
+    return database
