@@ -27,6 +27,7 @@ _LONG = (
     # These restart processes, or sit out timeouts.
     r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
     r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
+    r"test_l3_behaviour\..*\.test_crossed_call",
     r"api\.l3\..*\.test_address_that_went_stale",
     r"test_l3_agent\..*\.test_unprivileged",
     r"test_reasons\.L3ReasonTest\.test_silent",

@@ -30,6 +30,7 @@ RULES = (
         Step.PEER_CLAIMS,
     ),
     Rule(r"IKE_SA \S+ established between", Step.IKE_UP),
+    Rule("schedule delete of duplicate IKE_SA", Step.IKE_REPLACED),
     Rule(f"establishing {_CHILD}", Step.WE_ASK),
     Rule(rf"(inbound )?{_CHILD}\S+ established", Step.CHILD_UP),
     Rule(f"closing (expired )?{_CHILD}", Step.CHILD_CLOSED),

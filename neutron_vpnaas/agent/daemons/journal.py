@@ -37,6 +37,7 @@ class Step(enum.Enum):
     PEER_OFFERS = "The peer offered algorithms."
     PEER_CLAIMS = "The peer named itself."
     IKE_UP = "The IKE SA is established."
+    IKE_REPLACED = "A newer IKE SA takes the place of an older one."
     WE_ASK = "We asked for an IPsec SA."
     PEER_ASKS = "The peer asked for an IPsec SA."
     CHILD_UP = "An IPsec SA is established."
@@ -90,6 +91,7 @@ class _Attempt:
     child: str = ""
     peer_called: bool = False
     is_judged: bool = False
+    is_replaced: bool = False
     staged_at: float = 0
 
     def stage_at(self, now: float) -> Stage:
@@ -105,6 +107,8 @@ class _Attempt:
         elif meaning is Step.IKE_UP:
             self.stage = Stage.GREETED if self.peer_called else Stage.LATER
             self.staged_at = now
+        elif meaning is Step.IKE_REPLACED:
+            self.is_replaced = True
         elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
             # What follows a refusal, such as garbage or silence, is its echo.
             if self.is_judged:
@@ -186,6 +190,13 @@ class Journal:
         with self._lock:
             page = self._pages.get(connection_id)
             return tuple(page.events) if page else ()
+
+    def replaced_sas(self) -> set[str]:
+        """Give the SAs that the daemon lists as up, but will soon end."""
+        with self._lock:
+            return {
+                sa for sa, each in self._attempts.items() if each.is_replaced
+            }
 
     def read(self, line: Line) -> bool:
         """Say whether the line has changed a connection's cause."""

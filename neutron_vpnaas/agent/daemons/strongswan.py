@@ -304,6 +304,7 @@ def _dial(
     """Initiate what is due; return the seconds until more may be."""
     now = time.monotonic()
     earlier, router.diallers = router.diallers, {}
+    replaced = router.journal.replaced_sas()
     waits = []
     for tunnel in plan.tunnels:
         if not tunnel.connection.initiates:
@@ -315,7 +316,7 @@ def _dial(
                 tunnel, now, random.uniform(1, 1.5)
             )
         router.diallers[id_] = dialler
-        step = dialler.step(sas, now)
+        step = dialler.step(sas, now, replaced)
         for unique_id in step.abandon:
             LOG.debug("Connection %s: ending IKE SA %s", id_, unique_id)
             session.terminate_ike(unique_id)

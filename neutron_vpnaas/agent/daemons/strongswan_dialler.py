@@ -1,5 +1,6 @@
 """When to initiate a tunnel, and with which children. It only decides."""
 
+from collections.abc import Collection
 from collections.abc import Sequence
 import dataclasses
 
@@ -12,6 +13,8 @@ FIRST_DELAY = 0.5
 BUSY_POLL = 2.0
 # IKE SAs whose ages differ by no more were dialled at the same time.
 CROSSING = 1
+# charon's log may reach us a little after its listing.
+LOG_LAG = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +40,16 @@ class Dialler:
         self._due = now
         self._last_attempt = now
         self._whole_since: float | None = None
+        self._crossed_since: float | None = None
         self._offered_wide = False
 
-    def step(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
+    def step(
+        self,
+        sas: Sequence[strongswan_sas.IkeSa],
+        now: float,
+        replaced: Collection[str] = (),
+    ) -> Step:
+        """`replaced` has the IKE SAs that charon itself will soon end."""
         sas = [sa for sa in sas if sa.name == self.tunnel.ike_name]
         names = self.tunnel.pair_children
         missing = tuple(names[pair] for pair in self.tunnel.gaps(sas))
@@ -47,7 +57,9 @@ class Dialler:
             if self._whole_since is None:
                 self._whole_since = now
             self._offered_wide = False
-            return self._tidy(sas, now - self._whole_since)
+            lasting = [sa for sa in sas if sa.unique_id not in replaced]
+            return self._tidy(lasting, now)
+        self._crossed_since = None
         if self._whole_since is not None:
             if now - self._whole_since >= backoff.TUNNEL_STEADY_AFTER:
                 self._retry.reset()
@@ -74,9 +86,7 @@ class Dialler:
         self._last_attempt, self._due = now, now + delay
         return Step(dialling, self._offer(missing, sas), delay)
 
-    def _tidy(
-        self, sas: Sequence[strongswan_sas.IkeSa], whole_for: float
-    ) -> Step:
+    def _tidy(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
         """Clear up after both ends have dialled."""
         # A late answer to our call would replace a tunnel that works.
         unanswered = tuple(
@@ -94,11 +104,17 @@ class Dialler:
             and sa.age is not None
             and any(abs(sa.age - age) <= CROSSING for age in our_ages)
         )
-        # One end waits, or two of us would each end the other's.
+        if not crossed:
+            self._crossed_since = None
+            return Step(unanswered)
+        if self._crossed_since is None:
+            self._crossed_since = now
+        # One end waits longer, or two of us would each end the other's.
         local, peer = self.tunnel.connection.local, self.tunnel.connection.peer
-        waits = local.address.packed < peer.address.packed
-        if crossed and waits and whole_for < CROSSING:
-            return Step(unanswered, look_again=CROSSING - whole_for)
+        goes_last = local.address.packed < peer.address.packed
+        due = self._crossed_since + (CROSSING if goes_last else LOG_LAG)
+        if now < due:
+            return Step(unanswered, look_again=due - now)
         return Step(unanswered + crossed)
 
     def _offer(

@@ -1,5 +1,7 @@
 """Who starts a tunnel, against a far end that never does unless told to."""
 
+import time
+
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import waiting
@@ -44,6 +46,22 @@ class InitiationTest(case.TunnelTestCase):
         self.far.control("--terminate", "--ike", "cloud")
         self.assert_carries_all(self.a, ours, self.far)
         self.assertTrue(first.isdisjoint(self.spis(self.a, ours)))
+
+    def test_crossed_call_that_replaces_ours_costs_no_packet(self):
+        first = swanctl_conf.render(self.far, self.a)
+        # Only for a conn that differs does the far end open a second IKE SA.
+        second = first.replace(" cloud {", " again {\nrekey_time = 5h")
+        self.far.load(first + second)
+        self.wait_for("ACTIVE", self.connect(self.a, self.far))
+        self.far.control("--initiate", "--ike", "again", "--child", "c0")
+        self.assertEqual(2, len(self.cloud.ike_sas(self.a.router_id)))
+        self.a.hosts[0].wait_for_reply(self.far.hosts[0].address)
+        with self.a.hosts[0].pinging(self.far.hosts[0].address) as stream:
+            # charon ends the older SA after ten seconds.
+            time.sleep(12)
+        self.assert_lossless(stream)
+        (left,) = self.cloud.ike_sas(self.a.router_id)
+        self.assertNotIn("initiator", left)
 
     def test_response_only_waits_for_the_far_end(self):
         self.load()

@@ -61,6 +61,13 @@ class JournalTest(unittest.TestCase):
         self.assertTrue(self.hear(2, "c1", CALLED, UP, closed))
         self.assertEqual({"c1": Cause.HUNG_UP}, self.causes())
 
+    def test_replaced_sa_is_known_until_the_daemon_restarts(self):
+        self.hear(1, "c1", CALL, UP, "schedule delete of duplicate IKE_SA for")
+        self.hear(2, "c1", CALLED, UP)
+        self.assertEqual({"1"}, self.journal.replaced_sas())
+        self.journal.daemon_restarts()
+        self.assertEqual(set(), self.journal.replaced_sas())
+
     def test_success_of_one_pair_ends_an_older_cause(self):
         self.hear(1, "c1", CALL, REFUSED)
         self.hear(2, "c1", CALL, UP, "CHILD_SA c1{1} established with SPIs")

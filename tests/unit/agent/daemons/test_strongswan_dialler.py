@@ -42,8 +42,8 @@ class DiallerTest(unittest.TestCase):
             sa["initiator"] = b"yes"
         return strongswan_sas.read(self.tunnel.ike_name, sa)
 
-    def step(self, *sas):
-        step = self.dialler.step(sas, self.now)
+    def step(self, *sas, replaced=()):
+        step = self.dialler.step(sas, self.now, replaced)
         self.now += step.look_again or 0
         return step
 
@@ -95,6 +95,18 @@ class DiallerTest(unittest.TestCase):
         # This end has the lower address, so the other may go first.
         self.assertEqual((), self.step(*both).abandon)
         self.assertEqual(("8",), self.step(*both).abandon)
+
+    def test_call_that_crossed_is_kept_if_charon_will_end_ours(self):
+        for local in ("192.0.2.1", "192.0.2.3"):
+            self.setUp(local=fakes.end(local, "10.1.0.0/24"))
+            both = [
+                self.listed(b"10.0.0.0/8", ours=each) for each in (True, False)
+            ]
+            # The listing comes before the log has told.
+            self.assertEqual((), self.step(*both).abandon)
+            self.assertEqual(
+                strongswan_dialler.Step(), self.step(*both, replaced={"7"})
+            )
 
     def test_later_call_of_the_far_end_is_left_to_replace_ours(self):
         ours = self.listed(b"10.0.0.0/8", age=600)
