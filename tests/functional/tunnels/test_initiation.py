@@ -52,10 +52,11 @@ class InitiationTest(case.TunnelTestCase):
         # Only for a conn that differs does the far end open a second IKE SA.
         second = first.replace(" cloud {", " again {\nrekey_time = 5h")
         self.far.load(first + second)
-        self.wait_for("ACTIVE", self.connect(self.a, self.far))
+        ours = self.connect(self.a, self.far)
+        self.wait_for("ACTIVE", ours)
         self.far.control("--initiate", "--ike", "again", "--child", "c0")
         self.assertEqual(2, len(self.cloud.ike_sas(self.a.router_id)))
-        self.a.hosts[0].wait_for_reply(self.far.hosts[0].address)
+        self.assert_carries_all(self.a, ours, self.far)
         with self.a.hosts[0].pinging(self.far.hosts[0].address) as stream:
             # charon ends the older SA after ten seconds.
             time.sleep(12)
