@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import contextlib
 import os
 import pathlib
+import re
 import select
 import shutil
 import signal
@@ -23,8 +24,11 @@ CHARON_LOG = "charon.log"
 _DAEMONS = {"charon", "charon-systemd", "pluto"}
 # Marks a daemon as ours even after its folder or namespace has gone.
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
+_MARK = re.compile(f"(?:^|\0){_FOLDER_VARIABLE}=([^\0]*)")
 # A heap and a cache for each thread would cost every router memory.
 _ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"
+# Far more than the environment that `launch` gives.
+_READ_LIMIT = 16 << 10
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
 
@@ -136,28 +140,43 @@ def checked(folder: str) -> pathlib.Path:
 def _daemons(home: pathlib.Path, names: set[str]) -> Iterator[int]:
     """Yield handles, which unlike pids cannot come to mean another process."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        process = pathlib.Path("/proc", pid)
-        try:
-            if (process / "comm").read_text().strip() not in names:
-                continue
-            handle = os.pidfd_open(int(pid))
-        except (FileNotFoundError, ProcessLookupError, UnicodeError):
+        if not _is_daemon(pid, home, names):
             continue
         try:
-            if _runs_from(process, home):
+            handle = os.pidfd_open(int(pid))
+        except ProcessLookupError:
+            continue
+        try:
+            # The pid may have changed hands before it was opened.
+            if _is_daemon(pid, home, names):
                 yield handle
         finally:
             os.close(handle)
 
 
-def _runs_from(process: pathlib.Path, home: pathlib.Path) -> bool:
-    mark = os.fsencode(f"{_FOLDER_VARIABLE}={home}")
-    with contextlib.suppress(OSError):
-        if mark in (process / "environ").read_bytes().split(b"\0"):
+def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
+    if _read(pid, "comm").strip() not in names:
+        return False
+    if mark := _MARK.search(_read(pid, "environ")):
+        if mark[1] == str(home):
             return True
+        if not mark[1].endswith(home.name):
+            return False
     # The wrapper's daemons, and so upstream's, have only its mount to show.
     for mount in ("run", "run/strongswan"):
         with contextlib.suppress(OSError):
-            if (process / "root" / mount).samefile(home / "var" / "run"):
+            if (home / "var" / "run").samefile(f"/proc/{pid}/root/{mount}"):
                 return True
     return False
+
+
+def _read(pid: str, name: str) -> str:
+    """Each start and stop reads every process, so this makes few calls."""
+    try:
+        descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+        try:
+            return os.fsdecode(os.read(descriptor, _READ_LIMIT))
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return ""
