@@ -53,6 +53,8 @@ class Fleet:
                 self._pin_neighbours()
                 # It would take one of the cores from what is measured next.
                 usage.until_quiet(self._northd, window=10)
+                # The API's workers then have an event to handle for each port.
+                usage.until_quiet(self.cloud.servers["api"], window=10)
             self.wait_for_tunnels(len(self.rigs))
             usage.until_quiet(self.agent)
 
@@ -162,6 +164,9 @@ def routers(fleet: Fleet, count: int, runs: int) -> Figures:
     )
     yield f"{count} routers: idle, CPU-s a minute", fleet.idle(10)[0]
     yield f"{count} routers: restart, CPU-s", fleet.restart_cpu()
+    # All routers have had work at once, which fills the pools.
+    threads = usage.of(fleet.agent).threads
+    yield f"{count} routers: agent threads after the restart", threads
 
 
 def connections(fleet: Fleet, counts: tuple[int, ...], runs: int) -> Figures:
@@ -185,7 +190,9 @@ def _of_agent(fleet: Fleet, size: str, runs: int) -> Figures:
     before = usage.until_quiet(fleet.agent)
     yield f"{size}: agent threads", before.threads
     yield f"{size}: agent memory, MiB", before.mib
+    # Run by run, so that the median leaves out the polls of the other routers.
     for _ in range(runs):
         yield f"{size}: a change, s", cases.toggle_connection(fleet.rigs[0])
-    cpu = usage.until_quiet(fleet.agent, window=1).cpu - before.cpu
-    yield f"{size}: a change, agent CPU-s", cpu / (2 * runs)
+        after = usage.until_quiet(fleet.agent, window=1)
+        yield f"{size}: a change, agent CPU-s", (after.cpu - before.cpu) / 2
+        before = after
