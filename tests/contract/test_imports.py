@@ -31,6 +31,17 @@ ALLOWED = {
     "server": ("db", "exceptions", "extensions", "policies"),
     "services": ("agent", "server"),
 }
+# Within the agent, each imports only those that come after it.
+AGENT_ORDER = (
+    *("l3", "ovn", "drivers", "meditation", "rpc", "inquiries", "runtime"),
+    *("fetcher", "reconciler", "reporter", "readings", "statusbook"),
+    *("sites", "daemons", "workqueue", "backoff", "protocols"),
+)
+# Neutron's own modules change between releases, so only these may use them.
+NEUTRON_USERS = (
+    *("agent.l3", "agent.ovn", "agent.sites"),
+    *("cmd", "db", "extensions", "server"),
+)
 # Even so, the first of each pair may not import the second.
 FORBIDDEN = (
     ("model", ("neutron_vpnaas",)),
@@ -97,6 +108,32 @@ class ImportTest(unittest.TestCase):
                 if not within(target, part, *SHARED, *ALLOWED.get(part, ())):
                     wrong.append((module, target))
         self.assertEqual([], wrong)
+
+    def test_order_within_the_agent(self):
+        def rank(module):
+            return AGENT_ORDER.index(module.split(".")[1])
+
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if within(module, "agent")
+                and within(name, "neutron_vpnaas.agent")
+                and rank(name.removeprefix("neutron_vpnaas.")) < rank(module)
+            ],
+        )
+
+    def test_few_parts_use_neutron_itself(self):
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if within(name, "neutron")
+                and not within(module, *NEUTRON_USERS)
+            ],
+        )
 
     def test_pure_modules(self):
         harmless = ("neutron_vpnaas", *sys.stdlib_module_names)
