@@ -10,6 +10,7 @@ from tools.lab import venvs
 
 _DAEMONS = ("charon", "starter")
 _QUIET_SHARE = 0.06
+_PATIENCE = 3600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,11 +39,13 @@ def of_daemons(agent: services.Service) -> Usage:
 def until_quiet(process: services.Service, window: float = 3) -> Usage:
     """Wait until it has next to nothing to do."""
     after = of(process)
-    while True:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
         time.sleep(window)
         before, after = after, of(process)
         if after.cpu - before.cpu < _QUIET_SHARE * window:
             return after
+    raise errors.LabError(f"{process} is still busy after {_PATIENCE} s")
 
 
 def _read(process: services.Service, *marks: str) -> Usage:
