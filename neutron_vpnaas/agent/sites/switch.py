@@ -62,8 +62,13 @@ class Switch:
             for device in ports:
                 transit.create_veth(_veth_name(device), device, mtu, offload)
         names = {self._port_name(device): ports[device] for device in ports}
+        outdated = set()
+        # Old ports leave in the transaction that brings the new ones, so a
+        # router that has its ports needs no search through the whole switch.
+        if any(self._owner(name) != router_id for name in names):
+            outdated = self._ports_of(router_id) - names.keys()
         with self._api.transaction(check_error=True) as transaction:
-            for name in self._ports_of(router_id) - names.keys():
+            for name in outdated:
                 transaction.add(self._api.del_port(name))
             for name, port in names.items():
                 columns = {
@@ -111,6 +116,10 @@ class Switch:
                 for row in self._api.tables["Interface"].rows.values()
                 if (router_id := row.external_ids.get(_ROUTER_KEY))
             }
+
+    def _owner(self, name: str) -> str | None:
+        row = self._interface(name)
+        return row.external_ids.get(_ROUTER_KEY) if row else None
 
     def _interface(self, name: str) -> Any:
         return self._api.lookup("Interface", name, default=None)
