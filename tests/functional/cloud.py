@@ -13,6 +13,7 @@ from testtools import content
 from tools.lab import cloud
 from tools.lab import database
 from tools.lab import lab
+from tools.lab import neutron
 from tools.lab import spec
 from tools.lab import venvs
 
@@ -93,4 +94,5 @@ class DatabaseTestCase(LabTestCase):
 def _boot_database(owner):
     cloud.install(venvs.OURS)
     node = owner.add_node("controller", venvs.OURS)
+    neutron.collect_garbage_rarely(node)
     return database.MariaDB(node).start()

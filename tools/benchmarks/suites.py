@@ -80,7 +80,7 @@ def moves(plan: Plan) -> Figures:
 
 
 def scale(plan: Plan) -> Figures:
-    with _cloud(plan, "ovn", 1, _LARGE) as on:
+    with _cloud(plan, "ovn", 1, _LARGE, stock_collector=False) as on:
         routers = fleet.Fleet(on)
         counts = (2, 20) if plan.quick else (10, 100)
         yield from fleet.connections(routers, counts, plan.runs)
@@ -94,10 +94,16 @@ def _cloud(
     profile: spec.Profile,
     chassis: int = 1,
     server_options: options.Options | None = None,
+    stock_collector: bool = True,
 ) -> Iterator[cloud.Cloud]:
     waiting.say(f"  Booting the {profile} profile")
     description = spec.Spec(
-        profile, chassis, plan.venv, plan.venv, server_options or {}
+        profile,
+        chassis,
+        server=plan.venv,
+        agents=plan.venv,
+        server_options=server_options or {},
+        stock_collector=stock_collector,
     )
     with lab.Lab() as owner:
         yield cloud.Cloud(owner, description).boot()

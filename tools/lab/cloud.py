@@ -105,6 +105,8 @@ class Cloud:
         self.fabric.plug(
             self.controller, fabric.MANAGEMENT, f"{fabric.CONTROLLER}/24"
         )
+        if not self.spec.stock_collector:
+            neutron.collect_garbage_rarely(self.controller)
         self.api = rest.Client(self.controller.folder / neutron.API_SOCKET)
         waiting.together(
             self._start_broker, self._start_database, self._start_switches

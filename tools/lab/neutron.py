@@ -72,6 +72,14 @@ def install_files(node: nodes.Node, venv: venvs.Venv) -> None:
         node.run("cp", "-r", filters, "/etc/neutron")
 
 
+def collect_garbage_rarely(node: nodes.Node) -> None:
+    """Spare the node's Neutron programs many passes over a large heap."""
+    node.write(
+        "/etc/python3.11/sitecustomize.py",
+        "import gc\ngc.set_threshold(50_000)\n",
+    )
+
+
 def add_user(node: nodes.Node, venv: venvs.Venv) -> None:
     """Add the agents' user, whose only way to root is rootwrap."""
     node.shell(_ADD_USER, venv.program("neutron-rootwrap"))

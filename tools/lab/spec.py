@@ -34,6 +34,8 @@ class Spec:
     # Text by path, written on the controller before Neutron starts.
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notifications: bool = False
+    # Whether Python's garbage collector keeps its defaults on the controller.
+    stock_collector: bool = False
 
 
 _COMMON: options.Options = {
