@@ -160,6 +160,7 @@ def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
     if mark := _MARK.search(_read(pid, "environ")):
         if mark[1] == str(home):
             return True
+        # With this router's id, it may be another path to the same folder.
         if not mark[1].endswith(home.name):
             return False
     # The wrapper's daemons, and so upstream's, have only its mount to show.

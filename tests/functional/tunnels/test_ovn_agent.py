@@ -9,6 +9,18 @@ from tools.lab import fabric
 from tools.lab import sites
 from tools.lab import waiting
 
+_FIND_DAEMON = """
+import os, pathlib, sys, tempfile
+from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import ipsec
+privileged.context.set_client_mode(False)
+folder = pathlib.Path(sys.argv[1])
+with tempfile.TemporaryDirectory() as scratch:
+    os.symlink(folder.parent, f"{scratch}/link")
+    os.makedirs(f"{scratch}/other/{folder.name}/var/run")
+    for base in ("link", "other"):
+        print(ipsec.has_daemon(f"{scratch}/{base}/{folder.name}"))
+"""
 _CALL_AGENT = """
 import sys
 from neutron.common import config
@@ -137,6 +149,11 @@ class LifeTest(case.TunnelTestCase):
         self.assertLessEqual(spis, self.spis(self.a))
         self.assertNotIn(f"Connection {self.ours} is DOWN", self.agent.log())
         self.assertNotIn(case.KEY, self.agent.log())
+
+    def test_daemon_is_found_by_another_path_to_its_folder(self):
+        folder = self.host.router_folder(self.a.router_id)
+        found = self.host.node.python(_FIND_DAEMON, folder)
+        self.assertEqual(["True", "False"], found.split())
 
     def test_outside_cannot_reach_the_subnets_in_clear(self):
         self.assert_outside_is_shut_out()
