@@ -25,6 +25,14 @@ class RouterTest(case.L3TestCase):
         for chassis in self.cloud.chassis:
             self.wait_until_clean(chassis, end.router_id)
 
+    def ha_tunnel(self, cidr):
+        end = self.new_end(cidr, ha=True)
+        far = self.far_end("10.9.0.0/24")
+        far.load(swanctl_conf.render(far, end))
+        ours = self.connect(end, far)
+        self.assert_carries(end, ours, end.hosts[0], far.hosts[0])
+        return end, far, ours
+
     def test_tunnel_follows_a_router_that_moves(self):
         end = self.new_end("10.4.0.0/24")
         ours, theirs = self.join(end, self.b)
@@ -49,12 +57,8 @@ class RouterTest(case.L3TestCase):
         self.remove(end, ours)
 
     def test_only_the_primary_of_an_ha_router_runs_and_reports(self):
-        end = self.new_end("10.5.0.0/24", ha=True)
-        far = self.far_end("10.9.0.0/24")
-        far.load(swanctl_conf.render(far, end))
+        end, far, ours = self.ha_tunnel("10.5.0.0/24")
         source, target = end.hosts[0], far.hosts[0]
-        ours = self.connect(end, far)
-        self.assert_carries(end, ours, source, target)
         old = self.chassis(end)
         new = self.other_than(old)
         folder = old.router_folder(end.router_id)
@@ -72,19 +76,24 @@ class RouterTest(case.L3TestCase):
         self.assertEqual([], outside.packets())
         self.assertEqual(new, self.chassis(end))
         self.wait_for("ACTIVE", ours)
+        self.remove(end, ours)
 
-        # The host that now hands over keeps an SA, and its agent is not told.
-        self.set_ha_link(old, end, "up")
-        new.agent.kill()
-        self.addCleanup(new.agent.start)
+    def test_stale_primary_does_not_report_its_old_sa(self):
+        end, far, ours = self.ha_tunnel("10.8.0.0/24")
+        self.wait_for("ACTIVE", ours)
+        old = self.chassis(end)
+        folder = old.router_folder(end.router_id)
+        # The host that hands over keeps an SA, and its agent is not told.
+        old.agent.kill()
+        self.addCleanup(old.agent.start)
         far.load("")
-        self.set_ha_link(new, end, "down")
+        self.set_ha_link(old, end, "down")
         self.wait_for("DOWN", ours)
-        new.agent.start()
-        waiting.wait_until(lambda: not new.node.exists(folder), "the demotion")
+        old.agent.start()
+        waiting.wait_until(lambda: not old.node.exists(folder), "the demotion")
         self.assertEqual("DOWN", self.status(ours))
         far.load(swanctl_conf.render(far, end))
-        self.assert_carries(end, ours, source, target)
+        self.assert_carries(end, ours, end.hosts[0], far.hosts[0])
         self.wait_for("ACTIVE", ours)
         self.remove(end, ours)
 
