@@ -9,6 +9,7 @@ import collections
 import hashlib
 import importlib.util
 import os
+from pathlib import Path
 import re
 import subprocess
 import sys
@@ -71,6 +72,12 @@ def recap(output: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def remove_redirect(venv: Path) -> None:
+    """Make room where another tool left a PEP 832 pointer to its own venv."""
+    if venv.is_file():
+        venv.unlink()
+
+
 def _refresh_venv() -> None:
     wanted = hashlib.sha256(
         bytes(venvs.CHECKOUT)
@@ -84,6 +91,7 @@ def _refresh_venv() -> None:
     if not (python.exists() and (_VENV / "bin/pip").exists()):
         if not importlib.util.find_spec("ensurepip"):
             machine.install("python3-venv")
+        remove_redirect(_VENV)
         _install(sys.executable, "-m", "venv", "--clear", str(_VENV))
     pip = (str(python), "-m", "pip", "install", "--no-compile")
     _install(*pip, "--editable", ".[test]")
