@@ -14,6 +14,9 @@ from tools.lab import venvs
 API_PORT = 9696
 API_URL = f"http://{fabric.CONTROLLER}:{API_PORT}"
 API_SOCKET = "api.sock"
+# Every Python program on a node runs this file first.
+SITECUSTOMIZE = "/etc/python3.11/sitecustomize.py"
+RARE_COLLECTION = "import gc\ngc.set_threshold(50_000)\n"
 
 # The API takes each caller's word for who it is, in the headers that
 # Keystone's middleware would have set.
@@ -68,16 +71,16 @@ def install_files(node: nodes.Node, venv: venvs.Venv) -> None:
     node.shell(_INSTALL_FILES, venv.path)
     if venv.editable:
         # The venv holds a copy from the day it was made.
-        filters = f"{venvs.SOURCE}/rootwrap.d"
-        node.run("cp", "-r", filters, "/etc/neutron")
+        install_checkout_filters(node)
+
+
+def install_checkout_filters(node: nodes.Node) -> None:
+    node.run("cp", "-r", f"{venvs.SOURCE}/rootwrap.d", "/etc/neutron")
 
 
 def collect_garbage_rarely(node: nodes.Node) -> None:
     """Spare the node's Neutron programs many passes over a large heap."""
-    node.write(
-        "/etc/python3.11/sitecustomize.py",
-        "import gc\ngc.set_threshold(50_000)\n",
-    )
+    node.write(SITECUSTOMIZE, RARE_COLLECTION)
 
 
 def add_user(node: nodes.Node, venv: venvs.Venv) -> None:

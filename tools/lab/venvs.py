@@ -79,26 +79,39 @@ class Venv:
         return f"{self.path}/bin/{name}"
 
     def _build(self, out: Path) -> None:
-        target = f"{ENTRIES}/{out.name}"
         editable = [f"--editable={SOURCE}/{self.editable}"] * bool(
             self.editable
         )
-        downloads = cache.entry("downloads", [], lambda folder: None)
-        binds = [
-            sandbox.Bind(out, target, "rw"),
-            sandbox.Bind(CHECKOUT, "/run/checkout"),
-            sandbox.Bind(_uv(), "/run/uv"),
-            sandbox.Bind(downloads, "/root/.cache/uv", "rw"),
-        ]
+        binds = [sandbox.Bind(CHECKOUT, "/run/checkout")]
         local = self.local
         if local:
             path = _host_path(local)
             inside = f"/run/{path.name}" if path.is_file() else "/run/local"
             binds.append(sandbox.Bind(path.resolve(), inside))
             local = local.replace(str(path), inside, 1)
-        arguments = (target, local, *self.requirements, *editable)
+        arguments = (local, *self.requirements, *editable)
         root = roots.with_git() if local.startswith("git+") else roots.base()
-        _run(f"the {self.name} environment", root, binds, _INSTALL, *arguments)
+        self._run_installer(out, root, binds, _INSTALL, *arguments)
+
+    def _run_installer(
+        self,
+        out: Path,
+        root: Path,
+        binds: list[sandbox.Bind],
+        script: str,
+        *arguments: str,
+    ) -> None:
+        """Run a script that has uv in /run/uv, and fills the folder in $1."""
+        target = f"{ENTRIES}/{out.name}"
+        downloads = cache.entry("downloads", [], lambda folder: None)
+        binds = [
+            sandbox.Bind(out, target, "rw"),
+            sandbox.Bind(_uv(), "/run/uv"),
+            sandbox.Bind(downloads, "/root/.cache/uv", "rw"),
+            *binds,
+        ]
+        what = f"the {self.name} environment"
+        _run(what, root, binds, script, target, *arguments)
 
 
 # Tests that run in user-mode Linux import testtools from it.
