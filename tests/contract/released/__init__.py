@@ -1,0 +1,1 @@
+"""Today's code against what the first release, commit ef04ad5, produced."""

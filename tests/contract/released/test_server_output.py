@@ -1,0 +1,28 @@
+"""Agents and far ends get all that the release gave them, unchanged."""
+
+import unittest
+
+from neutron_vpnaas.server import peer_config
+from tests.contract.released import pinned
+from tests.contract.released import routers
+
+
+class ServerOutputTest(unittest.TestCase):
+    maxDiff = None
+
+    def test_fetch_reply_keeps_every_released_field(self):
+        for case, released in pinned.cases("replies").items():
+            with self.subTest(case):
+                today = routers.todays_replies()[case]
+                self.assertEqual(
+                    released, pinned.without_additions(today, released)
+                )
+
+    def test_peer_config_keeps_every_released_text(self):
+        released = pinned.load("peer-config")
+        for server, case, connections in routers.connections():
+            # Of two connections, the second shows what they share.
+            today = peer_config.render(connections[-1])
+            for kind, text in released[case].items():
+                with self.subTest(case, server=server, kind=kind):
+                    self.assertEqual(text, today[kind])

@@ -1,0 +1,75 @@
+"""Operators' templates get every variable that the release gave them."""
+
+import dataclasses
+import json
+import pathlib
+import tempfile
+import unittest
+from unittest import mock
+
+import jinja2
+
+from neutron_vpnaas.agent.daemons import charon_settings
+from neutron_vpnaas.agent.daemons import libreswan
+from neutron_vpnaas.agent.daemons import starter
+from tests.contract.released import pinned
+from tests.contract.released import routers
+
+CONNECTION_TEMPLATES = ("ipsec_config_template", "ipsec_secret_template")
+
+
+def _as_json(value):
+    return vars(value) if dataclasses.is_dataclass(value) else str(value)
+
+
+class TemplateVariablesTest(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        self.template = pathlib.Path(folder, "template")
+        self.template.write_text("{{ record_variables() }}")
+        self.recorded = []
+
+        @jinja2.pass_context
+        def record(context):
+            names = context.keys() - context.globals_keys
+            text = json.dumps({n: context[n] for n in names}, default=_as_json)
+            self.recorded.append(json.loads(text))
+            return ""
+
+        functions = jinja2.defaults.DEFAULT_NAMESPACE
+        self.enterContext(mock.patch.dict(functions, record_variables=record))
+        self.enterContext(routers.running_as_neutron())
+
+    def conf(self, group, option):
+        return routers.agent_conf(**{group: {option: str(self.template)}})
+
+    def assert_got(self, released):
+        today = self.recorded.pop()
+        self.assertEqual(released, pinned.without_additions(today, released))
+
+    def assert_connections_keep_theirs(self, kind, group):
+        released = pinned.cases(f"variables-{group}")
+        for option in CONNECTION_TEMPLATES:
+            backend = kind(self.conf(group, option))
+            for server, case, connections in routers.connections():
+                # The release could not run the other cases on this daemon.
+                if case in released:
+                    with self.subTest(case, server=server, option=option):
+                        backend.describe(connections[-1])
+                        self.assert_got(released[case])
+
+    def test_strongswan_connections_and_secrets(self):
+        self.assert_connections_keep_theirs(starter.Starter, "strongswan")
+
+    def test_libreswan_connections_and_secrets(self):
+        self.assert_connections_keep_theirs(libreswan.Libreswan, "libreswan")
+
+    def test_strongswan_settings(self):
+        released = pinned.load("variables-settings")
+        conf = self.conf("strongswan", "strongswan_config_template")
+        charon_settings.Settings(conf).for_vici()
+        self.assert_got(released["vici"])
+        starter.Starter(conf).settings()
+        self.assert_got(released["stroke"])
