@@ -45,6 +45,17 @@ class Charon:
             for name, conn in listed.items()
         }
 
+    def conn_names(self) -> set[str]:
+        return {name.decode() for name in self._session.get_conns()["conns"]}
+
+    def sas_without_children(self) -> list[strongswan_sas.IkeSa]:
+        """A charon that lacks this filter lists the children all the same."""
+        return [
+            strongswan_sas.read(*each)
+            for listed in list(self._session.list_sas({"child": "none"}))
+            for each in listed.items()
+        ]
+
     def sas(self) -> list[strongswan_sas.IkeSa]:
         return [strongswan_sas.read(*each) for each in self.listing()]
 
@@ -81,6 +92,10 @@ class Charon:
         self._terminate(
             {"ike-id": unique_id, "force": "yes" if force else "no"}
         )
+
+    def terminate_conn(self, name: str) -> None:
+        """End all IKE SAs of the conn at once."""
+        self._terminate({"ike": name, "force": "yes"})
 
     def terminate_child(self, unique_id: str) -> None:
         self._terminate({"child-id": unique_id})

@@ -27,6 +27,8 @@ class _Feed:
     socket: socket.socket
     journal: journal.Journal
     unread: bytes = b""
+    # It is replaced at each event that concerns an SA.
+    token: object = dataclasses.field(default_factory=object)
 
     def has_news(self, data: bytes) -> bool:
         self.unread += data
@@ -45,6 +47,7 @@ class _Feed:
         packet = vici.protocol.Packet.parse(frame)
         # Of any other event, only a fresh listing tells the truth.
         if getattr(packet, "event_type", None) != b"log":
+            self.token = object()
             return True
         event = vici.protocol.Message.deserialize(packet.payload)
         return event["group"] in _LOG_GROUPS and self.journal.read(
@@ -84,6 +87,11 @@ class Watcher:
         with self._lock:
             self._feeds[router_id] = _Feed(events, log)
             self._selector.register(events, selectors.EVENT_READ, router_id)
+
+    def token(self, router_id: str) -> object:
+        """Give a value that stays equal until an SA has come or gone."""
+        feed = self._feeds.get(router_id)
+        return feed.token if feed else object()
 
     def forget(self, router_id: str) -> None:
         with self._lock:

@@ -28,6 +28,8 @@ from neutron_vpnaas.agent.daemons import templating
 Connections = Sequence[model.Connection]
 
 _RETRY_REFUSED_AFTER = 300.0
+# An SA that was told to end may be listed for this long.
+_ENDING_TAKES = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +105,8 @@ class _Router:
     to_reset: set[str] = dataclasses.field(default_factory=set)
     misses: int = 0
     retry_refused_at: float = float("-inf")
+    # When we first ended the SAs of conns that could not be unloaded.
+    ending_since: float | None = None
     # By the digest of the connection.
     diallers: dict[str, conf_dialler.Dialler] = dataclasses.field(
         default_factory=dict
@@ -144,6 +148,17 @@ class ConfDaemon:
             return self._converge(router, place, placement, connections)
         except privileged.Error as error:
             raise protocols.Failure(str(error)) from None
+
+    def keep_only(
+        self, router_id: str, connections: Connections, force: bool
+    ) -> None:
+        router = self._router(router_id)
+        try:
+            if place := router.place:
+                self._unload_others(router, place, connections)
+        except (protocols.Failure, privileged.Error, OSError) as error:
+            if force:
+                router.process.cut_off(error)
 
     def observe(self, router_id: str) -> frozenset[str]:
         with contextlib.suppress(protocols.Failure, OSError):
@@ -231,6 +246,7 @@ class ConfDaemon:
         if view is None:
             raise protocols.Failure(f"{self._backend.name} went away")
         refused |= record.refused
+        router.ending_since = None
         callers = {
             digests[each.id]: each
             for each in wanted
@@ -247,6 +263,29 @@ class ConfDaemon:
             gaps=gaps,
             causes=router.journal.end_pass(whole),
         )
+
+    def _unload_others(
+        self, router: _Router, place: Place, connections: Connections
+    ) -> None:
+        if (view := self._backend.look(place)) is None:
+            raise protocols.Failure(f"{self._backend.name} does not answer")
+        record, wanted = router.record, {each.id for each in connections}
+        try:
+            record.refresh()
+            if record.digests.keys() - wanted:
+                digests, _ = self._describe(connections, record)
+                kept = dict(digests.items() & record.digests.items())
+                staying = [each for each in connections if each.id in kept]
+                self._change(place, staying, kept, record)
+        except (protocols.Failure, OSError):
+            # Unloading needs the daemon's files. Without them the SAs can
+            # still be ended, although the peer may then make new ones.
+            if others := view.up - wanted:
+                now = time.monotonic()
+                router.ending_since = router.ending_since or now
+                if now > router.ending_since + _ENDING_TAKES:
+                    raise
+                self._backend.end_sas(place, others)
 
     def _reset(
         self, router: _Router, place: Place, wanted: Connections, view: View

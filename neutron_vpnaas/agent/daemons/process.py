@@ -109,6 +109,19 @@ class Process:
     def stop(self) -> None:
         ipsec.stop_daemon(str(self.folder.path))
 
+    def cut_off(self, why: object) -> None:
+        """Stop the daemon, and end the SAs that it may leave in the kernel."""
+        LOG.warning(
+            "Router %s: stopping %s, so that a connection ends: %s",
+            self.folder.path.name,
+            self._name,
+            why,
+        )
+        self.stop()
+        namespace = self.namespace()
+        if namespace and namespaces.path(namespace).exists():
+            ipsec.flush_daemon_state(namespace)
+
 
 def last_lines(log: pathlib.Path) -> list[str]:
     return statedir.read(log)[-4000:].decode(errors="replace").splitlines()

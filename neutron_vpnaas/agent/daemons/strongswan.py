@@ -1,6 +1,5 @@
 """strongSwan over VICI: one charon per router, changed piece by piece."""
 
-from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
@@ -14,6 +13,8 @@ from oslo_config import cfg
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _vici_listing
+from neutron_vpnaas.agent.daemons import _vici_loader
 from neutron_vpnaas.agent.daemons import charon
 from neutron_vpnaas.agent.daemons import charon_events
 from neutron_vpnaas.agent.daemons import charon_log
@@ -45,6 +46,12 @@ class _Router:
     )
     journal: Journal = dataclasses.field(
         default_factory=lambda: Journal(charon_log.RULES)
+    )
+    loader: _vici_loader.Loader = dataclasses.field(
+        default_factory=_vici_loader.Loader
+    )
+    listing: _vici_listing.Listing = dataclasses.field(
+        default_factory=_vici_listing.Listing
     )
     # The IKE SA's name for each connection, as of the last pass.
     ike_names: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -96,7 +103,7 @@ class StrongSwan:
             with contextlib.closing(session):
                 self._watcher.watch(router_id, router.socket, router.journal)
                 outcome = self._converge(
-                    session, router, placement, connections
+                    session, router_id, placement, connections
                 )
         except (TimeoutError, BlockingIOError):
             router.timeouts += 1
@@ -105,6 +112,20 @@ class StrongSwan:
             raise protocols.Failure("charon went away") from None
         router.timeouts = 0
         return outcome
+
+    def keep_only(
+        self,
+        router_id: str,
+        connections: Sequence[model.Connection],
+        force: bool,
+    ) -> None:
+        router = self._router(router_id)
+        try:
+            with contextlib.closing(charon.Charon(router.socket)) as session:
+                router.loader.keep_only(session, {c.id for c in connections})
+        except (OSError, charon.Refused) as error:
+            if force:
+                router.process.cut_off(error)
 
     def observe(self, router_id: str) -> frozenset[str]:
         router = self._router(router_id)
@@ -139,7 +160,7 @@ class StrongSwan:
         self._watcher.forget(router_id)
         router = self._router(router_id)
         with contextlib.suppress(OSError):
-            if session := router.connect():
+            if not router.timeouts and (session := router.connect()):
                 with contextlib.closing(session):
                     _take_leave(session)
         router.process.stop()
@@ -200,22 +221,26 @@ class StrongSwan:
     def _converge(
         self,
         session: charon.Charon,
-        router: _Router,
+        router_id: str,
         placement: protocols.Placement,
         connections: Sequence[model.Connection],
     ) -> protocols.Outcome:
-        loaded = session.conns()
-        plan = strongswan_config.plan(
+        router = self._routers[router_id]
+        plan = router.loader.plan(
+            session,
             connections,
             router.process.folder.salt(),
             self._userspace_esp,
-            {child for conn in loaded.values() for child in conn.children},
         )
         router.journal.begin_pass(connections, plan.owner)
-        plan = _load(session, plan, loaded)
+        plan = router.loader.load(session)
         router.ike_names = {t.connection.id: t.ike_name for t in plan.tunnels}
         resetting = set(router.to_reset)
-        sas = _terminate_outdated(session, plan.except_for(resetting))
+        sas = _terminate_outdated(
+            session,
+            plan.except_for(resetting),
+            router.listing.sas(session, self._watcher.token(router_id)),
+        )
         router.to_reset -= resetting
         for id_ in resetting:
             router.diallers.pop(id_, None)
@@ -248,39 +273,15 @@ def _take_leave(session: charon.Charon) -> None:
         time.sleep(0.01)
 
 
-def _load(
+def _terminate_outdated(
     session: charon.Charon,
     plan: strongswan_config.Plan,
-    loaded: Mapping[str, strongswan_config.Outline],
-) -> strongswan_config.Plan:
-    """Make charon's conns and keys those of the plan; return what it took."""
-    conns = plan.conns
-    keys = {tunnel.key_name: tunnel.key for tunnel in plan.tunnels}
-    loaded_keys = session.keys()
-    # A conn never lacks its key, and an old key never meets a new conn.
-    for name in loaded.keys() - conns.keys():
-        session.unload_conn(name)
-    for name in loaded_keys - keys.keys():
-        session.unload_key(name)
-    for name in keys.keys() - loaded_keys:
-        session.load_key(name, keys[name])
-    for name, conn in conns.items():
-        if loaded.get(name) != strongswan_config.outline(conn):
-            try:
-                session.load_conn(name, conn)
-            except charon.Refused as refusal:
-                kept = loaded[name].children if name in loaded else frozenset()
-                plan = plan.without(name, kept, f"charon said: {refusal}")
-    return plan
-
-
-def _terminate_outdated(
-    session: charon.Charon, plan: strongswan_config.Plan
+    sas: Sequence[strongswan_sas.IkeSa],
 ) -> list[strongswan_sas.IkeSa]:
     """End the SAs that unloading leaves alive; return the others."""
     conns = plan.conns
     current = []
-    for sa in session.sas():
+    for sa in sas:
         if sa.name not in conns:
             if sa.name != strongswan_sas.UNNAMED:
                 session.terminate_ike(sa.unique_id)
@@ -321,7 +322,11 @@ def _dial(
             LOG.debug("Connection %s: ending IKE SA %s", id_, unique_id)
             session.terminate_ike(unique_id)
         for child_name in step.initiate:
-            session.initiate(tunnel.ike_name, child_name)
+            try:
+                session.initiate(tunnel.ike_name, child_name)
+            except charon.Refused as refusal:
+                LOG.warning("Connection %s: cannot initiate: %s", id_, refusal)
+                break
         if step.look_again is not None:
             waits.append(step.look_again)
     return min(waits, default=None)

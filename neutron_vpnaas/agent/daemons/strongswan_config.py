@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
+import functools
 import hmac
 import json
 from typing import Any
@@ -21,6 +22,9 @@ from neutron_vpnaas.agent.daemons import strongswan_sas
 from neutron_vpnaas.dialects import strongswan as dialect
 
 Section = Mapping[str, Any]
+
+# charon hangs up on a longer request. The rest is for the request's head.
+_MAX_CONN_BYTES = (512 << 10) - 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,18 +50,52 @@ class Tunnel:
     def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
         # Judged by selectors: a far end may narrow the wide child to one
         # pair and still report success.
-        children = [
-            child
-            for sa in sas
-            if sa.name == self.ike_name
-            for child in sa.children
-            if child.name in self.children
-        ]
+        local, peer = self._sides
+        carried: list[set[int]] = [set() for _ in local.networks]
+        for sa in sas:
+            for child in sa.children if sa.name == self.ike_name else ():
+                if child.carrying and child.name in self.children:
+                    columns = peer.overlapping(child.peer)
+                    for row in local.overlapping(child.local):
+                        carried[row] |= columns
         return [
-            pair
-            for pair in self.pair_children
-            if not any(child.serves(*pair) for child in children)
+            (ours, theirs)
+            for ours, columns in zip(local.networks, carried, strict=True)
+            for column, theirs in enumerate(peer.networks)
+            if column not in columns
         ]
+
+    @functools.cached_property
+    def _sides(self) -> list["_Side"]:
+        return list(map(_Side, self.connection.selectors))
+
+
+class _Side:
+    """The networks of one end, indexed by the selectors that overlap them."""
+
+    def __init__(self, networks: Sequence[model.Network]) -> None:
+        self.networks = networks
+        self._spans = list(map(_span, networks))
+        # The far end chooses the selectors, so the cache has a limit.
+        self._find = functools.lru_cache(2 * len(networks))(self._search)
+
+    def overlapping(self, selectors: Sequence[model.Network]) -> set[int]:
+        """Give the positions of those that any of the selectors overlaps."""
+        return set().union(*map(self._find, selectors))
+
+    def _search(self, selector: model.Network) -> list[int]:
+        first, last = _span(selector)
+        return [
+            position
+            for position, (start, end) in enumerate(self._spans)
+            if start <= last and first <= end
+        ]
+
+
+def _span(network: model.Network) -> tuple[tuple[int, int], tuple[int, int]]:
+    ends = network.network_address, network.broadcast_address
+    first, last = ((network.version, int(end)) for end in ends)
+    return first, last
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +145,12 @@ class Plan:
             if tunnel.ike_name == ike_name
             and not tunnel.children.keys() <= loaded_children
         }
-        return Plan(self.except_for(lost).tunnels, {**self.refused, **lost})
+        return self.refusing(lost)
+
+    def refusing(self, reasons: Mapping[str, str]) -> "Plan":
+        """Refuse the connections that have these ids."""
+        kept = self.except_for(reasons).tunnels
+        return Plan(kept, {**self.refused, **reasons})
 
     def except_for(self, connection_ids: Collection[str]) -> "Plan":
         kept = (
@@ -135,9 +178,8 @@ def plan(
         key=lambda t: not any(name in loaded_children for name in t.children)
     )
     refused |= keys.clashes((t.connection for t in candidates), keys.by_peer)
-    return Plan(
-        tuple(t for t in candidates if t.connection.id not in refused), refused
-    )
+    candidates = [t for t in candidates if t.connection.id not in refused]
+    return Plan(tuple(candidates), refused).refusing(_too_large(candidates))
 
 
 def outline(conn: Section) -> Outline:
@@ -146,6 +188,37 @@ def outline(conn: Section) -> Outline:
 
 def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
+
+
+def _too_large(tunnels: Sequence[Tunnel]) -> dict[str, str]:
+    """Refuse, by id, those that do not fit in their conn after the earlier."""
+    sizes: dict[str, int] = {}
+    refused = {}
+    for tunnel in tunnels:
+        size = sizes.get(tunnel.ike_name) or _encoded_size(tunnel.ike)
+        size += _encoded_size(tunnel.children)
+        if size <= _MAX_CONN_BYTES:
+            sizes[tunnel.ike_name] = size
+        else:
+            refused[tunnel.connection.id] = (
+                "with the other connections to its peer, it has more subnet "
+                "pairs than strongSwan takes for one IKE SA"
+            )
+    return refused
+
+
+def _encoded_size(section: Section) -> int:
+    """Count the bytes that the section's members take in a VICI message."""
+    size = 0
+    for name, value in section.items():
+        size += 2 + len(name)
+        if isinstance(value, dict):
+            size += 1 + _encoded_size(value)
+        elif isinstance(value, list):
+            size += 1 + sum(3 + len(str(item).encode()) for item in value)
+        else:
+            size += 2 + len(str(value).encode())
+    return size
 
 
 def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import functools
 import ipaddress
 from typing import Any
 
@@ -141,14 +142,20 @@ def _next_rekey(listed: Mapping[str, Any]) -> int | None:
 
 def networks(selectors: list[bytes]) -> tuple[model.Network, ...]:
     """Read selectors such as 10.0.0.0/24[tcp/80] and 10.0.0.5..10.0.0.9."""
-    found: list[model.Network] = []
-    for selector in selectors:
-        addresses = selector.decode().partition("[")[0]
-        first, is_range, last = addresses.partition("..")
-        if is_range:
-            found += ipaddress.summarize_address_range(
+    return tuple(each for one in selectors for each in _networks(one))
+
+
+# A listing repeats each subnet once for every pair that it is in.
+@functools.lru_cache(maxsize=4096)
+def _networks(selector: bytes) -> tuple[model.Network, ...]:
+    addresses = selector.decode().partition("[")[0]
+    first, is_range, last = addresses.partition("..")
+    if is_range:
+        return tuple(
+            ipaddress.summarize_address_range(
                 ipaddress.ip_address(first), ipaddress.ip_address(last)
             )
-        elif addresses != "dynamic":
-            found.append(ipaddress.ip_network(addresses, strict=False))
-    return tuple(found)
+        )
+    if addresses == "dynamic":
+        return ()
+    return (ipaddress.ip_network(addresses, strict=False),)
