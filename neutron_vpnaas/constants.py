@@ -6,6 +6,8 @@ INQUIRY_TOPIC = "ipsec_agent_inquiries"
 RPC_VERSION = "1.0"
 # Adds the server's get_vpn_services_on_routers.
 RPC_VERSION_BY_ROUTER = "1.1"
+# Adds the server's sync.
+RPC_VERSION_SYNC = "1.2"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"

@@ -153,6 +153,28 @@ class Unreadable:
 
 
 @dataclasses.dataclass(frozen=True)
+class Withheld:
+    """A connection of which this host knows the subnets and nothing more.
+
+    It cannot be read, or its tunnel is on another host. Its packets must
+    still not leave in clear.
+    """
+
+    id: str
+    enabled: bool
+    local: tuple[Network, ...]
+    peer: tuple[Network, ...]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [
+            (local, peer)
+            for local, peer in itertools.product(self.local, self.peer)
+            if local.version == peer.version
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
 class Service:
     id: str
     external_ips: tuple[str, ...]
@@ -184,6 +206,7 @@ class Router:
     id: str
     services: tuple[Service, ...]
     transit: Transit | None = None
+    withheld: tuple[Withheld, ...] = ()
 
     @property
     def enabled_connections(self) -> tuple[Connection, ...]:

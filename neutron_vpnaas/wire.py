@@ -20,14 +20,28 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _CODE = re.compile(r"[A-Z][A-Z_]{0,63}")
 
 
-def read_routers(services: Iterable[Payload]) -> dict[str, model.Router]:
-    """Group the reply of get_vpn_services_on_host by router."""
-    by_router = collections.defaultdict(list)
+def read_routers(
+    services: Iterable[Payload], withheld: Iterable[Payload] = ()
+) -> dict[str, model.Router]:
+    """Group a reply's services and withheld connections by router."""
+    running = collections.defaultdict(list)
+    subnets_only = collections.defaultdict[str, list[model.Withheld]](list)
     for service in sorted(services, key=_id):
-        by_router[service["router_id"]].append(_service(service))
+        found = _service(service)
+        running[service["router_id"]].append(found)
+        unreadable = {each.id for each in found.unreadable}
+        subnets_only[service["router_id"]] += [
+            _withheld(row, service["admin_state_up"])
+            for row in sorted(service["ipsec_site_connections"], key=_id)
+            if row["id"] in unreadable
+        ]
+    for row in sorted(withheld, key=_id):
+        subnets_only[row["router_id"]].append(_withheld(row))
     return {
-        router_id: model.Router(router_id, tuple(found))
-        for router_id, found in by_router.items()
+        router_id: model.Router(
+            router_id, tuple(running[router_id]), withheld=tuple(rows)
+        )
+        for router_id, rows in subnets_only.items()
     }
 
 
@@ -192,6 +206,20 @@ def _service(service: Payload) -> model.Service:
         connections=tuple(connections),
         unreadable=tuple(unreadable),
     )
+
+
+def _withheld(row: Payload, service_is_up: bool = True) -> model.Withheld:
+    """Keep each subnet that can be read, whatever else is wrong."""
+    sides = []
+    for field in ("local_cidrs", "peer_cidrs"):
+        networks = set()
+        for cidr in row.get(field) or ():
+            with contextlib.suppress(TypeError, ValueError):
+                if "%" not in cidr:
+                    networks.add(ipaddress.ip_network(cidr, strict=False))
+        sides.append(tuple(sorted(networks, key=str)))
+    enabled = bool(service_is_up and row.get("admin_state_up", True))
+    return model.Withheld(row["id"], enabled, *sides)
 
 
 def _connection(row: Payload, service: Payload) -> model.Connection:

@@ -1,7 +1,8 @@
 """The vpnaas extension of Neutron's L3 agent.
 
 An exception in a hook would fail Neutron's own work on the router, and a
-wait would hold that work up. So the hooks take note, queue and return.
+wait would hold that work up. So the hooks take note, queue and return. Only a
+router that arrives or leaves waits for us, and for a bounded time.
 """
 
 from collections.abc import Callable
@@ -11,17 +12,20 @@ import logging
 import pathlib
 from typing import Any
 
+from neutron_lib import constants
 from neutron_lib.agent import l3_extension
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import registry
 from neutron_lib.callbacks import resources
 from oslo_config import cfg
 
+from neutron_vpnaas.agent import _no_daemon
 from neutron_vpnaas.agent import drivers
 from neutron_vpnaas.agent import meditation
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.agent.sites import _router_info
 from neutron_vpnaas.agent.sites import router
 from neutron_vpnaas.conf import agent as options
 
@@ -30,6 +34,11 @@ LOG = logging.getLogger(__name__)
 Data = Mapping[str, Any]
 
 REMOVAL_TIMEOUT = 10.0
+_ARRIVAL_TIMEOUT = 10.0
+_COMPUTE_MODES = (
+    constants.L3_AGENT_MODE_DVR,
+    constants.L3_AGENT_MODE_DVR_NO_EXTERNAL,
+)
 
 
 def _never_fails(hook: Callable[..., None]) -> Callable[..., None]:
@@ -73,11 +82,9 @@ class VpnExtension(l3_extension.L3AgentExtension):
             registry.subscribe(
                 self._before_processing, resources.ROUTER, event
             )
-        driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
-        server = rpc.ServerClient(conf.host, with_transit=False)
-        self._runtime = runtime.Runtime(
-            conf, server, self._site, driver.make_daemon(conf)
-        )
+        daemon = _make_daemon(conf)
+        server = rpc.ServerClient(conf.host, False, self._site.forwarding)
+        self._runtime = runtime.Runtime(conf, server, self._site, daemon)
         runtime.start_privsep()
         rpc.listen(conf.host, self._runtime)
         meditation.register(self._runtime)
@@ -121,8 +128,28 @@ class VpnExtension(l3_extension.L3AgentExtension):
             if self._site.before_processing(info) and self.is_running:
                 self._runtime.wake(info.router_id)
                 self._runtime.fetcher.refresh(info.router_id)
+                # Neutron has no event between making a namespace and
+                # connecting it to the outside. The second method makes the
+                # snat namespace of a gateway that moves here.
+                for method in ("process_external", "external_gateway_added"):
+                    _call_first(info, method, self._await_leak_filter)
         except Exception:
             LOG.exception("The VPN extension failed to prepare a router")
+
+    @_never_fails
+    def _await_leak_filter(self, info: Any, method: str) -> None:
+        if not self._site.is_arriving(info.router_id):
+            return
+        if method == "external_gateway_added":
+            if not _router_info.awaits_snat_namespace(info):
+                return
+            info.snat_namespace.create()
+        if not self._runtime.await_pass(info.router_id, _ARRIVAL_TIMEOUT):
+            LOG.warning(
+                "Router %s: its VPNs are not known yet, so their traffic may "
+                "leave in clear until they are",
+                info.router_id,
+            )
 
     def _follow(self, router_id: str) -> None:
         info = self._agent.get_router_info(router_id)
@@ -131,3 +158,27 @@ class VpnExtension(l3_extension.L3AgentExtension):
         # The server tells us of new VPNs, but not of routers that move.
         if gateway_moved:
             self._runtime.fetcher.refresh(router_id)
+
+
+def _make_daemon(conf: cfg.ConfigOpts) -> protocols.Daemon:
+    if getattr(conf, "agent_mode", None) in _COMPUTE_MODES:
+        return _no_daemon.NoDaemon()
+    driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
+    return driver.make_daemon(conf)
+
+
+def _call_first(
+    info: Any, method: str, hook: Callable[[Any, str], None]
+) -> None:
+    """Have the hook run before each call of this router's method."""
+    original = getattr(info, method)
+    if hasattr(original, "awaits_vpn"):
+        return
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        hook(info, method)
+        return original(*args, **kwargs)
+
+    hooked.awaits_vpn = True  # type: ignore[attr-defined]
+    setattr(info, method, hooked)

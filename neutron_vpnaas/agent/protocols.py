@@ -12,6 +12,7 @@ import dataclasses
 import enum
 from typing import Any
 from typing import Protocol
+from typing import runtime_checkable
 
 from neutron_vpnaas import model
 from neutron_vpnaas import reasons
@@ -61,6 +62,8 @@ class Placement:
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # Puts back the kernel's IPsec policies, after a daemon has flushed them.
     mend: Callable[[], None] = lambda: None
+    # Tells the leak filter which tunnels are up, at the end of the pass.
+    follow: Callable[["Outcome"], None] = lambda outcome: None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,9 +91,11 @@ class Site(Protocol):
 
     def start(self, wake: Wake) -> None: ...
 
-    def role(self, router_id: str) -> Role: ...
+    def role(self, router_id: str) -> Role:
+        """Raise if it cannot be read. This may overlap a pass."""
 
-    def ensure(self, router: model.Router) -> Placement: ...
+    def ensure(self, router: model.Router) -> Placement:
+        """While the role is unknown, write only the leak filter."""
 
     def remove(self, router_id: str) -> None: ...
 
@@ -129,6 +134,22 @@ class Daemon(Protocol):
 
     def existing(self) -> set[str]:
         """Name the routers that have anything on this host."""
+
+
+@runtime_checkable
+class EndsConnections(Protocol):
+    """A Daemon that can end tunnels while the rest of a pass cannot run."""
+
+    def keep_only(
+        self,
+        router_id: str,
+        connections: Sequence[model.Connection],
+        force: bool,
+    ) -> None:
+        """End all other connections, and start nothing.
+
+        With `force`, a daemon that does not comply is stopped.
+        """
 
 
 class Server(Protocol):

@@ -1,9 +1,11 @@
 """The agent's two ends of RPC: its client, and what it lets others call."""
 
+from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
 import logging
+import math
 import time
 from typing import Any
 
@@ -32,30 +34,42 @@ _PREPARATION_TIMEOUT = 20.0
 
 
 class ServerClient:
-    def __init__(self, host: str, with_transit: bool) -> None:
+    """`forwarding` names the L3 routers that have a namespace on this host."""
+
+    def __init__(
+        self,
+        host: str,
+        with_transit: bool,
+        forwarding: Callable[[], set[str]] = set,
+    ) -> None:
         self._host = host
         self._with_transit = with_transit
-        self._old_server_until = float("-inf")
+        self._forwarding = forwarding
+        # By RPC version, the time until which we take the servers to lack it.
+        self._lacking_until: dict[str, float] = {}
         self._client = rpc.get_client(
             oslo_messaging.Target(topic=constants.SERVER_TOPIC)
         )
 
     def fetch(self, router_ids: Collection[str] | None) -> protocols.Snapshot:
-        if router_ids and time.monotonic() >= self._old_server_until:
-            try:
-                services = self._call(
-                    "get_vpn_services_on_routers",
-                    version=constants.RPC_VERSION_BY_ROUTER,
-                    host=self._host,
-                    router_ids=sorted(router_ids),
-                )
-            except oslo_messaging.RemoteError as error:
-                if error.exc_type not in _UNKNOWN_CALL:
-                    raise
-                LOG.info("A server is too old to be asked about one router")
-                self._old_server_until = time.monotonic() + _OLD_SERVER_PAUSE
-            else:
-                return _snapshot(services, frozenset(router_ids))
+        scope = frozenset(router_ids) if router_ids else None
+        forwarding = self._forwarding()
+        reply = self._call_if_known(
+            "sync",
+            constants.RPC_VERSION_SYNC,
+            router_ids=scope and sorted(scope),
+            forwarding=sorted(forwarding & scope if scope else forwarding),
+        )
+        if reply is not None:
+            return _snapshot(reply["services"], scope, reply["withheld"])
+        if scope:
+            services = self._call_if_known(
+                "get_vpn_services_on_routers",
+                constants.RPC_VERSION_BY_ROUTER,
+                router_ids=sorted(scope),
+            )
+            if services is not None:
+                return _snapshot(services, scope)
         services = self._call("get_vpn_services_on_host", host=self._host)
         return _snapshot(services, None)
 
@@ -86,6 +100,21 @@ class ServerClient:
 
     def report(self, reports: Sequence[model.ServiceReport]) -> None:
         self._call("update_status", status=wire.write_reports(reports))
+
+    def _call_if_known(
+        self, method: str, version: str, **arguments: Any
+    ) -> Any:
+        """Give None if a server has lately been too old for the method."""
+        if time.monotonic() < self._lacking_until.get(version, -math.inf):
+            return None
+        try:
+            return self._call(method, version, host=self._host, **arguments)
+        except oslo_messaging.RemoteError as error:
+            if error.exc_type not in _UNKNOWN_CALL:
+                raise
+        LOG.info("A server is too old for %s, so older calls are used", method)
+        self._lacking_until[version] = time.monotonic() + _OLD_SERVER_PAUSE
+        return None
 
     def _call(
         self,
@@ -161,10 +190,12 @@ def listen(host: str, machinery: runtime.Runtime) -> None:
 
 
 def _snapshot(
-    services: list[wire.Payload], scope: frozenset[str] | None
+    services: list[wire.Payload],
+    scope: frozenset[str] | None,
+    withheld: Sequence[wire.Payload] = (),
 ) -> protocols.Snapshot:
     return protocols.Snapshot(
-        wire.read_routers(services),
+        wire.read_routers(services, withheld),
         wire.read_statuses(services),
         scope,
         wire.read_reasons(services),

@@ -108,6 +108,18 @@ class Runtime:
             or self._reconciler.has_failed(id_)
         ]
 
+    def await_pass(self, router_id: str, timeout: float) -> bool:
+        """Wait for a fetch that is under way, and then for a whole pass."""
+        # A server that is silent must not hold up every router for so long.
+        if self.fetcher.seconds_unanswered() > timeout:
+            timeout = _BRIEF_WAIT
+        deadline = time.monotonic() + timeout
+        if not self.fetcher.wait_until_fresh(router_id, timeout):
+            return False
+        self.wake(router_id)
+        left = deadline - time.monotonic()
+        return self._queue.wait_until_idle(router_id, left)
+
     def running(
         self, router_id: str, connection_id: str
     ) -> model.Connection | None:

@@ -1,19 +1,27 @@
-"""Keeping tunnel traffic from being forwarded in clear, or in too large parts.
+"""The leak filter, which keeps tunnel traffic from being forwarded in clear.
 
-A guard needs no daemon, so it also holds while one restarts. It is made of
+It needs no daemon, so it also holds while one restarts. It is made of
 netfilter rules, because Libreswan flushes the kernel's IPsec policies when it
 starts and stops. All of this runs inside the namespace.
+
+`nested` has a row for each pair whose peer CIDR lies inside that of another
+connection: the local subnet, the peer CIDR, the shortest prefix that a route
+of its own SA can have, and the peers that may get its packets. An empty list
+of peers admits any SA, and None drops the packets.
 """
 
+from collections.abc import Collection
 from collections.abc import Iterable
-from collections.abc import Iterator
 from collections.abc import Sequence
 from collections.abc import Set
 import ipaddress
 from typing import Any
 from typing import NamedTuple
 
-from neutron_vpnaas import constants
+from neutron_vpnaas.privileged import _conntrack
+from neutron_vpnaas.privileged import _filter_chains
+from neutron_vpnaas.privileged import _flows
+from neutron_vpnaas.privileged import _policy_routing
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import netfilter
 from neutron_vpnaas.privileged import rules
@@ -24,8 +32,6 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 # Holds routes for peer CIDRs that the router has no other route to.
 FALLBACK_TABLE = 221
 
-_SYN = "-p tcp -m tcp --tcp-flags SYN,RST SYN"
-
 
 class Flow(NamedTuple):
     local: Network
@@ -35,28 +41,28 @@ class Flow(NamedTuple):
 
 def read_flows(rows: Iterable[Sequence[Any]]) -> list[Flow]:
     return [
-        Flow(
-            ipaddress.ip_network(local), ipaddress.ip_network(peer), int(size)
-        )
+        Flow(_flows.network(local), _flows.network(peer), int(size))
         for local, peer, size in rows
     ]
 
 
 def raise_on_transit(
-    flows: Sequence[Flow], outer: str, userspace_esp: bool
+    flows: Sequence[Flow],
+    outer: str,
+    userspace_esp: bool,
+    nested: Iterable[Sequence[Any]] = (),
+    gateway_addresses: Collection[str] = (),
 ) -> None:
     """Deny by default, which covers routes that we have not heard of yet."""
-    versions = rules.ip_versions()
-    for version in versions:
-        netfilter.set_own(
-            version,
-            [
-                _drop("out", outer, userspace_esp),
-                _drop("in", outer, userspace_esp),
-                *_clamps(flows, version),
-            ],
-        )
-    rules.set_own([_decrypted_rule(v) for v in versions if userspace_esp])
+    treatments = _flows.treatments(flows, nested)
+    spared = _flows.spared(treatments, ())
+    position = _filter_chains.on_transit(outer, userspace_esp)
+    _set_chains(position, treatments, spared)
+    if userspace_esp:
+        _route_to_charon(treatments, spared, gateway_addresses)
+    else:
+        rules.set_own(())
+        _policy_routing.clear()
     # Decrypted packets come from subnets that have no route of their own.
     namespaces.set_sysctl(f"ipv4/conf/{outer}/rp_filter", 0)
 
@@ -66,40 +72,40 @@ def raise_on_router(
     own_subnets: Set[Network],
     outer: str,
     userspace_esp: bool,
+    nested: Iterable[Sequence[Any]] = (),
+    gateway_addresses: Collection[str] = (),
 ) -> list[Flow]:
-    """Guard these flows alone. Return those that are new."""
-
-    def drops(flow: Flow) -> list[str]:
-        return [
-            _ends(flow.local, flow.peer) + _drop("out", outer, userspace_esp),
-            _ends(flow.peer, flow.local) + _drop("in", outer, userspace_esp),
-        ]
-
-    new = []
-    for version in rules.ip_versions():
-        these = [flow for flow in flows if flow.local.version == version]
-        blocks = [rule for flow in these for rule in drops(flow)]
-        added = netfilter.set_own(version, [*blocks, *_clamps(these, version)])
-        new += [flow for flow in these if drops(flow)[0] in added]
-    spared = _swallowed(flows, own_subnets)
+    """Filter these flows alone. Return those that may be new to the filter."""
+    treatments = _flows.treatments(flows, nested)
+    spared = _flows.spared(treatments, own_subnets)
+    position = _filter_chains.on_gateway(outer, userspace_esp)
+    changed = _set_chains(position, treatments, spared)
     if userspace_esp:
-        rules.set_own(list(_userspace_rules(flows, spared)))
-        xfrm.set_bypasses(())
+        _route_to_charon(treatments, spared, gateway_addresses)
+        xfrm.spare_subnets(())
     else:
         rules.set_own(
-            [
+            {
                 rules.Rule(rules.LAST_RESORT, f.peer.version, FALLBACK_TABLE)
                 for f in flows
-            ]
+            }
         )
-        xfrm.set_bypasses(
-            [
-                f"src {source} dst {target}"
-                for one, other in spared
-                for source, target in ((one, other), (other, one))
-            ]
-        )
-    return new
+        _policy_routing.clear()
+        xfrm.spare_subnets(list(map(str, spared)))
+    return [flow for flow in flows if flow.local.version in changed]
+
+
+def raise_on_distributed_router(
+    flows: Sequence[Flow],
+    own_subnets: Set[Network],
+    next_hops: _policy_routing.NextHops,
+) -> None:
+    """Send these flows to the snat namespace, and nowhere else."""
+    treatments = {(f.local, f.peer): _flows.Treatment() for f in flows}
+    spared = _flows.spared(treatments, own_subnets)
+    position = _filter_chains.on_distributed_router()
+    _set_chains(position, treatments, spared)
+    _policy_routing.set_next_hops(treatments, spared, next_hops)
 
 
 def lower() -> None:
@@ -107,65 +113,33 @@ def lower() -> None:
         netfilter.set_own(version, ())
     xfrm.set_bypasses(())
     rules.set_own(())
+    _policy_routing.clear()
 
 
-def _drop(direction: str, outer: str, userspace_esp: bool) -> str:
-    device = f"-{direction[0]} {outer}"
-    # In user space, tunnel traffic crosses a device of its own.
-    if userspace_esp:
-        return f"{device} -j DROP"
-    return f"{device} -m policy --dir {direction} --pol none -j DROP"
+def _set_chains(
+    position: _filter_chains.Position,
+    treatments: _policy_routing.Treatments,
+    spared: Sequence[Network],
+) -> set[int]:
+    """Return the IP versions that got new rules."""
+    changed = set()
+    for version in rules.ip_versions():
+        chains = _filter_chains.build(version, position, treatments, spared)
+        first = chains.pop(_filter_chains.CHAIN)
+        if netfilter.set_own(version, first, chains):
+            changed.add(version)
+            if version == 4 and position.has_nat:
+                _conntrack.forget_translated(treatments)
+    return changed
 
 
-def _clamps(flows: Iterable[Flow], ip_version: int) -> Iterator[str]:
-    for local, peer, size in flows:
-        if local.version == ip_version:
-            for ends in (_ends(local, peer), _ends(peer, local)):
-                yield f"{ends}{_SYN} -j TCPMSS --set-mss {size}"
-
-
-def _ends(source: Network, target: Network) -> str:
-    ends = (("-s", source), ("-d", target))
-    return "".join(f"{flag} {cidr} " for flag, cidr in ends if cidr.prefixlen)
-
-
-def _swallowed(
-    flows: Iterable[Flow], own_subnets: Set[Network]
-) -> set[tuple[Network, Network]]:
-    """Pair local subnets with those of the router that a peer CIDR holds.
-
-    Their traffic with each other, and with the router, stays at home.
-    """
-    return {
-        (local, own)
-        for local, peer, _ in flows
-        for own in own_subnets | {local}
-        if own.version == peer.version
-        and peer.prefixlen < own.prefixlen
-        and peer.overlaps(own)
-    }
-
-
-def _userspace_rules(
-    flows: Iterable[Flow], spared: Iterable[tuple[Network, Network]]
-) -> Iterator[rules.Rule]:
-    for flow in flows:
-        yield _decrypted_rule(flow.local.version)
-    for _, own in spared:
-        yield rules.Rule(
-            rules.BEFORE_TUNNEL,
-            own.version,
-            rules.MAIN_TABLE,
-            destination=str(own),
-        )
-
-
-def _decrypted_rule(ip_version: int) -> rules.Rule:
-    # Else a peer CIDR that contains a local subnet would send decrypted
-    # packets back into the tunnel.
-    return rules.Rule(
-        rules.BEFORE_TUNNEL,
-        ip_version,
-        rules.MAIN_TABLE,
-        constants.USERSPACE_ESP_DEVICE,
+def _route_to_charon(
+    treatments: _policy_routing.Treatments,
+    spared: Sequence[Network],
+    gateway_addresses: Collection[str],
+) -> None:
+    _policy_routing.set_for_userspace_esp(
+        treatments, spared, gateway_addresses
     )
+    versions = {local.version for local, _ in treatments}
+    rules.set_own(list(map(_policy_routing.decrypted_rule, versions)))

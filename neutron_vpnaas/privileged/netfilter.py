@@ -1,46 +1,72 @@
-"""Our chain for forwarded packets, in the namespace of the calling thread.
+"""Our chains for forwarded packets, in the namespace of the calling thread.
 
-It hangs at the end of the mangle table's FORWARD chain, where Neutron's
-iptables manager neither removes it nor has to count past it.
+They hang at the end of the mangle table's FORWARD chain, where Neutron's
+iptables manager neither removes them nor has to count past them.
 """
 
+from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
 
 from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import namespaces
 
-_CHAIN = "vpnaas"
+_CHAIN = _filter_chains.CHAIN
 _JUMP = f"FORWARD -j {_CHAIN}"
 _PROGRAMS = {4: "iptables", 6: "ip6tables"}
+# A host without the table, or without the program, has no rules to remove.
+_ABSENT = ("does not exist", "No such file", "not supported")
 
 
-def set_own(ip_version: int, wanted: Sequence[str]) -> set[str]:
-    """Replace the chain's rules at a stroke. Return the new ones.
+def set_own(
+    ip_version: int,
+    wanted: Sequence[str],
+    more_chains: Mapping[str, Sequence[str]] | None = None,
+) -> set[str]:
+    """Replace our rules at a stroke. Return those that were not in force.
 
     A rule must be spelt as iptables lists it, or it is taken for another.
     """
     program = _PROGRAMS[ip_version]
+    chains = {_CHAIN: wanted, **(more_chains or {})} if wanted else {}
     try:
         listing = namespaces.run(program, "--wait", "-t", "mangle", "-S")
-    except privileged.Error:
-        if wanted:
+    except privileged.Error as error:
+        if wanted or not any(words in str(error) for words in _ABSENT):
             raise
-        # A host without the table has no rules in it.
         return set()
     lines = listing.splitlines()
-    start = f"-A {_CHAIN} "
-    present = [line[len(start) :] for line in lines if line.startswith(start)]
-    is_hooked = f"-A {_JUMP}" in lines
-    if present == list(wanted) and is_hooked == bool(wanted):
+    present, is_hooked = _our_chains(lines), f"-A {_JUMP}" in lines
+    if present == {name: list(rules) for name, rules in chains.items()} and (
+        is_hooked == bool(wanted)
+    ):
         return set()
     # Declaring a chain empties it.
-    script = [f":{_CHAIN} - [0:0]", *(start + rule for rule in wanted)]
+    script = [f":{name} - [0:0]" for name in {**present, **chains}]
+    script += [f"-A {name} {rule}" for name in chains for rule in chains[name]]
     if bool(wanted) != is_hooked:
         script.append(f"{'-A' if wanted else '-D'} {_JUMP}")
-    if not wanted:
-        script.append(f"-X {_CHAIN}")
+    script += [f"-X {name}" for name in present if name not in chains]
     namespaces.run(
         *(f"{program}-restore", "--wait", "--noflush"),
         lines=["*mangle", *script, "COMMIT"],
     )
-    return set(wanted) - set(present)
+    in_force = present if is_hooked else {}
+    return {
+        rule
+        for name, rules in chains.items()
+        for rule in set(rules).difference(in_force.get(name, ()))
+    }
+
+
+def _our_chains(lines: Iterable[str]) -> dict[str, list[str]]:
+    chains: dict[str, list[str]] = {}
+    for line in lines:
+        command, _, rest = line.partition(" ")
+        name, _, rule = rest.partition(" ")
+        if name.partition("-")[0] == _CHAIN:
+            rules = chains.setdefault(name, [])
+            if command == "-A":
+                rules.append(rule)
+    return chains

@@ -1,8 +1,9 @@
 """What a VPN needs in the namespace of an L3 agent's router."""
 
+from collections.abc import Mapping
 from collections.abc import Sequence
 import ipaddress
-import logging
+from typing import Any
 
 import pyroute2
 
@@ -12,8 +13,6 @@ from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
 
-LOG = logging.getLogger(__name__)
-
 
 @privileged.context.entrypoint
 def protect(
@@ -22,15 +21,42 @@ def protect(
     own_subnets: Sequence[str],
     gateway_device: str,
     userspace_esp: bool,
+    nested: Sequence[Sequence[Any]] = (),
+    gateway_addresses: Sequence[str] = (),
 ) -> None:
-    """Guard the flows, but let the router's own subnets talk."""
+    """Filter the flows at the gateway, but let the router's subnets talk."""
     own = {ipaddress.ip_network(cidr) for cidr in own_subnets}
 
     def work() -> None:
-        for local, peer, _ in guard.raise_on_router(
-            guard.read_flows(flows), own, gateway_device, userspace_esp
-        ):
-            _forget_translated_flows(local, peer)
+        guard.raise_on_router(
+            guard.read_flows(flows),
+            own,
+            gateway_device,
+            userspace_esp,
+            nested,
+            gateway_addresses,
+        )
+
+    namespaces.inside(namespace, work)
+
+
+@privileged.context.entrypoint
+def send_to_gateway(
+    namespace: str,
+    flows: Sequence[tuple[str, str, int]],
+    own_subnets: Sequence[str],
+    next_hops: Mapping[str, tuple[str, str]],
+) -> None:
+    """Lead a distributed router's flows past its floating IPs and routes.
+
+    `next_hops` has, for each local subnet, the address of the snat
+    namespace in that subnet and the device that reaches it.
+    """
+    own = {ipaddress.ip_network(cidr) for cidr in own_subnets}
+    hops = {ipaddress.ip_network(cidr): hop for cidr, hop in next_hops.items()}
+
+    def work() -> None:
+        guard.raise_on_distributed_router(guard.read_flows(flows), own, hops)
 
     namespaces.inside(namespace, work)
 
@@ -52,7 +78,7 @@ def list_addresses(namespace: str) -> list[str]:
 
 @privileged.context.entrypoint
 def stand_down(namespace: str) -> None:
-    """Remove all but the guard, since no daemon is to run here."""
+    """Remove all but the leak filter, since no daemon is to run here."""
     namespaces.inside(namespace, _stand_down)
 
 
@@ -69,28 +95,6 @@ def _stand_down() -> None:
     _set_fallback_routes(set(), None)
     # A daemon that was killed has left its SAs.
     xfrm.flush_daemon_state()
-
-
-def _forget_translated_flows(
-    local: guard.Network, peer: guard.Network
-) -> None:
-    """A flow that began under SNAT would keep it, and miss the tunnel."""
-    if local.version == 6:
-        return
-    try:
-        namespaces.run(
-            *("conntrack", "--delete", "--src-nat"),
-            *("--orig-src", str(local), "--orig-dst", str(peer)),
-        )
-    except privileged.Error as error:
-        # conntrack also fails when it finds no such flow.
-        if " 0 flow entries" not in str(error):
-            LOG.warning(
-                "Earlier flows from %s to %s may miss the tunnel: %s",
-                local,
-                peer,
-                error,
-            )
 
 
 def _set_fallback_routes(

@@ -6,6 +6,7 @@ import ipaddress
 import os
 import socket
 from typing import Any
+from typing import NotRequired
 from typing import TypedDict
 
 import pyroute2
@@ -39,6 +40,8 @@ class Layout(TypedDict):
     local_routes: Mapping[str, str]
     flows: Sequence[tuple[str, str, int]]
     userspace_esp: bool
+    # The rows are described in the module `guard`.
+    nested: NotRequired[Sequence[Sequence[Any]]]
 
 
 @privileged.context.entrypoint
@@ -65,6 +68,12 @@ def configure(namespace: str, layout: Layout) -> None:
     for link in (layout["outer"], layout["inner"]):
         _move_in(namespace, link["name"])
     namespaces.inside(namespace, lambda: _configure(layout))
+
+
+@privileged.context.entrypoint
+def protect(namespace: str, layout: Layout) -> None:
+    """Do the part of configure() that concerns the leak filter."""
+    namespaces.inside(namespace, lambda: _protect(layout))
 
 
 @privileged.context.entrypoint
@@ -108,12 +117,8 @@ def _configure(layout: Layout) -> None:
     with pyroute2.IPRoute() as route:
         outer_index = _index(route, outer["name"])
         inner_index = _index(route, inner["name"])
-        # The guard goes up before anything can be forwarded.
-        guard.raise_on_transit(
-            guard.read_flows(layout["flows"]),
-            outer["name"],
-            layout["userspace_esp"],
-        )
+        # The leak filter is in place before anything can be forwarded.
+        _protect(layout)
         _set_loopback(route, layout)
         _set_link(route, outer_index, outer, layout["mtu"])
         _set_link(route, inner_index, inner, layout["mtu"])
@@ -126,6 +131,17 @@ def _configure(layout: Layout) -> None:
     if not layout["local_routes"]:
         # No tunnel runs here, and a daemon that was killed left its SAs.
         xfrm.flush_daemon_state()
+
+
+def _protect(layout: Layout) -> None:
+    outer = layout["outer"]
+    guard.raise_on_transit(
+        guard.read_flows(layout["flows"]),
+        outer["name"],
+        layout["userspace_esp"],
+        layout.get("nested", ()),
+        [address.partition("/")[0] for address in outer["addresses"]],
+    )
 
 
 def _set_link(

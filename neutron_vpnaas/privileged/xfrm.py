@@ -24,11 +24,29 @@ _COUNTED = re.compile(
 
 def set_bypasses(selectors: Collection[str]) -> None:
     """Keep just this traffic out of all tunnels. Spell it as `ip` lists it."""
-    wanted = {
-        f"{selector} dir {direction}"
-        for selector in selectors
-        for direction in ("in", "out", "fwd")
-    }
+    _set_own(
+        {
+            f"{selector} dir {direction}"
+            for selector in selectors
+            for direction in ("in", "out", "fwd")
+        }
+    )
+
+
+def spare_subnets(cidrs: Collection[str]) -> None:
+    """Encrypt nothing that goes to these, and take their packets in clear."""
+    wanted = set()
+    for cidr in cidrs:
+        anywhere = "::/0" if ":" in cidr else "0.0.0.0/0"
+        wanted |= {
+            f"src {anywhere} dst {cidr} dir out",
+            f"src {cidr} dst {anywhere} dir in",
+            f"src {cidr} dst {anywhere} dir fwd",
+        }
+    _set_own(wanted)
+
+
+def _set_own(wanted: set[str]) -> None:
     present = {
         key for key, priority in _policies() if priority == _OUR_PRIORITY
     }
@@ -58,7 +76,7 @@ def _policies() -> list[tuple[str, int]]:
     try:
         listing = namespaces.run("ip", "-oneline", "xfrm", "policy", "list")
     except privileged.Error:
-        # Nor has it policies.
+        # A kernel without XFRM has no policies to list.
         return []
     return [
         (f"{each['selector']} dir {each['direction']}", int(each["priority"]))

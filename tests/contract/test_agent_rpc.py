@@ -130,6 +130,12 @@ class ServicesTest(unittest.TestCase):
             (unreadable,) = service.unreadable
             self.assertNotIn("lab-key-1", unreadable.reason)
 
+    def test_unreadable_row_keeps_the_subnets_that_can_be_read(self):
+        cidrs = ["10.2.0.0/24", "fd00::/64", "fd00::%zone/64", "junk", None]
+        (withheld,) = read_with(psk="", peer_cidrs=cidrs).withheld
+        pair = tuple(map(ipaddress.ip_network, ("10.1.0.0/24", "10.2.0.0/24")))
+        self.assertEqual((True, [pair]), (withheld.enabled, withheld.pairs))
+
 
 class TransitTest(unittest.TestCase):
     def test_dual_stack_gateway(self):

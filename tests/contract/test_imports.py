@@ -35,7 +35,7 @@ ALLOWED = {
 AGENT_ORDER = (
     *("l3", "ovn", "drivers", "meditation", "rpc", "inquiries", "runtime"),
     *("fetcher", "reconciler", "reporter", "readings", "statusbook"),
-    *("sites", "daemons", "workqueue", "backoff", "protocols"),
+    *("sites", "daemons", "_no_daemon", "workqueue", "backoff", "protocols"),
 )
 # Neutron's own modules change between releases, so only these may use them.
 NEUTRON_USERS = (
@@ -68,12 +68,17 @@ PURE = (
     "agent.protocols",
     "agent.readings",
     "agent.reconciler",
+    "agent.sites._leak_filter",
     "agent.statusbook",
     "agent.workqueue",
     "constants",
     "dialects",
     "model",
+    "privileged._filter_chains",
+    "privileged._flows",
     "reasons",
+    "server._pair_limits",
+    "server.ovn._router_policies",
     "support",
     "wire",
 )

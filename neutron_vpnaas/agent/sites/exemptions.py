@@ -13,6 +13,7 @@ from typing import Any
 from neutron.common import coordination
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.agent.sites import _router_info
 
 LOG = logging.getLogger(__name__)
 
@@ -81,7 +82,8 @@ class Exemptions:
                 table.add_rule(chain, rule, wrap=False, top=True)
             elif present and not wanted:
                 table.remove_rule(chain, rule, wrap=False, top=True)
-                # It would veto the same rule if that came back unwritten.
+                # remove_rule() also queues a deletion, which would drop the
+                # rule if we added it again before the next apply().
                 table.remove_rules.pop()
 
     def _rules(self, manager: Any) -> Iterator[tuple[Any, str, str]]:
@@ -93,7 +95,7 @@ class Exemptions:
 
 
 def is_distributed(router: RouterInfo) -> bool:
-    return bool(router.router.get("distributed"))
+    return _router_info.is_distributed(router)
 
 
 def _manager(router: RouterInfo) -> Any:

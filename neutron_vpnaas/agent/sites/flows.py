@@ -4,7 +4,7 @@ import itertools
 
 from neutron_vpnaas import model
 
-# A local subnet, a peer's, and the largest TCP segment between them.
+# A local subnet, a peer's, and the largest TCP segment between them or 0.
 Flow = tuple[str, str, int]
 
 _IP_HEADER = {4: 20, 6: 40}
@@ -14,15 +14,24 @@ _ESP_OVERHEAD = 8 + 8 + 16 + 17 + 32
 
 
 def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
-    return sorted(
-        {
-            (str(local), str(peer), _tcp_segment(connection, gateway_mtu))
-            for connection in router.enabled_connections
-            for local, peer in itertools.product(
-                connection.local.cidrs, connection.peer.cidrs
+    found: set[Flow] = set()
+    for connection in router.enabled_connections:
+        size = _tcp_segment(connection, gateway_mtu)
+        found.update(
+            itertools.product(
+                map(str, connection.local.cidrs),
+                map(str, connection.peer.cidrs),
+                [size],
             )
-        }
+        )
+    # No tunnel here carries these, so their segments are left as they are.
+    found.update(
+        (str(local), str(peer), 0)
+        for withheld in router.withheld
+        if withheld.enabled
+        for local, peer in withheld.pairs
     )
+    return sorted(found)
 
 
 def _tcp_segment(connection: model.Connection, gateway_mtu: int) -> int:

@@ -1,18 +1,20 @@
-"""The L3 profile's site: the router's own namespace, built by Neutron."""
+"""The L3 profile's site: the router's own namespaces, built by Neutron."""
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
+import dataclasses
 import pathlib
 import time
 
-from neutron_lib import constants as neutron_constants
 from oslo_utils import uuidutils
 
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.sites import _leak_filter
+from neutron_vpnaas.agent.sites import _router_info
 from neutron_vpnaas.agent.sites import exemptions
-from neutron_vpnaas.agent.sites import flows
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import router as router_namespace
 
@@ -21,177 +23,289 @@ _MARKER = ".guarded"
 _ARRIVAL_TIMEOUT = 120.0
 
 
+@dataclasses.dataclass
+class _Router:
+    info: exemptions.RouterInfo
+    leak_filter: _leak_filter.LeakFilter
+    # Set while Neutron is building the router, or its snat namespace.
+    arriving_since: float | None = None
+    # The namespace of the gateway, if Neutron has built that here.
+    gateway: str | None = None
+    # As last read. It is UNKNOWN if the read failed.
+    role: protocols.Role | None = None
+    # Whether Neutron got our exemptions before it first wrote its rules.
+    is_prepared: bool = False
+    # Once written, the exemptions last through Neutron's updates.
+    exempted_at: float = float("-inf")
+    # What each step last wrote, by the step's name.
+    written: dict[str, object] = dataclasses.field(default_factory=dict)
+
+
 class RouterSite:
-    def __init__(self, base: pathlib.Path, userspace_esp: bool) -> None:
+    def __init__(
+        self,
+        base: pathlib.Path,
+        userspace_esp: bool,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self._base = base
         self._userspace_esp = userspace_esp
         self._exemptions = exemptions.Exemptions(self.has, userspace_esp)
-        # The routers that Neutron has finished building.
-        self._routers: dict[str, exemptions.RouterInfo] = {}
-        # Those that it is still building, and since when.
-        self._arriving: dict[str, tuple[exemptions.RouterInfo, float]] = {}
-        # Those of them that have our rules among Neutron's own.
-        self._prepared: set[str] = set()
-        # Those whose namespaces it is about to delete.
+        self._routers: dict[str, _Router] = {}
+        # The routers that have our rules, even if no marker could be written.
+        self._filtered: set[str] = set()
+        # Those of them whose namespaces Neutron is about to delete.
         self._leaving: set[str] = set()
-        # The namespace of each gateway that is here.
-        self._gateways: dict[str, str] = {}
-        self._configured: dict[str, object] = {}
-        # Once written, the exemptions last through Neutron's updates.
-        self._exempted: set[str] = set()
 
     def before_processing(self, router: exemptions.RouterInfo) -> bool:
-        """Say whether a router is arriving whose gateway may be put here."""
+        """Say whether a namespace is arriving that may need a leak filter."""
         router_id = router.router_id
-        is_new = self._routers.get(router_id) is not router
-        if is_new:
-            self._routers.pop(router_id, None)
+        known = self._routers.get(router_id)
+        if known is None or known.info is not router:
+            leak_filter = _leak_filter.LeakFilter(
+                self._userspace_esp, blocks_disabled=False, clock=self._clock
+            )
+            known = _Router(router, leak_filter, self._clock())
+            known.is_prepared = self.has(router_id)
+            self._routers[router_id] = known
             self._leaving.discard(router_id)
-            self._exempted.discard(router_id)
-            self._configured.pop(router_id, None)
-            self._arriving[router_id] = router, time.monotonic()
-            if self.has(router_id):
-                self._prepared.add(router_id)
+        elif _router_info.awaits_snat_namespace(router):
+            known.arriving_since = self._clock()
         self._exemptions.prepare(router)
-        return is_new and _namespace(router) is not None
+        return bool(known.arriving_since and router.get_ex_gw_port())
+
+    def is_arriving(self, router_id: str) -> bool:
+        known = self._routers.get(router_id)
+        return known is not None and known.arriving_since is not None
 
     def after_processing(self, router: exemptions.RouterInfo) -> bool:
         """Say whether the router's gateway has come to this host or left."""
-        router_id = router.router_id
-        before, now = self._gateways.get(router_id), _built_namespace(router)
-        if now:
-            self._gateways[router_id] = now
-        else:
-            self._gateways.pop(router_id, None)
-        self._routers[router_id] = router
-        self._arriving.pop(router_id, None)
-        # Neutron may have made the gateway device, or the namespace, anew.
-        self._configured.pop(router_id, None)
-        if router_id in self._prepared:
-            self._prepared.remove(router_id)
-            if not self.has(router_id):
+        known = self._routers.get(router.router_id)
+        if known is None or known.info is not router:
+            self.before_processing(router)
+            known = self._routers[router.router_id]
+        before = known.gateway
+        known.gateway = _router_info.gateway_namespace(router)
+        known.arriving_since = known.role = None
+        if before != known.gateway:
+            known.exempted_at = float("-inf")
+        # Neutron may have made a device, or a namespace, anew.
+        known.written.clear()
+        if known.is_prepared:
+            known.is_prepared = False
+            if not self.has(router.router_id):
                 # Its VPN was found gone in the meantime.
                 self._exemptions.apply(router)
-        return before != now
+        return before != known.gateway
 
     def forget(self, router_id: str) -> None:
         if self.has(router_id):
             self._leaving.add(router_id)
-        for known in (self._routers, self._arriving, self._gateways):
-            known.pop(router_id, None)
-        self._prepared.discard(router_id)
+        self._routers.pop(router_id, None)
 
     def has(self, router_id: str) -> bool:
         # A daemon that upstream's agent started has only its folder.
         paths = (self._marker(router_id), self._base / router_id)
-        return any(path.exists() for path in paths)
+        return router_id in self._filtered or any(p.exists() for p in paths)
+
+    def forwarding(self) -> set[str]:
+        """Name the routers that may forward packets on this host."""
+        # After a restart, they forward long before Neutron tells us of them.
+        adopted = {
+            router_id
+            for router_id in self.existing() - self._leaving
+            if namespaces.path(f"qrouter-{router_id}").exists()
+        }
+        return adopted.union(self._routers.copy())
 
     def start(self, wake: protocols.Wake) -> None:
         """Nothing to watch: the L3 agent's hooks bring the news."""
 
     def role(self, router_id: str) -> protocols.Role:
-        arrival = self._arriving.get(router_id)
-        router = self._routers.get(router_id)
-        if router is None:
-            if arrival and time.monotonic() < arrival[1] + _ARRIVAL_TIMEOUT:
-                return protocols.Role.ARRIVING
+        known = self._routers.get(router_id)
+        if known is None:
             return protocols.Role.UNKNOWN
-        namespace = self._gateways.get(router_id)
-        if namespace and _is_primary(router, namespace):
-            return protocols.Role.ACTIVE
-        return protocols.Role.STANDBY
+        if since := known.arriving_since:
+            is_late = self._clock() > since + _ARRIVAL_TIMEOUT
+            return (
+                protocols.Role.UNKNOWN if is_late else protocols.Role.ARRIVING
+            )
+        try:
+            is_active = known.gateway and _is_primary(
+                known.info, known.gateway
+            )
+        except Exception:
+            known.role = protocols.Role.UNKNOWN
+            raise
+        role = protocols.Role.ACTIVE if is_active else protocols.Role.STANDBY
+        known.role = role
+        return role
 
     def ensure(self, router: model.Router) -> protocols.Placement:
+        """Act in the role that was last read, so that a pass has only one."""
         nowhere = protocols.Placement("", reachable=False)
-        if arrival := self._arriving.get(router.id):
-            # The guard should stand before the gateway forwards anything.
-            if namespace := _built_namespace(arrival[0]):
-                self._guard(router, arrival[0], namespace, role=None)
+        known = self._routers.get(router.id)
+        if known is None:
             return nowhere
-        info = self._routers.get(router.id)
-        namespace = self._gateways.get(router.id)
-        if info is None or namespace is None:
+        if known.arriving_since:
+            self._filter(router, known)
+            return nowhere
+        namespace = known.gateway
+        if not (namespace or _router_info.distributed_namespace(known.info)):
             self.remove(router.id)
             return nowhere
-        # A standby is guarded too: keepalived gives it the traffic seconds
+        # A standby is filtered too: keepalived gives it the traffic seconds
         # before Neutron tells us.
-        self._guard(router, info, namespace, self.role(router.id))
-        if router.id not in self._exempted:
-            self._exemptions.apply(info)
-            self._exempted.add(router.id)
+        self._filter(router, known)
+        if namespace is None:
+            return nowhere
+        self._exempt(known)
+        self._prepare_for_role(router, known, namespace)
 
         def mend() -> None:
-            self._configured.pop(router.id, None)
+            known.written.clear()
             self.ensure(router)
 
-        return protocols.Placement(namespace, reachable=True, mend=mend)
+        def follow(outcome: protocols.Outcome) -> None:
+            known.leak_filter.follow(router, outcome)
+            self._filter(router, known)
+
+        return protocols.Placement(namespace, True, mend=mend, follow=follow)
 
     def remove(self, router_id: str) -> None:
-        self._configured.pop(router_id, None)
-        self._exempted.discard(router_id)
+        known = self._routers.get(router_id)
+        if known:
+            known.written.clear()
+            known.exempted_at = float("-inf")
         if not self.has(router_id):
             return
-        # A router that is leaving forwards on for a moment, so its guard is
-        # left to go with the namespace.
+        # A router that is leaving forwards on for a moment, so its leak
+        # filter is left to go with the namespace.
         if router_id not in self._leaving:
             for namespace in (f"qrouter-{router_id}", f"snat-{router_id}"):
                 if namespaces.path(namespace).exists():
-                    with _as_failure():
+                    with _as_failure("remove its leak filter"):
                         router_namespace.clear(namespace)
         with contextlib.ExitStack() as on_error:
             self._marker(router_id).unlink(missing_ok=True)
-            on_error.callback(self._marker(router_id).touch)
-            if info := self._routers.get(router_id):
-                self._exemptions.apply(info)
+            self._filtered.discard(router_id)
+            on_error.callback(self._mark, router_id)
+            if known and not known.arriving_since:
+                self._exemptions.apply(known.info)
             on_error.pop_all()
         self._leaving.discard(router_id)
 
     def existing(self) -> set[str]:
         found = (path.stem for path in self._base.glob(f"*{_MARKER}"))
-        return set(filter(uuidutils.is_uuid_like, found))
+        return self._filtered.union(filter(uuidutils.is_uuid_like, found))
 
     def _marker(self, router_id: str) -> pathlib.Path:
         """It tells a restarted agent about our rules before the server can."""
         return self._base / f"{router_id}{_MARKER}"
 
-    def _guard(
-        self,
-        router: model.Router,
-        info: exemptions.RouterInfo,
-        namespace: str,
-        role: protocols.Role | None,
-    ) -> None:
-        """Without a role, a daemon may be running, and is left alone."""
-        port = info.get_ex_gw_port()
-        device = info.get_external_device_name(port["id"])
-        # A disabled connection's traffic is routed like any other.
-        pairs, subnets = flows.of(router, port["mtu"]), _subnets(info)
-        wanted = (namespace, pairs, subnets, device, role)
-        if self._configured.get(router.id) == wanted:
-            return
-        # Noted first, so that a hook that voids it meanwhile is heard.
-        self._configured[router.id] = wanted
-        with contextlib.ExitStack() as on_error, _as_failure():
-            on_error.callback(self._configured.pop, router.id, None)
+    def _mark(self, router_id: str) -> None:
+        self._filtered.add(router_id)
+        if not self._marker(router_id).exists():
             self._base.mkdir(parents=True, exist_ok=True)
-            self._marker(router.id).touch()
-            router_namespace.protect(
-                namespace, pairs, subnets, device, self._userspace_esp
+            self._marker(router_id).touch()
+
+    def _filter(self, router: model.Router, known: _Router) -> None:
+        """Write the leak filter into each namespace that is there."""
+        port = known.info.get_ex_gw_port()
+        if not port:
+            return
+        if known.leak_filter.is_check_due():
+            known.leak_filter.note_check()
+            for step in ("gateway", "distributed", "routes"):
+                known.written.pop(step, None)
+        rules = known.leak_filter.rules(router, port["mtu"])
+        # No step may keep another from running, even if the disk is full.
+        with contextlib.ExitStack() as steps:
+            steps.callback(self._filter_distributed, known, rules)
+            steps.callback(self._filter_gateway, known, rules, port["id"])
+            self._mark(router.id)
+
+    def _filter_gateway(
+        self, known: _Router, rules: _leak_filter.Rules, port_id: str
+    ) -> None:
+        info = known.info
+        if namespace := _router_info.gateway_namespace(info):
+            _write(
+                known,
+                "gateway",
+                router_namespace.protect,
+                namespace,
+                rules.flows,
+                _router_info.subnets(info),
+                info.get_external_device_name(port_id),
+                self._userspace_esp,
+                rules.nested,
+                _router_info.gateway_addresses(info),
             )
-            if role is protocols.Role.ACTIVE and pairs:
-                peers = [] if self._userspace_esp else [p[1] for p in pairs]
-                router_namespace.route_peers(namespace, peers, device)
-            elif role is not None:
-                router_namespace.stand_down(namespace)
-            on_error.pop_all()
+
+    def _filter_distributed(
+        self, known: _Router, rules: _leak_filter.Rules
+    ) -> None:
+        if namespace := _router_info.distributed_namespace(known.info):
+            _write(
+                known,
+                "distributed",
+                router_namespace.send_to_gateway,
+                namespace,
+                rules.flows,
+                _router_info.subnets(known.info),
+                _router_info.snat_next_hops(known.info),
+            )
+
+    def _exempt(self, known: _Router) -> None:
+        now = self._clock()
+        if now - known.exempted_at >= _leak_filter.RECHECK_AFTER:
+            self._exemptions.apply(known.info)
+            known.exempted_at = now
+
+    def _prepare_for_role(
+        self, router: model.Router, known: _Router, namespace: str
+    ) -> None:
+        role = known.role or self.role(router.id)
+        connections = router.enabled_connections
+        if role is protocols.Role.ACTIVE and connections:
+            known.written.pop("standby", None)
+            peers = {str(cidr) for c in connections for cidr in c.peer.cidrs}
+            port_id = known.info.get_ex_gw_port()["id"]
+            _write(
+                known,
+                "routes",
+                router_namespace.route_peers,
+                namespace,
+                [] if self._userspace_esp else sorted(peers),
+                known.info.get_external_device_name(port_id),
+            )
+        elif role in (protocols.Role.ACTIVE, protocols.Role.STANDBY):
+            known.written.pop("routes", None)
+            _write(known, "standby", router_namespace.stand_down, namespace)
+
+
+def _write(
+    known: _Router, step: str, write: Callable[..., None], *arguments: object
+) -> None:
+    """Make a privileged call, unless the step's last one was the same."""
+    if known.written.get(step) == arguments:
+        return
+    # This is noted first, so that a hook that voids it meanwhile is heard.
+    known.written[step] = arguments
+    with contextlib.ExitStack() as on_error, _as_failure("guard its traffic"):
+        on_error.callback(known.written.pop, step, None)
+        write(*arguments)
+        on_error.pop_all()
 
 
 @contextlib.contextmanager
-def _as_failure() -> Iterator[None]:
+def _as_failure(action: str) -> Iterator[None]:
     try:
         yield
     except privileged.Error as error:
-        raise protocols.Failure(f"cannot guard its traffic: {error}") from None
+        raise protocols.Failure(f"cannot {action}: {error}") from None
 
 
 def _is_primary(router: exemptions.RouterInfo, namespace: str) -> bool:
@@ -199,31 +313,6 @@ def _is_primary(router: exemptions.RouterInfo, namespace: str) -> bool:
     if state != "primary":
         return state is None
     # Neutron misses a failover that happens while its agent is down.
-    with contextlib.suppress(privileged.Error):
+    with _as_failure("read its HA role"):
         held = router_namespace.list_addresses(namespace)
-        fixed_ips = (router.get_ex_gw_port() or {}).get("fixed_ips", ())
-        return any(each["ip_address"] in held for each in fixed_ips)
-    return False
-
-
-def _subnets(router: exemptions.RouterInfo) -> list[str]:
-    return sorted(
-        subnet["cidr"]
-        for port in router.router.get(neutron_constants.INTERFACE_KEY, ())
-        for subnet in port["subnets"]
-    )
-
-
-def _namespace(router: exemptions.RouterInfo) -> str | None:
-    """Name the namespace that would have the router's gateway on this host."""
-    if not router.get_ex_gw_port():
-        return None
-    if not exemptions.is_distributed(router):
-        return str(router.ns_name)
-    snat = getattr(router, "snat_namespace", None)
-    return snat.name if snat else None
-
-
-def _built_namespace(router: exemptions.RouterInfo) -> str | None:
-    name = _namespace(router)
-    return name if name and namespaces.path(name).exists() else None
+    return not set(held).isdisjoint(_router_info.gateway_addresses(router))

@@ -8,7 +8,7 @@ from oslo_utils import uuidutils
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.sites import flows
+from neutron_vpnaas.agent.sites import _leak_filter
 from neutron_vpnaas.agent.sites import switch
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import transit
@@ -16,8 +16,6 @@ from neutron_vpnaas.privileged import transit
 _PREFIX = "qvpn-"
 _OUTER, _INNER = "vg", "vr"
 _DEVICE_NAME_LENGTH = 14
-# Reading a namespace back needs root, so passes in between trust it.
-_RECHECK_AFTER = 300.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +30,7 @@ class TransitSite:
         self._switch = ports
         self._userspace_esp = userspace_esp
         self._built: dict[str, _Built] = {}
+        self._filters: dict[str, _leak_filter.LeakFilter] = {}
 
     def start(self, wake: protocols.Wake) -> None:
         self._switch.watch(wake)
@@ -42,11 +41,25 @@ class TransitSite:
     def ensure(self, router: model.Router) -> protocols.Placement:
         if router.transit is None:
             raise protocols.Failure("its VPN gateway is not known yet")
-        layout = self._layout(router, router.transit)
+        wiring = router.transit
+        leak_filter = self._filters.setdefault(
+            router.id,
+            _leak_filter.LeakFilter(self._userspace_esp, blocks_disabled=True),
+        )
+        layout = self._layout(router, wiring, leak_filter)
         if not self._is_built(router.id, layout):
-            self._build(router.id, router.transit, layout)
+            self._build(router.id, wiring, layout)
+            leak_filter.note_check()
+
+        def follow(outcome: protocols.Outcome) -> None:
+            leak_filter.follow(router, outcome)
+            now = self._layout(router, wiring, leak_filter)
+            if now != layout or leak_filter.is_check_due():
+                self._protect(router.id, now)
+                leak_filter.note_check()
+
         gateway = self._switch.state(layout["outer"]["name"])
-        versions = {each.version for each in router.transit.router_addresses}
+        versions = {each.version for each in wiring.router_addresses}
         return protocols.Placement(
             namespace=_PREFIX + router.id,
             reachable=gateway is not None and gateway.bound,
@@ -55,9 +68,14 @@ class TransitSite:
                 for connection in router.enabled_connections
                 if connection.local.cidrs[0].version not in versions
             },
+            follow=follow,
         )
 
     def remove(self, router_id: str) -> None:
+        self._filters.pop(router_id, None)
+        self._tear_down(router_id)
+
+    def _tear_down(self, router_id: str) -> None:
         self._built.pop(router_id, None)
         namespace = _PREFIX + router_id
         self._switch.unplug(
@@ -78,8 +96,12 @@ class TransitSite:
         return set(filter(uuidutils.is_uuid_like, found))
 
     def _layout(
-        self, router: model.Router, wiring: model.Transit
+        self,
+        router: model.Router,
+        wiring: model.Transit,
+        leak_filter: _leak_filter.LeakFilter,
     ) -> transit.Layout:
+        rules = leak_filter.rules(router, wiring.mtu)
         hops = {each.version: str(each) for each in wiring.router_addresses}
         local_routes = {
             str(cidr): hops[cidr.version]
@@ -93,7 +115,8 @@ class TransitSite:
             "mtu": wiring.mtu,
             "default_gateways": list(map(str, wiring.default_gateways)),
             "local_routes": local_routes,
-            "flows": flows.of(router, wiring.mtu),
+            "flows": rules.flows,
+            "nested": rules.nested,
             "userspace_esp": self._userspace_esp,
         }
 
@@ -103,7 +126,7 @@ class TransitSite:
             built is not None
             and built.layout == layout
             and built.ofports == self._ofports(layout)
-            and time.monotonic() - built.at < _RECHECK_AFTER
+            and time.monotonic() - built.at < _leak_filter.RECHECK_AFTER
             and namespaces.path(_PREFIX + router_id).exists()
         )
 
@@ -119,7 +142,7 @@ class TransitSite:
         try:
             if not ports.keys() <= set(transit.list_links(namespace)):
                 # Ports that have lost their devices get none back.
-                self.remove(router_id)
+                self._tear_down(router_id)
             self._switch.plug(router_id, ports, wiring.mtu)
             transit.configure(namespace, layout)
         except privileged.Error as error:
@@ -129,6 +152,17 @@ class TransitSite:
         self._built[router_id] = _Built(
             layout, self._ofports(layout), time.monotonic()
         )
+
+    def _protect(self, router_id: str, layout: transit.Layout) -> None:
+        # After a failure, the next pass builds everything again.
+        built = self._built.pop(router_id)
+        try:
+            transit.protect(_PREFIX + router_id, layout)
+        except privileged.Error as error:
+            raise protocols.Failure(
+                f"cannot guard its traffic: {error}"
+            ) from None
+        self._built[router_id] = dataclasses.replace(built, layout=layout)
 
     def _ofports(self, layout: transit.Layout) -> list[int | None]:
         states = (

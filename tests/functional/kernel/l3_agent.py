@@ -1,8 +1,9 @@
 """Neutron's real L3 agent with our extension, and stand-ins for the rest.
 
 Each line of input is a JSON object with the router (or null) and the VPN
-services that the servers should hold. A line of output follows once Neutron
-has processed the router. The extension then works on in the background.
+services and withheld connections that the servers should hold. A line of
+output follows once Neutron has processed the router. The extension then works
+on in the background.
 """
 
 import json
@@ -46,14 +47,11 @@ class BridgeDriver(interface.LinuxInterfaceDriver):
 class Servers:
     target = oslo_messaging.Target(version="1.99")
 
-    def __init__(self, services):
-        self.services = services
+    def __init__(self, state):
+        self.vpns = _vpns(state)
 
-    def get_vpn_services_on_host(self, context, host):
-        return self.services
-
-    def get_vpn_services_on_routers(self, context, host, router_ids):
-        return [s for s in self.services if s["router_id"] in router_ids]
+    def sync(self, context, host, router_ids, forwarding):
+        return self.vpns
 
     def get_host_ha_router_count(self, context, host):
         return 0
@@ -66,6 +64,10 @@ class Servers:
 
     def update_floatingip_statuses(self, context, **arguments):
         pass
+
+
+def _vpns(state):
+    return {key: state.get(key, []) for key in ("services", "withheld")}
 
 
 def start_agent(servers):
@@ -92,14 +94,14 @@ def main():
         state = json.loads(line)
         router, router_id = state["router"], state["id"]
         if l3 is None:
-            servers = Servers(state["services"])
+            servers = Servers(state)
             l3 = start_agent(servers)
         if router is None:
             l3._safe_router_removed(router_id)
-        elif servers.services == state["services"]:
+        elif servers.vpns == _vpns(state):
             l3._process_router_if_compatible(router)
         else:
-            servers.services = state["services"]
+            servers.vpns = _vpns(state)
             target = oslo_messaging.Target(
                 topic=constants.AGENT_TOPIC, server=cfg.CONF.host
             )

@@ -106,5 +106,6 @@ class RouterTest(case.L3TestCase):
             self.assert_carries(end, ours, self.b.hosts[0], vm)
         self.assert_daemon_is_in(f"snat-{end.router_id}", end)
         compute_only = self.other_than(self.chassis(end))
-        self.assertEqual([], self.traces(compute_only, end.router_id))
+        folder = compute_only.router_folder(end.router_id)
+        self.assertFalse(compute_only.node.exists(folder))
         self.remove(end, ours)

@@ -137,6 +137,10 @@ class Daemon:
         self.running[router_id] = {each.id for each in connections}
         return protocols.Outcome(self.observe(router_id))
 
+    def keep_only(self, router_id, connections, force):
+        if router_id in self.running:
+            self.running[router_id] &= {each.id for each in connections}
+
     def observe(self, router_id):
         loaded = self.running.get(router_id, set())
         return frozenset(loaded & self.answering_peers)

@@ -65,6 +65,27 @@ class ReconcilerTest(unittest.TestCase):
             self.assertEqual(["DOWN", "DOWN"], self.settle()[:2])
         self.assertEqual({}, self.daemon.running)
 
+    def test_one_connection_ends_even_if_the_site_is_broken(self):
+        self.settle()
+        self.site.broken = True
+        self.want(
+            fakes.connection("c1", enabled=False), fakes.connection("c2")
+        )
+        with self.assertLogs(level="ERROR"):
+            self.assertEqual("DOWN", self.settle()[1])
+        self.assertEqual({"r": {"c2"}}, self.daemon.running)
+
+    def test_connection_of_an_earlier_agent_ends_without_a_whole_pass(self):
+        self.daemon.running["r"] = {"c1", "deleted"}
+        self.site.current_role = protocols.Role.UNKNOWN
+        self.reconciler.reconcile("r")
+        self.assertEqual({"r": {"c1"}}, self.daemon.running)
+        self.daemon.running["r"].add("deleted")
+        self.site.current_role, self.site.broken = protocols.Role.ACTIVE, True
+        with self.assertLogs(level="ERROR"):
+            self.reconciler.reconcile("r")
+        self.assertEqual({"r": {"c1"}}, self.daemon.running)
+
     def test_unreadable_row_is_an_error_of_its_own_and_is_logged_once(self):
         (service,) = fakes.router("r", fakes.connection("c1")).services
         bad = (model.Unreadable("c2", "no /etc/x.j2 for 10.0.0.0/8"),)

@@ -1,0 +1,174 @@
+"""What a router's leak filter must hold, and when to read it back.
+
+Nothing here has effects.
+"""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import dataclasses
+import ipaddress
+import time
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.sites import flows
+
+# Reading the rules back starts processes, so passes in between trust them.
+RECHECK_AFTER = 300.0
+# Lost rules leak only while a tunnel is down, so they are then read sooner.
+RECHECK_WHILE_DOWN = 45.0
+# A tunnel that goes down has them read at once, unless they are this fresh.
+FRESH_FOR = 5.0
+
+# The module privileged.guard describes these rows.
+NestedRow = tuple[str, str, int, list[str] | None]
+Owners = Sequence[model.Connection]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    flows: Sequence[flows.Flow]
+    nested: Sequence[NestedRow]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Nested:
+    """A pair that the SA of a wider connection would also match."""
+
+    pair: model.Pair
+    # The connections that have the pair, as far as they can run.
+    owners: Owners
+    # Those that have a wider peer CIDR for the same local subnet.
+    rivals: Owners
+    # charon merges a peer CIDR into a wider one of the same connection.
+    shortest_route: int
+
+
+class LeakFilter:
+    """Serves one router. `blocks_disabled` is true on OVN."""
+
+    def __init__(
+        self,
+        userspace_esp: bool,
+        blocks_disabled: bool,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._userspace_esp = userspace_esp
+        self._blocks_disabled = blocks_disabled
+        self._clock = clock
+        self._input: tuple[model.Router, int] | None = None
+        self._flows: Sequence[flows.Flow] = ()
+        self._nested: Sequence[_Nested] = ()
+        self._outcome: protocols.Outcome | None = None
+        self._down: set[str] = set()
+        self._checked_at = self._check_due = float("-inf")
+
+    def rules(self, router: model.Router, gateway_mtu: int) -> Rules:
+        if self._input != (router, gateway_mtu):
+            self._flows = flows.of(router, gateway_mtu)
+            self._nested = list(_nested(router, self._blocks_disabled))
+            self._input = router, gateway_mtu
+        return Rules(self._flows, self._nested_rows())
+
+    def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:
+        """Learn which pairs have an SA."""
+        down = {each.id for each in router.withheld if each.enabled} | {
+            each.id
+            for each in router.enabled_connections
+            if each.id not in outcome.up or outcome.gaps.get(each.id)
+        }
+        if down:
+            wait = RECHECK_WHILE_DOWN if down <= self._down else FRESH_FOR
+            self._check_due = min(self._check_due, self._checked_at + wait)
+        self._outcome, self._down = outcome, down
+
+    def is_check_due(self) -> bool:
+        return self._clock() >= self._check_due
+
+    def note_check(self) -> None:
+        self._checked_at = self._clock()
+        self._check_due = self._checked_at + RECHECK_AFTER
+
+    def _nested_rows(self) -> list[NestedRow]:
+        if not self._nested:
+            return []
+        outcome = self._outcome
+        gaps = {k: set(v) for k, v in outcome.gaps.items()} if outcome else {}
+
+        def may_have_sa(each: _Nested) -> bool:
+            # An agent that has just started must not cut a running tunnel.
+            return outcome is None or any(
+                owner.id in outcome.up
+                and each.pair not in gaps.get(owner.id, ())
+                for owner in each.owners
+            )
+
+        rows: list[NestedRow] = []
+        for each in self._nested:
+            peers = [] if self._userspace_esp else _peers_to_admit(each)
+            is_open = each.owners and (peers or may_have_sa(each))
+            local, peer = map(str, each.pair)
+            rows.append(
+                (local, peer, each.shortest_route, peers if is_open else None)
+            )
+        return rows
+
+
+def _nested(router: model.Router, with_disabled: bool) -> Iterator[_Nested]:
+    for local, claims in _claims(router, with_disabled).items():
+        lengths = sorted({peer.prefixlen for peer in claims}, reverse=True)
+        for peer, owners in claims.items():
+            own_ids, shortest = {each.id for each in owners}, peer.prefixlen
+            rivals: list[model.Connection] = []
+            for length in lengths:
+                if length >= peer.prefixlen:
+                    continue
+                wider = claims.get(peer.supernet(new_prefix=length), ())
+                rivals += [each for each in wider if each.id not in own_ids]
+                if wider and not rivals:
+                    shortest = length
+            if rivals:
+                yield _Nested((local, peer), owners, rivals, shortest)
+
+
+def _claims(
+    router: model.Router, with_disabled: bool
+) -> Mapping[model.Network, Mapping[model.Network, Owners]]:
+    """Give the connections that can run, by local subnet and peer CIDR."""
+    claims: dict[model.Network, dict[model.Network, list[model.Connection]]]
+    claims = collections.defaultdict(lambda: collections.defaultdict(list))
+    for service in router.services:
+        for connection in service.connections:
+            if connection.enabled or with_disabled:
+                for local in connection.local.cidrs:
+                    for peer in connection.peer.cidrs:
+                        owners = claims[local][peer]
+                        owners += [connection] * connection.enabled
+    for withheld in router.withheld:
+        if withheld.enabled or with_disabled:
+            for local, peer in withheld.pairs:
+                claims[local].setdefault(peer, [])
+    return claims
+
+
+def _peers_to_admit(nested: _Nested) -> list[str]:
+    """Give the owners' peers, if netfilter can tell them from the rivals'."""
+    version = nested.pair[0].version
+    owners, rivals = (
+        {_as_matched(each.peer.address, version) for each in connections}
+        for connections in (nested.owners, nested.rivals)
+    )
+    is_dynamic = any(c.peer.address.is_unspecified for c in nested.owners)
+    return [] if is_dynamic or owners & rivals else sorted(owners)
+
+
+def _as_matched(address: model.Address, ip_version: int) -> str:
+    """The policy match reads an SA's address in the packet's IP version."""
+    if address.version == ip_version:
+        return str(address)
+    if ip_version == 4:
+        return str(ipaddress.IPv4Address(address.packed[:4]))
+    return str(ipaddress.IPv6Network((address.packed + bytes(12), 32)))

@@ -1,0 +1,241 @@
+"""Routing by source and destination, in the namespace of the calling thread.
+
+One rule for each pair of subnets would grow with their product. So a list of
+rules tests the destination, and jumps to a list that tests the source. Such
+rules cannot be edited in place. A new set is written to a spare range of
+priorities, and then the one rule that leads to them is switched.
+"""
+
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Mapping
+import itertools
+from typing import Any
+
+import pyroute2
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import _flows
+from neutron_vpnaas.privileged import rules
+
+# kernel-libipsec has a route here for each peer CIDR that has an SA.
+_TUNNEL_TABLE = 220
+# Each range holds priorities, and also the numbers of our routing tables.
+_SIZE = 15000
+_STARTS = (2000, 2000 + _SIZE)
+# The priority of the rule that leads to each range. It comes before charon's
+# own rule, which would send every source to the tunnel table.
+_ENTRIES = dict(zip(_STARTS, (211, 212), strict=True))
+
+Treatments = Mapping[_flows.Pair, _flows.Treatment]
+# The address of the next hop and the name of its device, by local subnet.
+NextHops = Mapping[_flows.Network, tuple[str, str]]
+
+
+def to_userspace_esp(
+    start: int,
+    treatments: Treatments,
+    spared: Iterable[_flows.Network],
+    gateway_addresses: Iterable[str],
+) -> set[rules.Rule]:
+    """Give the rules that lead these pairs, and no others, to charon."""
+    version = _ip_version(treatments)
+    found = set(_rules(start, treatments, spared, lambda _: _TUNNEL_TABLE))
+    end = start + _SIZE - 1
+    # IKE and ESP must not enter a tunnel whose peer CIDR holds another peer.
+    found.update(
+        rules.Rule(end - 1, version, rules.MAIN_TABLE, source=str(address))
+        for address in map(_flows.network, gateway_addresses)
+        if address.version == version
+    )
+    # The router's own ICMP errors take the tunnel to a host behind the peer.
+    return found | {rules.Rule(end, version, _TUNNEL_TABLE, "lo")}
+
+
+def to_next_hops(
+    start: int, treatments: Treatments, spared: Iterable[_flows.Network]
+) -> set[rules.Rule]:
+    """Give the rules that lead each local subnet to a table of its own."""
+    tables = _tables(start, treatments)
+    return set(_rules(start, treatments, spared, tables.__getitem__))
+
+
+def set_for_userspace_esp(
+    treatments: Treatments,
+    spared: Collection[_flows.Network],
+    gateway_addresses: Collection[str],
+) -> None:
+    _set(
+        treatments,
+        lambda start, these: to_userspace_esp(
+            start, these, spared, gateway_addresses
+        ),
+    )
+
+
+def set_next_hops(
+    treatments: Treatments, spared: Collection[_flows.Network], hops: NextHops
+) -> None:
+    """A subnet without a next hop has its packets for the peers dropped."""
+    _set(
+        treatments,
+        lambda start, these: to_next_hops(start, these, spared),
+        hops,
+    )
+
+
+def clear() -> None:
+    _set({}, lambda start, these: set())
+
+
+def decrypted_rule(ip_version: int) -> rules.Rule:
+    """Keep a peer CIDR that holds a local subnet from looping its packets."""
+    return rules.Rule(
+        rules.BEFORE_TUNNEL,
+        ip_version,
+        rules.MAIN_TABLE,
+        constants.USERSPACE_ESP_DEVICE,
+    )
+
+
+def _rules(
+    start: int,
+    treatments: Treatments,
+    spared: Iterable[_flows.Network],
+    table_of: Callable[[_flows.Network], int],
+) -> Iterator[rules.Rule]:
+    version = _ip_version(treatments)
+
+    def rule(priority: int, table: int = 0, **more: Any) -> rules.Rule:
+        return rules.Rule(priority, version, table, **more)
+
+    yield rule(start, action="nop")
+    for subnet in spared:
+        if subnet.version == version:
+            yield rule(start + 1, rules.MAIN_TABLE, destination=str(subnet))
+    groups = _flows.grouped(
+        {
+            pair: (pair[1].prefixlen, treatment.shortest_route)
+            for pair, treatment in treatments.items()
+        }
+    )
+    if 4 * len(groups) + 5 > _SIZE:
+        raise privileged.Error("the connections need too many routing rules")
+    groups.sort(key=lambda group: -group[0][0])
+    first = start + 2
+    for (_, shortest), subnets, peers in groups:
+        skip, look_up, drop, following = range(first + 1, first + 5)
+        for peer in peers:
+            target = str(peer) if peer.prefixlen else None
+            yield rule(first, destination=target, action="goto", goto=look_up)
+        yield rule(skip, action="goto", goto=following)
+        for subnet in subnets:
+            yield rule(
+                look_up,
+                table_of(subnet),
+                source=str(subnet),
+                shortest_route=shortest,
+            )
+            yield rule(drop, source=str(subnet), action="blackhole")
+        first = following
+    yield rule(first, action="nop")
+
+
+def _ip_version(treatments: Treatments) -> int:
+    return next(iter(treatments))[0].version
+
+
+def _tables(start: int, treatments: Treatments) -> dict[_flows.Network, int]:
+    subnets = sorted({local for local, _ in treatments}, key=str)
+    return dict(zip(subnets, itertools.count(start)))
+
+
+def _set(
+    treatments: Treatments,
+    build: Callable[[int, Treatments], set[rules.Rule]],
+    hops: NextHops | None = None,
+) -> None:
+    with pyroute2.IPRoute() as route:
+        for version in rules.ip_versions():
+            these = {
+                pair: treatment
+                for pair, treatment in treatments.items()
+                if pair[0].version == version
+            }
+            present = rules.listed(route, version, _is_ours)
+            start, wanted = _choose(version, present, these, build)
+            tables = _tables(start, these) if hops is not None else {}
+            for subnet, table in tables.items():
+                _set_next_hop(route, version, table, (hops or {}).get(subnet))
+            _replace(route, start, present, wanted)
+            for table in {r.table for r in present} - set(tables.values()):
+                if table >= _STARTS[0]:
+                    _set_next_hop(route, version, table, None)
+
+
+def _is_ours(priority: int) -> bool:
+    is_in_range = _STARTS[0] <= priority < _STARTS[1] + _SIZE
+    return is_in_range or priority in _ENTRIES.values()
+
+
+def _choose(
+    ip_version: int,
+    present: set[rules.Rule],
+    treatments: Treatments,
+    build: Callable[[int, Treatments], set[rules.Rule]],
+) -> tuple[int, set[rules.Rule]]:
+    """Give the range to use, and all the rules that are then wanted."""
+
+    def entry(start: int) -> rules.Rule:
+        priority = _ENTRIES[start]
+        return rules.Rule(priority, ip_version, 0, action="goto", goto=start)
+
+    if not treatments:
+        return _STARTS[0], set()
+    in_use, spare = _STARTS if entry(_STARTS[0]) in present else _STARTS[::-1]
+    if present == {entry(in_use), *build(in_use, treatments)}:
+        return in_use, present
+    return spare, {entry(spare), *build(spare, treatments)}
+
+
+def _replace(
+    route: pyroute2.IPRoute,
+    start: int,
+    present: set[rules.Rule],
+    wanted: set[rules.Rule],
+) -> None:
+    unwanted = present - wanted
+    # A write that was interrupted may have left rules in the spare range.
+    leftovers = {r for r in unwanted if start <= r.priority < start + _SIZE}
+    rules.change(route, "del", leftovers)
+    # The entry rule has the lowest priority: it is added last, and goes first.
+    for command, changes, is_last in (
+        ("add", wanted - present, True),
+        ("del", unwanted - leftovers, False),
+    ):
+        ordered = sorted(changes, key=lambda r: r.priority, reverse=is_last)
+        rules.change(route, command, ordered)
+
+
+def _set_next_hop(
+    route: pyroute2.IPRoute,
+    ip_version: int,
+    table: int,
+    hop: tuple[str, str] | None,
+) -> None:
+    anywhere = "0.0.0.0/0" if ip_version == 4 else "::/0"
+    family = rules.FAMILIES[ip_version]
+    if hop and (indexes := route.link_lookup(ifname=hop[1])):
+        route.route(
+            "replace",
+            dst=anywhere,
+            gateway=hop[0],
+            oif=indexes[0],
+            table=table,
+            flags=["onlink"],
+        )
+    elif list(route.get_routes(family=family, table=table)):
+        route.route("del", dst=anywhere, table=table, scope="nowhere")
