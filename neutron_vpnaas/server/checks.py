@@ -9,6 +9,7 @@ from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code
 from oslo_upgradecheck.upgradecheck import Result
 
+from neutron_vpnaas.db import _path_changes
 from neutron_vpnaas.db import audit
 
 MAX_LISTED = 100
@@ -25,6 +26,8 @@ class Checks(upgrade_checks.BaseChecks):
         return [
             ("VPN algorithms", _check_algorithms),
             ("VPN resources", _check_resources),
+            ("VPN traffic paths", _check_paths),
+            ("VPN compute nodes", _check_compute_nodes),
             ("VPN RPC workers", _check_rpc_workers),
         ]
 
@@ -43,6 +46,25 @@ def _check_resources(checker: object) -> Result:
         audit.broken_rows,
         "Some VPN resources are broken. The upgrade keeps them; correct "
         "them, or delete them and create them again",
+    )
+
+
+def _check_paths(checker: object) -> Result:
+    return _audit(
+        _path_changes.changed_paths,
+        "Traffic between a connection's subnets is now encrypted or dropped, "
+        "and other traffic is routed as without a VPN. Under earlier "
+        "releases this traffic took another path, so tell its owners",
+    )
+
+
+def _check_compute_nodes(checker: object) -> Result:
+    return _audit(
+        _path_changes.hosts_without_extension,
+        "Distributed routers have VPNs, so compute nodes need the vpnaas "
+        "extension too. Without it, VMs with floating IPs or IPv6 send "
+        "their VPN traffic in clear. Add it to [agent] extensions of these "
+        "L3 agents",
     )
 
 

@@ -1,5 +1,8 @@
 """neutron-status upgrade check, before and after the migrations."""
 
+import json
+
+from neutron_vpnaas.db import _path_changes
 from neutron_vpnaas.db import audit
 from tests.functional.migrations import databases
 from tests.functional.migrations import releases
@@ -36,6 +39,44 @@ WEAK_FOUND = [
     "IKE policy ike uses sha1, 3des",
     "IPsec policy ipsec uses sha1, 3des",
 ]
+# A distributed router with a floating IP, a route and a second subnet.
+BUSY_ROUTER = """
+SET FOREIGN_KEY_CHECKS = 0;
+INSERT INTO subnets (id, network_id, ip_version, cidr, standard_attr_id) VALUES
+  ('public', 'network', 4, '203.0.113.0/24', 201),
+  ('other', 'network', 4, '10.7.0.0/24', 202);
+INSERT INTO ipallocations (port_id, ip_address, subnet_id, network_id) VALUES
+  ('outside', '203.0.113.8', 'public', 'network'),
+  ('inside', '10.7.0.1', 'other', 'network');
+INSERT INTO routerports (router_id, port_id, port_type) VALUES
+  ('router', 'outside', 'network:router_gateway'),
+  ('router', 'inside', 'network:router_interface');
+INSERT INTO routerroutes (router_id, destination, nexthop) VALUES
+  ('router', '10.2.0.0/25', '10.7.0.5'),
+  ('router', '10.3.0.0/24', '169.254.0.2');
+INSERT INTO floatingips (id, floating_ip_address, floating_network_id,
+    floating_port_id, fixed_ip_address, router_id, standard_attr_id)
+  VALUES ('fip', '203.0.113.30', 'network', 'p', '10.1.0.5', 'router', 203);
+INSERT INTO router_extra_attributes (router_id, distributed)
+  VALUES ('router', 1);
+UPDATE vpn_endpoints SET endpoint = '0.0.0.0/0'
+  WHERE endpoint_group_id = 'peer';
+"""
+NESTED = (
+    "its traffic to 10.2.0.0/24, 10.3.0.0/24 no longer falls back on "
+    "connection with-groups"
+)
+ROUTED = "the tunnel now wins over the routes to 10.2.0.0/25"
+
+
+def add_l3_agents(database, **configurations):
+    for host, settings in configurations.items():
+        database.sql(
+            "INSERT INTO agents (id, host, configurations, agent_type,"
+            " `binary`, topic, created_at, started_at, heartbeat_timestamp)"
+            f" VALUES ('{host}', '{host}', '{json.dumps(settings)}',"
+            " 'L3 agent', '', '', NOW(), NOW(), NOW())"
+        )
 
 
 def damage(database):
@@ -93,7 +134,11 @@ class ChecksTest(databases.TestCase):
             self.assertEqual(
                 [], findings(database, audit.broken_rows), release
             )
+            paths = findings(database, _path_changes.changed_paths)
+            self.assertEqual([], paths, release)
             expected = damage(database)
+            paths = findings(database, _path_changes.changed_paths)
+            self.assertEqual([], paths, release)
             self.assertCountEqual(
                 expected, findings(database, audit.broken_rows), release
             )
@@ -115,9 +160,45 @@ class ChecksTest(databases.TestCase):
         database.migrate("upgrade", "heads")
         self.assertEqual(before, status(database, **options))
 
+    def test_changed_paths_and_compute_nodes(self):
+        database = self.of_release("2026.2")
+        add_l3_agents(
+            database,
+            bare={"agent_mode": "dvr", "extensions": ["fip_qos"]},
+            ready={"agent_mode": "dvr", "extensions": ["vpnaas"]},
+            legacy={"agent_mode": "legacy", "extensions": []},
+        )
+        self.assertEqual([], findings(database, _path_changes.changed_paths))
+        database.sql(BUSY_ROUTER)
+        self.assertEqual(
+            [
+                f"connection connection: {ROUTED}, and {NESTED}",
+                "connection with-groups: its traffic to 0.0.0.0/0, "
+                "203.0.113.0/24 now takes the tunnel, also that of floating "
+                "IPs 203.0.113.30, and the router's 10.7.0.0/24 now reach "
+                f"0.0.0.0/0 outside its tunnel, and {ROUTED}",
+            ],
+            findings(database, _path_changes.changed_paths),
+        )
+        hosts = findings(database, _path_changes.hosts_without_extension)
+        self.assertEqual([], hosts)
+
+        database.sql("DELETE FROM vpn_ext_gws")
+        report = status(database, service_plugins="router,vpnaas")
+        code, details = report["VPN traffic paths"]
+        self.assertEqual(WARNING, code)
+        self.assertIn(
+            "connection connection: the VMs with floating IPs 203.0.113.30 "
+            f"now use the tunnel, and {ROUTED}, and {NESTED};",
+            details,
+        )
+        code, details = report["VPN compute nodes"]
+        self.assertEqual(WARNING, code)
+        self.assertTrue(details.endswith("L3 agents: bare."), details)
+
     def test_command_before_the_first_install(self):
         report = status(self.with_neutron(), service_plugins="ovn-vpnaas")
-        self.assertEqual([(SUCCESS, None)] * 3, list(report.values()))
+        self.assertEqual([(SUCCESS, None)] * 5, list(report.values()))
 
     def test_long_list_is_cut_and_other_plugins_need_no_workers(self):
         database = self.of_release("2026.2")
