@@ -31,6 +31,14 @@ class VPNTooManySubnetPairs(exceptions.BadRequest):
     )
 
 
+class VPNSubnetPairLimitExceeded(exceptions.Conflict):
+    message = (
+        "The connections %(scope)s would have %(total)d pairs of a local "
+        "subnet and a peer CIDR, and the limit is %(limit)d. Use fewer and "
+        "wider peer CIDRs"
+    )
+
+
 class VPNSubnetNotSupported(exceptions.BadRequest):
     message = "A VPN on this router cannot carry %(cidr)s: %(why)s"
 

@@ -36,6 +36,18 @@ class Tunnel:
     peer_cidrs: list[str]
 
 
+@dataclasses.dataclass(frozen=True)
+class Subnets:
+    """The two sides of a connection, as stored and unchecked."""
+
+    router_id: str
+    connection_id: str
+    # False when the connection or its service is administratively down.
+    enabled: bool
+    local_cidrs: list[str | None]
+    peer_cidrs: list[str]
+
+
 def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
     """The connections of the services that match the condition."""
     rows = session.execute(
@@ -71,6 +83,36 @@ def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
 
 def tunnels_of_router(session: Session, router_id: str) -> list[Tunnel]:
     return tunnels(session, _Service.router_id == router_id)
+
+
+def subnets(session: Session, among: sa.ColumnElement[bool]) -> list[Subnets]:
+    """Give the same connections as tunnels(), without reading their keys."""
+    rows = session.execute(
+        sa.select(
+            _Service.router_id,
+            _Connection.id,
+            _Service.admin_state_up & _Connection.admin_state_up,
+            _Service.subnet_id,
+            _Subnet.cidr,
+        )
+        .select_from(_Connection)
+        .join(_Service)
+        .outerjoin(_Subnet, _Subnet.id == _Service.subnet_id)
+        .where(among)
+    ).all()
+    if not rows:
+        return []
+    local, peer, inline = _cidr_lists(session, among)
+    return [
+        Subnets(
+            router_id,
+            id_,
+            bool(enabled),
+            [cidr] if subnet_id else local[id_],
+            inline[id_] if subnet_id else peer[id_],
+        )
+        for router_id, id_, enabled, subnet_id, cidr in rows
+    ]
 
 
 def _cidr_lists(

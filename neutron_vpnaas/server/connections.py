@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from collections.abc import Collection
+from collections.abc import Iterable
 import dataclasses
+import functools
 import ipaddress
 from typing import Any
 
@@ -19,6 +21,7 @@ from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import _pair_limits
 from neutron_vpnaas.server import changes
 from neutron_vpnaas.server import crypto_policies
 from neutron_vpnaas.server import neutron_facts
@@ -79,7 +82,10 @@ class Connections:
             _check(site, values, changed=values.keys())
             connection = models.IPsecSiteConnection(**_stored(values))
             view = change.create(_KIND, connection, body)
-            _check_unique(site, connection)
+            tunnels = _tunnels(site)
+            own = tunnels.pop(connection.id)
+            _check_unique(own, tunnels.values())
+            _pair_limits.check(None, own, list(tunnels.values()))
             _apply(site, change, reroute=True)
             return view
 
@@ -101,9 +107,16 @@ class Connections:
             }
             values = {k: v for k, v in values.items() if current[k] != v}
             _check(site, current | values, changed=values.keys())
+            before = None
+            if values.keys() & _pair_limits.FIELDS:
+                before = _tunnels(site)[connection.id]
             view = change.update(_KIND, connection, _stored(values), body)
-            if values.keys() & {"peer_address", *_SUBNETS}:
-                _check_unique(site, connection)
+            if before:
+                tunnels = _tunnels(site)
+                own = tunnels.pop(connection.id)
+                if values.keys() & {"peer_address", *_SUBNETS}:
+                    _check_unique(own, tunnels.values())
+                _pair_limits.check(before, own, list(tunnels.values()))
             if values.keys() - changes.LABELS:
                 _apply(site, change, reroute=bool(values.keys() & _SUBNETS))
             return view
@@ -119,10 +132,7 @@ class Connections:
             if not usage.has_connections(site.session, site.service):
                 # Agents stop reporting it, so it reads as when it was new.
                 site.service.status = constants.PENDING_CREATE
-            site.driver.update_routes(
-                context.elevated(), service.router_id, may_add=False
-            )
-            _apply(site, change, reroute=False)
+            _apply(site, change, reroute=True, may_add=False)
 
     def _lock(
         self,
@@ -179,13 +189,28 @@ def _stored(values: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _apply(site: _Site, change: changes.Transaction, *, reroute: bool) -> None:
-    router_id = site.service.router_id
-    if reroute:
-        site.driver.update_routes(
-            site.context.elevated(), router_id, may_add=True
-        )
+def _apply(
+    site: _Site,
+    change: changes.Transaction,
+    *,
+    reroute: bool,
+    may_add: bool = True,
+) -> None:
+    admin, router_id = site.context.elevated(), site.service.router_id
+    # The agent hears first, so that a tunnel ends even if the routes cannot.
     services.notify_after(site.context, change, site.driver, router_id)
+    if reroute:
+        site.driver.update_routes(admin, router_id, may_add=may_add)
+        if isinstance(site.driver, providers.FinishesRoutes):
+            change.after_commit.append(
+                functools.partial(site.driver.finish_routes, admin, router_id)
+            )
+
+
+def _tunnels(site: _Site) -> dict[str, hosting.Tunnel]:
+    """Give all connections of the router, by id."""
+    found = hosting.tunnels_of_router(site.session, site.service.router_id)
+    return {tunnel.connection["id"]: tunnel for tunnel in found}
 
 
 def _check_policies(context: Context, values: dict[str, Any]) -> None:
@@ -265,30 +290,27 @@ def _selectors(
     return validation.selectors_of_groups(attached, *groups)
 
 
-def _check_unique(site: _Site, connection: models.IPsecSiteConnection) -> None:
+def _check_unique(
+    own: hosting.Tunnel, others: Iterable[hosting.Tunnel]
+) -> None:
     """Refuse a copy of another connection of the router.
 
     Other policies make it no copy, since that is how a policy is replaced
     without a gap.
     """
-    model = models.IPsecSiteConnection
-    alike = hosting.tunnels(
-        site.session,
-        (models.VPNService.router_id == site.service.router_id)
-        & (model.peer_address == connection.peer_address)
-        & (model.ikepolicy_id == connection.ikepolicy_id)
-        & (model.ipsecpolicy_id == connection.ipsecpolicy_id),
-    )
-    subnets = {
-        tunnel.connection["id"]: (
+
+    def essence(tunnel: hosting.Tunnel) -> tuple[object, ...]:
+        return (
+            tunnel.connection["peer_address"].lower(),
+            tunnel.connection["ikepolicy_id"],
+            tunnel.connection["ipsecpolicy_id"],
             replies.readable_networks(tunnel.local_cidrs),
             replies.readable_networks(tunnel.peer_cidrs),
         )
-        for tunnel in alike
-    }
-    own = subnets.pop(connection.id)
-    for other_id, other in subnets.items():
-        if other == own:
+
+    wanted = essence(own)
+    for other in others:
+        if essence(other) == wanted:
             raise exceptions.DuplicateIPsecSiteConnection(
-                connection_id=other_id
+                connection_id=other.connection["id"]
             )

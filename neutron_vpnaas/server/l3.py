@@ -9,6 +9,7 @@ from typing import Any
 
 from neutron.db.models import agent as agent_models
 from neutron.db.models import l3 as l3_models
+from neutron.db.models import l3_attrs
 from neutron.db.models import l3agent
 from neutron_lib import constants
 from neutron_lib.callbacks import events
@@ -17,6 +18,8 @@ from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.exceptions import agent as agent_errors
 from neutron_lib.exceptions import vpn as errors
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.plugins import directory
 from oslo_config import cfg
 from oslo_utils import timeutils
 import sqlalchemy as sa
@@ -85,6 +88,14 @@ class L3Driver:
         )
         with db_api.CONTEXT_WRITER.using(context) as session:
             return set(session.scalars(query))
+
+    def compute_hosts(self, context: Context, router_id: str) -> set[str]:
+        query = sa.select(l3_attrs.RouterExtraAttributes.distributed)
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            if not session.scalar(query.filter_by(router_id=router_id)):
+                return set()
+        routers = directory.get_plugin(plugin_constants.L3)
+        return set(routers.get_hosts_to_notify(context, router_id))
 
     def offer_routers(self, context: Context, host: str) -> None:
         """A VPN goes wherever Neutron has put its router."""

@@ -25,11 +25,17 @@ def router_changed(
     """Call after the commit. Never raises: agents also resync on a timer."""
     # Agents of older releases only report on the caller's own project.
     context = context.elevated()
-    try:
-        for host in sorted(driver.hosts(context, router_id)):
+
+    def notify(hosts: set[str]) -> None:
+        for host in sorted(hosts):
             _agent(host).cast(
                 context, "vpnservice_updated", router={"id": router_id}
             )
+
+    try:
+        notify(gateways := driver.hosts(context, router_id))
+        if isinstance(driver, providers.HasComputeHosts):
+            notify(driver.compute_hosts(context, router_id) - gateways)
     except Exception:
         LOG.exception("Router %s: could not notify its VPN agent", router_id)
 

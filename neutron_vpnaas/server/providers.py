@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 from typing import Protocol
+from typing import runtime_checkable
 
 from neutron.db import servicetype_db
 from neutron.db.models import servicetype
@@ -86,6 +87,22 @@ class Driver(Protocol):
 
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         """The ids of the routers whose VPNs some other agent has to run."""
+
+
+@runtime_checkable
+class HasComputeHosts(Protocol):
+    """A Driver whose routers also forward on hosts that run no tunnel."""
+
+    def compute_hosts(self, context: Context, router_id: str) -> set[str]:
+        """Name the hosts that need only the subnets of the connections."""
+
+
+@runtime_checkable
+class FinishesRoutes(Protocol):
+    """A Driver whose update_routes leaves work for after the commit."""
+
+    def finish_routes(self, context: Context, router_id: str) -> None:
+        """Never raise, since the change is stored by then."""
 
 
 class Providers:

@@ -1,4 +1,4 @@
-"""The reply to get_vpn_services_on_host. Nothing here does I/O."""
+"""The replies to the agents' fetches. Nothing here does I/O."""
 
 from collections.abc import Callable
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ import ipaddress
 from typing import Any
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.db.hosting import Tunnel
 from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
@@ -52,6 +53,21 @@ def build(
             }
         services[stored["id"]]["ipsec_site_connections"].append(connection)
     return Reply(list(services.values()), broken)
+
+
+def withheld(connection: Subnets) -> dict[str, Any]:
+    """Describe a connection to a host that has only to filter its traffic."""
+    local, peer = (
+        sorted(map(str, readable_networks(cidrs)))
+        for cidrs in (connection.local_cidrs, connection.peer_cidrs)
+    )
+    return {
+        "id": connection.connection_id,
+        "router_id": connection.router_id,
+        "admin_state_up": connection.enabled,
+        "local_cidrs": local,
+        "peer_cidrs": peer,
+    }
 
 
 def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:

@@ -11,6 +11,10 @@ from neutron_lib import exceptions as neutron_errors
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import resources
 from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.plugins import directory
+from oslo_log import log
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -22,10 +26,14 @@ from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.ovn import _northbound
+from neutron_vpnaas.server.ovn import _router_policies
 from neutron_vpnaas.server.ovn import hosting
 from neutron_vpnaas.server.ovn import placement
 from neutron_vpnaas.server.ovn import routes
 from neutron_vpnaas.server.ovn import transit
+
+LOG = log.getLogger(__name__)
 
 _LINKS = {
     4: ipaddress.ip_network(constants.TRANSIT_CIDR),
@@ -43,6 +51,7 @@ class OvnDriver:
         guards.on(resources.PORT, events.BEFORE_DELETE, _keep_port)
         guards.on(resources.NETWORK, events.BEFORE_DELETE, _keep_network)
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, routes.keep)
+        guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, _add_policies)
 
     @contextlib.contextmanager
     def adding_service(
@@ -83,12 +92,26 @@ class OvnDriver:
     def update_routes(
         self, context: Context, router_id: str, *, may_add: bool
     ) -> None:
+        if not may_add:
+            # A deletion must not wait for OVN before it is committed.
+            routes.forget_unused(context, router_id)
+            return
         try:
             routes.update(context, router_id, may_add=may_add)
         except routes.NoIpv6Link:
             raise providers.NeedsPreparation(
                 transit.with_ipv6(router_id)
             ) from None
+
+    def finish_routes(self, context: Context, router_id: str) -> None:
+        try:
+            if _northbound.repair(context, router_id):
+                # This announces the routes, and records their revision in OVN.
+                directory.get_plugin(plugin_constants.L3).update_router(
+                    context, router_id, {"router": {}}
+                )
+        except Exception as error:
+            _log_lag(router_id, error)
 
     def hosts(self, context: Context, router_id: str) -> set[str]:
         return hosting.hosts(context, router_id)
@@ -104,6 +127,30 @@ class OvnDriver:
         return sa.select(binding.router_id).where(
             binding.vpn_agent_id.not_in(dead_agents)
         )
+
+
+def _add_policies(payload: Any) -> None:
+    """Write the policies before the routes, which also catch other subnets."""
+    added = (payload.request_body or {}).get("routes_added", ())
+    hops = _router_policies.NEXT_HOPS.values()
+    if any(str(route["nexthop"]) in hops for route in added):
+        router_id = payload.resource_id
+        with db_api.CONTEXT_WRITER.using(payload.context) as session:
+            intent = _northbound.intents(session, [router_id])[router_id]
+        try:
+            _northbound.add_policies(router_id, intent)
+        except Exception as error:
+            _log_lag(router_id, error)
+
+
+def _log_lag(router_id: str, error: Exception) -> None:
+    """As with Neutron's own changes, a failure in OVN fails no request."""
+    LOG.error(
+        "Router %s: OVN lacks a change of its VPN until the maintenance "
+        "worker repairs it: %r",
+        router_id,
+        error,
+    )
 
 
 def _keep_port(payload: Any) -> None:

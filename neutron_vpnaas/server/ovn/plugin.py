@@ -6,6 +6,7 @@ from futurist import periodics
 from oslo_config import cfg
 
 from neutron_vpnaas.server import plugin
+from neutron_vpnaas.server.ovn import _repair
 from neutron_vpnaas.server.ovn import failover
 from neutron_vpnaas.server.ovn import liveness
 from neutron_vpnaas.server.ovn import operations
@@ -37,6 +38,7 @@ class OvnVpnPlugin(plugin.VpnPlugin):
         return [
             types.SimpleNamespace(sweep=sweep_vpn_gateways),
             failover.Failover(self._providers, ovn_client),
+            _repair.Repair(self._providers, ovn_client),
         ]
 
     def _watch_agents(self) -> None:

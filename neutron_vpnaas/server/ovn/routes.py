@@ -1,4 +1,9 @@
-"""The static routes that lead a router's peer CIDRs to its VPN."""
+"""The static routes that lead a router's peer CIDRs to its VPN.
+
+Router policies decide which packets take the VPN. The routes give those
+packets a route to be rerouted from, catch most of them if a policy is lost,
+and are all that upstream has after a switch back.
+"""
 
 from collections.abc import Iterable
 import ipaddress
@@ -12,18 +17,15 @@ from neutron_lib.plugins import directory
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import replies
+from neutron_vpnaas.server.ovn import _router_policies
 from neutron_vpnaas.server.ovn import ipv6_link
 
-_HOPS = {
-    4: constants.TRANSIT_NAMESPACE_IP,
-    6: constants.TRANSIT_NAMESPACE_IP_V6,
-}
+_HOPS = _router_policies.NEXT_HOPS
 _Route = l3_models.RouterRoute
 
 
@@ -76,6 +78,19 @@ def update(
         directory.get_plugin(plugin_constants.L3).update_router(
             context, router_id, {"router": changes}
         )
+
+
+def forget_unused(context: Context, router_id: str) -> None:
+    """Delete the rows in the caller's transaction, and leave OVN for later."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        wanted = _wanted(session, router_id)
+        for route in session.scalars(
+            sa.select(_Route)
+            .filter_by(router_id=router_id)
+            .where(_Route.nexthop.in_(_HOPS.values()))
+        ).all():
+            if (_plain(route.destination), route.nexthop) not in wanted:
+                session.delete(route)
 
 
 def keep(payload: Any) -> None:
@@ -131,6 +146,8 @@ def _wanted(session: Session, router_id: str) -> set[tuple[str, str]]:
     # take the default route in clear.
     return {
         (str(network), _HOPS[network.version])
-        for tunnel in hosting.tunnels_of_router(session, router_id)
-        for network in replies.readable_networks(tunnel.peer_cidrs)
+        for each in hosting.subnets(
+            session, models.VPNService.router_id == router_id
+        )
+        for network in replies.readable_networks(each.peer_cidrs)
     }

@@ -22,10 +22,11 @@ _COLLECTIONS = (
 )
 
 
-def _documented_host_cleanup():
+def _documented_cleanups():
+    """Give the manual's scripts: one for the hosts, and one for OVN."""
     page = (venvs.CHECKOUT / "docs/upgrade.rst").read_text()
-    block = page.partition(".. code-block:: sh\n\n")[2].partition("\n\n")[0]
-    return textwrap.dedent(block)
+    _, *blocks = page.split(".. code-block:: sh\n\n")
+    return [textwrap.dedent(each.partition("\n\n")[0]) for each in blocks]
 
 
 class _Switch:
@@ -133,7 +134,14 @@ class _Switch:
 
     def switch_agent_back(self):
         self.host.agent.kill()
-        self.host.node.shell(_documented_host_cleanup())
+        for_hosts, for_ovn = _documented_cleanups()
+        self.host.node.shell(for_hosts)
+        if self.spec.profile == "ovn":
+            controller = self.cloud.controller
+            listing = ("ovn-nbctl", "list", "Logical_Router_Policy")
+            self.assertNotEqual("", controller.run(*listing).stdout)
+            controller.shell(for_ovn)
+            self.assertEqual("", controller.run(*listing).stdout)
         self.assert_stops(self.end.hosts[0], self.far.hosts[0])
         self.uninstall(self.host.node)
         self.host.agent.start()

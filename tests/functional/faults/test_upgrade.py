@@ -7,6 +7,7 @@ import re
 from tests.functional import cloud
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
+from tools.lab import fabric
 from tools.lab import farend
 from tools.lab import neutron
 from tools.lab import options
@@ -68,9 +69,19 @@ class _Upgrade:
         """Create, on the release, what must outlive the upgrade."""
         self.end = self.new_end("10.1.0.0/24")
         self.add_tunnel(self.end)
+        # The release lets some of this one's traffic out in clear on OVN.
+        self.wide = self.new_end("10.2.0.0/24", "10.2.1.0/24")
+        wide = self.group("cidr", ["10.0.0.0/8", "172.24.0.0/16"])
+        self.add_tunnel(self.wide, peer_ep_group_id=wide)
 
     def after_upgrade(self):
         """Check the upgraded cloud. Tunnels may now be disturbed."""
+        inside, other = self.wide.hosts
+        with self.cloud.capture(f"icmp and host {fabric.GATEWAY_V4}") as seen:
+            self.assertFalse(inside.ping(fabric.GATEWAY_V4))
+        self.assertEqual([], seen.packets())
+        other.wait_for_reply(fabric.GATEWAY_V4)
+        inside.wait_for_reply(other.address)
         self.assert_follows_the_api(self.tunnels[0])
 
     def add_tunnel(self, end, **settings):

@@ -33,6 +33,35 @@ class FetchTest(case.L3TestCase):
         self.assertEqual([], fetch("north", case.UNKNOWN_ID))
         self.assertEqual([], fetch("south", router_id))
 
+    def sync(self, host, *forwarding):
+        return self.agents.call(
+            "sync", version="1.2", host=host, forwarding=forwarding
+        )
+
+    def test_host_that_only_forwards_gets_the_subnets_and_no_key(self):
+        connection, router_id = self.connect(), self.home.router_id
+        subnets = {
+            "id": connection["id"],
+            "router_id": router_id,
+            "admin_state_up": True,
+            "local_cidrs": ["10.1.0.0/24"],
+            "peer_cidrs": ["10.2.0.0/24"],
+        }
+        self.assertEqual(
+            {"services": [], "withheld": [subnets]},
+            self.sync("south", router_id),
+        )
+        self.assertEqual({"services": [], "withheld": []}, self.sync("south"))
+        self.assertEqual(
+            {"services": self.agents.fetch("north"), "withheld": []},
+            self.sync("north", router_id),
+        )
+        self.tamper("ipsec_site_connections", connection["id"], peer_id="\a")
+        self.assertEqual(
+            {"services": [], "withheld": [subnets]},
+            self.sync("north", router_id),
+        )
+
     def test_disabled_or_compute_node_agent_gets_nothing(self):
         self.connect()
         north = agents.agent_id("north")

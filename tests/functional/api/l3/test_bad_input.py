@@ -241,6 +241,36 @@ class ConnectionTest(case.L3TestCase):
         )
         self.connect(peer_ep_group_id=self.group("cidr", *peers[1:]), **fields)
 
+    def test_pairs_of_a_router_and_of_an_ike_sa_are_limited(self):
+        subnets = [each["id"] for each in self.home.site.subnets[:2]]
+        local = self.group("subnet", *subnets)
+
+        def fields(block, peer, count=255):
+            cidrs = [f"10.{100 + block}.{n}.0/24" for n in range(count)]
+            return {
+                "local_ep_group_id": local,
+                "peer_ep_group_id": self.group("cidr", *cidrs),
+                "peer_address": f"203.0.113.{peer}",
+            }
+
+        error = "VPNSubnetPairLimitExceeded"
+        stored = [self.connect(**fields(n, 1 + n // 2)) for n in range(8)]
+        self._assert_refused(error, 409, **fields(8, 1, count=3))
+        self.connect(**fields(8, 1, count=2))
+        self._assert_refused(error, 409, **fields(9, 5, count=7))
+        last = self.connect(**fields(9, 5, count=6))
+        for change in (fields(9, 5, count=7), {"peer_address": "203.0.113.2"}):
+            with self.refused(409, error):
+                self.user.update(CONNECTIONS, last["id"], **change)
+        # An IKE SA that is stored above the limit can be edited and shrunk.
+        self.tamper(
+            "ipsec_site_connections",
+            stored[0]["id"],
+            peer_address="203.0.113.2",
+        )
+        for change in ({"psk": "another"}, fields(0, 2, count=254)):
+            self.user.update(CONNECTIONS, stored[0]["id"], **change)
+
     def test_copy_of_a_connection_is_refused(self):
         self.connect()
         error_type = "DuplicateIPsecSiteConnection"

@@ -1,0 +1,69 @@
+"""The limits on the subnet pairs of a router. Nothing here does I/O.
+
+A pair is a local subnet and a peer CIDR. Disabled connections count too, so
+that enabling one is never refused.
+"""
+
+from collections.abc import Hashable
+from collections.abc import Sequence
+
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db.hosting import Tunnel
+
+PER_ROUTER = 4096
+# strongSwan loads and lists an IKE SA in one message, whose size is limited.
+PER_IKE_SA = 1024
+# The fields of a connection that its pairs and its IKE SA depend on.
+FIELDS = frozenset(
+    {
+        *("peer_cidrs", "local_ep_group_id", "peer_ep_group_id"),
+        *("peer_address", "peer_id", "local_id"),
+    }
+)
+
+_IKE_FIELDS = (
+    *("ike_version", "phase1_negotiation_mode", "lifetime_value"),
+    *("encryption_algorithm", "auth_algorithm", "pfs"),
+)
+
+
+def check(
+    before: Tunnel | None, after: Tunnel, others: Sequence[Tunnel]
+) -> None:
+    """Refuse a change that takes the router past a limit, or further past."""
+    grows = before is None or _pairs(after) > _pairs(before)
+    joins = before is None or _ike_sa(after) != _ike_sa(before)
+    sharing = [each for each in others if _ike_sa(each) == _ike_sa(after)]
+    for is_worse, rest, limit, scope in (
+        (grows, others, PER_ROUTER, "of the router"),
+        (
+            grows or (joins and sharing),
+            sharing,
+            PER_IKE_SA,
+            "that share an IKE SA (same peer, identities and IKE settings)",
+        ),
+    ):
+        total = sum(map(_pairs, (after, *rest)))
+        if is_worse and total > limit:
+            raise exceptions.VPNSubnetPairLimitExceeded(
+                scope=scope, total=total, limit=limit
+            )
+
+
+def _pairs(tunnel: Tunnel) -> int:
+    return len(set(tunnel.local_cidrs)) * len(set(tunnel.peer_cidrs))
+
+
+def _ike_sa(tunnel: Tunnel) -> Hashable:
+    """The key is left out, so that keys can be changed one at a time."""
+    row = tunnel.connection
+    own_addresses = [tunnel.service[f"external_v{v}_ip"] for v in (4, 6)]
+    local_id = "" if row["local_id"] in own_addresses else row["local_id"]
+    return (
+        row["peer_address"],
+        *(
+            (identity or "").strip().lstrip("@")
+            for identity in (local_id, row["peer_id"])
+        ),
+        *(tunnel.ikepolicy[field] for field in _IKE_FIELDS),
+    )
