@@ -1,13 +1,26 @@
 """Which functional tests run.
 
-Two cores cannot run them all in the time that CI has. Those named here run
-with `tools/test --all`, or when a filter matches them.
+Two cores cannot run them all in the time that a developer has, or that CI has.
+`tools/test --ci` adds those of _FOR_CI. Those of _LONG run with
+`tools/test --all`. A filter runs whatever it matches.
 """
 
 import os
 import re
 
+# These guard the promise, and take minutes.
+_FOR_CI = (
+    r"paths\.test_paths\.\w+\.test_briefly",
+    r"paths\.test_(ending|ovn_faults)\.",
+    r"paths\.test_l3_faults\.(HostFault|Arrival)",
+    r"kernel\.test_paths\.StrongSwanTest\.test_briefly",
+    r"faults\.test_upgrade\.",
+    r"faults\.test_soak\.Short",
+    r"cli\.test_plugin\.PluginTest\.test_break",
+)
 _LONG = (
+    # The packet-path tests build routers of their own.
+    r"(functional|kernel)\.(test_)?paths\.",
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
     r"kernel\.test_daemons\.\w+\.test_(rekey|damaged)",
@@ -24,7 +37,9 @@ _LONG = (
     r"tunnels\.test_status\.StatusTest\.test_(?!new|killed)",
     r"tunnels\.test_subnets\.SubnetPairTest\.test_(?!all_pairs_on_ikev2)",
     # These need clouds of their own.
-    r"faults\.(?!test_soak\.Short)",
+    r"faults\.",
+    # The openstack command takes seconds to start.
+    r"cli\.test_plugin\.PluginTest\.test_break",
     # These restart processes, or sit out timeouts.
     r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
     r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
@@ -48,7 +63,11 @@ _LONG = (
     r"migrations\..*\.test_(2024|2025|expand|sql_from|findings_on)",
     r"migrations\..*\.test_(long_list|command_before_the_first)",
 )
-PATTERN = os.environ.get("FUNCTIONAL_TESTS") or f"^(?!.*({'|'.join(_LONG)}))"
+_QUICK = f"^(?!.*({'|'.join(_LONG)}))"
+_DEFAULT = (
+    "|".join([_QUICK, *_FOR_CI]) if os.environ.get("CI_TESTS") else _QUICK
+)
+PATTERN = os.environ.get("FUNCTIONAL_TESTS") or _DEFAULT
 
 
 def includes(test_id):

@@ -167,14 +167,21 @@ def main() -> int:
         help="run only the tests whose ids match this regular expression",
     )
     parser.add_argument(
+        "--ci",
+        action="store_true",
+        help="add the long functional tests that guard the promise",
+    )
+    parser.add_argument(
         "--all",
         action="store_true",
-        help="add the long functional tests, which CI has no time for",
+        help="add all long functional tests",
     )
     asked = parser.parse_args()
     filters = asked.filter
     if filters or asked.all:
         os.environ["FUNCTIONAL_TESTS"] = "|".join(filters) or "."
+    if asked.ci:
+        os.environ["CI_TESTS"] = "1"
     strict = os.environ.get("CI") == "true"
     os.chdir(venvs.CHECKOUT)
     # Neutron takes seconds longer to import without its byte code.
@@ -191,7 +198,7 @@ def main() -> int:
         print(f"Skipped {total['skipped']}{rule}.")
         total["failed"] += total["skipped"] if strict else 0
     if "FUNCTIONAL_TESTS" not in os.environ:
-        print("The long functional tests run only with --all.")
+        print("Some long functional tests run only with --all.")
     if not total:
         print("No test matches the filter.")
     print(f"{total['passed']} passed, {total['failed']} failed")

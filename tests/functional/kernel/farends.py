@@ -54,13 +54,14 @@ def as_model(row):
 
 
 class _FarEnd:
-    def __init__(self, argv):
+    def __init__(self, argv, namespace=NAMESPACE):
         self._addresses = set()
+        self._folder = _FOLDER.with_name(namespace)
         # `ip netns exec` gives it a mount namespace of its own.
-        script = f'mount --bind {_FOLDER} /run && exec "$@"'
+        script = f'mount --bind {self._folder} /run && exec "$@"'
         with open("/lab/far.log", "a") as log:
             self.process = subprocess.Popen(
-                ["ip", "netns", "exec", NAMESPACE, "sh", "-c", script, *argv],
+                ["ip", "netns", "exec", namespace, "sh", "-c", script, *argv],
                 stdout=log,
                 stderr=log,
             )
@@ -68,7 +69,7 @@ class _FarEnd:
     def stop(self):
         self.process.kill()
         self.process.wait()
-        shutil.rmtree(_FOLDER)
+        shutil.rmtree(self._folder)
 
     def add_hosts(self, *rows):
         """Give it these connections' addresses, each with an echo."""
@@ -100,14 +101,16 @@ class _FarEnd:
 
 
 class StrongSwan(_FarEnd):
-    def __init__(self):
-        _FOLDER.mkdir()
-        (_FOLDER / "charon.conf").write_text(_CHARON_SETTINGS)
+    def __init__(self, namespace=NAMESPACE):
+        """In another namespace, it can only `load` its connections."""
+        folder = _FOLDER.with_name(namespace)
+        folder.mkdir()
+        (folder / "charon.conf").write_text(_CHARON_SETTINGS)
         settings = "STRONGSWAN_CONF=/run/charon.conf"
-        super().__init__(["sh", "env", settings, programs.charon()])
+        super().__init__(["sh", "env", settings, programs.charon()], namespace)
         self._socket = socket.socket(socket.AF_UNIX)
         waiting.wait_until(
-            lambda: not self._socket.connect_ex(f"{_FOLDER}/charon.vici"),
+            lambda: not self._socket.connect_ex(f"{folder}/charon.vici"),
             "the far end",
         )
         self._session = vici.Session(self._socket)
@@ -132,17 +135,18 @@ class StrongSwan(_FarEnd):
 
     def load(self, peer_configs):
         """Take the API's files as they are."""
+        folder = self._folder
         for number, files in enumerate(peer_configs):
-            (_FOLDER / f"{number}.swanctl").write_text(files["swanctl"])
-        (_FOLDER / "swanctl.conf").write_text(f"include {_FOLDER}/*.swanctl\n")
+            (folder / f"{number}.swanctl").write_text(files["swanctl"])
+        (folder / "swanctl.conf").write_text(f"include {folder}/*.swanctl\n")
         subprocess.run(
             [
                 "swanctl",
                 "--load-all",
                 "--uri",
-                f"unix://{_FOLDER}/charon.vici",
+                f"unix://{folder}/charon.vici",
             ],
-            env={"SWANCTL_DIR": str(_FOLDER), "PATH": "/usr/sbin"},
+            env={"SWANCTL_DIR": str(folder), "PATH": "/usr/sbin"},
             capture_output=True,
             check=True,
         )

@@ -109,8 +109,12 @@ class RouterTestCase(bed.BedTestCase):
         self.options.write_text(
             _OPTIONS.format(folder=self.folder, driver=self.driver)
         )
-        self.state = {"id": ROUTER, "router": router(), "services": []}
+        self.state = {"id": ROUTER, "services": []}
+        self.state["router"] = self.first_router()
         self.start_agent()
+
+    def first_router(self):
+        return router()
 
     def start_agent(self):
         program = "tests.functional.kernel.l3_agent"

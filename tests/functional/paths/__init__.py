@@ -1,0 +1,1 @@
+"""Where packets end, by a model and by real captures."""
