@@ -84,7 +84,7 @@ def floor(on: rig.Rig) -> Figures:
     # So that no packet of the exchange waits for ARP.
     near.node.run("ping", "-c1", on.far.address)
     overhead = timed(lambda: near.control("--version", "--daemon"))
-    exchange = timed(lambda: near.control("--initiate", "--child", "net"))
+    exchange = timed(lambda: near.control("--initiate", "--child", "net0"))
     near.control("--terminate", "--ike", "cloud")
     near.delete()
     return {"Floor: the API call plus IKE": request + exchange - overhead}

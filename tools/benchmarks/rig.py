@@ -1,6 +1,7 @@
 """Sites with tunnels to one plain strongSwan, which only answers."""
 
 from collections.abc import Callable
+from collections.abc import Sequence
 import time
 
 from tools.lab import cloud
@@ -11,7 +12,7 @@ from tools.lab import waiting
 CONNECTIONS = "vpn/ipsec-site-connections"
 SERVICES = "vpn/vpnservices"
 KEY = "the benchmark's key"
-_PROPOSAL = {
+PROPOSAL = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-256",
     "pfs": "group14",
@@ -29,12 +30,7 @@ connections {{
     remote {{
       auth = psk
     }}
-    children {{
-      net {{
-        local_ts = {local}
-        remote_ts = {remote}
-        esp_proposals = aes256-sha256-modp2048
-      }}
+    children {{{children}
     }}
   }}
 }}
@@ -44,6 +40,12 @@ secrets {{
   }}
 }}
 """
+_FAR_CHILD = """
+      net{number} {{
+        local_ts = {local}
+        remote_ts = {remote}
+        esp_proposals = aes256-sha256-modp2048
+      }}"""
 _SITES, _FAR = "10.64.0.0/10", "10.9.0.0/16"
 # Upstream takes minutes for some of this.
 _PATIENCE = 900
@@ -64,20 +66,27 @@ def far_end(on: cloud.Cloud) -> farend.FarEnd:
 
 
 def open_far_end(far: farend.FarEnd) -> None:
-    _load(far, "%any", _FAR, _SITES)
+    load(far, "%any", [(_FAR, _SITES)])
 
 
 def caller(on: cloud.Cloud, far: farend.FarEnd) -> farend.FarEnd:
     """A second plain strongSwan, which can call the first."""
     near = farend.FarEnd(on, ["10.127.0.0/24"])
-    _load(near, far.address, near.cidrs[0], far.cidrs[0])
+    load(near, far.address, [(near.cidrs[0], far.cidrs[0])])
     return near
 
 
-def _load(end: farend.FarEnd, peer: str, local: str, remote: str) -> None:
+def load(
+    end: farend.FarEnd, peer: str, selectors: Sequence[tuple[str, str]]
+) -> None:
+    """Give it a child for each local and remote selector: net0, net1, ..."""
+    children = "".join(
+        _FAR_CHILD.format(number=number, local=local, remote=remote)
+        for number, (local, remote) in enumerate(selectors)
+    )
     end.load(
         _FAR_CONF.format(
-            address=end.address, peer=peer, local=local, remote=remote, key=KEY
+            address=end.address, peer=peer, children=children, key=KEY
         )
     )
 
@@ -112,11 +121,9 @@ class Rig:
                 subnet_id=self.site.subnets[0]["id"],
             ),
             "ikepolicy_id": self.api.create(
-                "vpn/ikepolicies", ike_version="v2", **_PROPOSAL
+                "vpn/ikepolicies", ike_version="v2", **PROPOSAL
             ),
-            "ipsecpolicy_id": self.api.create(
-                "vpn/ipsecpolicies", **_PROPOSAL
-            ),
+            "ipsecpolicy_id": self.api.create("vpn/ipsecpolicies", **PROPOSAL),
         }
         self._fields = {name: row["id"] for name, row in ids.items()}
         self.service_id: str = self._fields["vpnservice_id"]

@@ -9,6 +9,7 @@ import time
 
 from tools.benchmarks import cases
 from tools.benchmarks import fleet
+from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
 from tools.benchmarks import server
 from tools.benchmarks.fleet import Figures
@@ -79,6 +80,11 @@ def moves(plan: Plan) -> Figures:
         yield from _each(redundant, [cases.vrrp], plan.runs)
 
 
+def pairs(plan: Plan) -> Figures:
+    with _cloud(plan, "l3") as on:
+        yield from many_pairs.load_and_poll(on, plan.runs)
+
+
 def scale(plan: Plan) -> Figures:
     with _cloud(plan, "ovn", 1, _LARGE, stock_collector=False) as on:
         routers = fleet.Fleet(on)
@@ -119,6 +125,7 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
 
 
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
-    suite.__name__: suite for suite in (latency, cost, idle, moves, scale)
+    suite.__name__: suite
+    for suite in (latency, cost, idle, moves, pairs, scale)
 }
 COMPARED = ("latency", "cost", "idle")

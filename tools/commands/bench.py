@@ -5,6 +5,7 @@ suites:
   cost     an agent's restart and the server's calls, beside upstream
   idle     an idle agent and its daemons, beside upstream
   moves    moves and failovers
+  pairs    loading a connection of 1,020 subnet pairs, and a pass over it
   scale    250 routers on an agent, and 100 connections on a router
 """
 
