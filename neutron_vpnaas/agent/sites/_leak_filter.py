@@ -62,6 +62,9 @@ class LeakFilter:
         self._input: tuple[model.Router, int] | None = None
         self._flows: Sequence[flows.Flow] = ()
         self._nested: Sequence[_Nested] = ()
+        # Pairs that were nested before a change. The SAs that they were kept
+        # from live until the daemon has had that change too.
+        self._formerly_nested: Sequence[_Nested] = ()
         self._outcome: protocols.Outcome | None = None
         self._down: set[str] = set()
         self._checked_at = self._check_due = float("-inf")
@@ -69,7 +72,16 @@ class LeakFilter:
     def rules(self, router: model.Router, gateway_mtu: int) -> Rules:
         if self._input != (router, gateway_mtu):
             self._flows = flows.of(router, gateway_mtu)
+            earlier = {each.pair: each for each in self._nested}
             self._nested = list(_nested(router, self._blocks_disabled))
+            for each in self._nested:
+                earlier.pop(each.pair, None)
+            claimed = {flow[:2] for flow in self._flows}
+            self._formerly_nested = [
+                each
+                for (local, peer), each in earlier.items()
+                if (str(local), str(peer)) in claimed
+            ]
             self._input = router, gateway_mtu
         return Rules(self._flows, self._nested_rows())
 
@@ -84,6 +96,7 @@ class LeakFilter:
             wait = RECHECK_WHILE_DOWN if down <= self._down else FRESH_FOR
             self._check_due = min(self._check_due, self._checked_at + wait)
         self._outcome, self._down = outcome, down
+        self._formerly_nested = ()
 
     def is_check_due(self) -> bool:
         return self._clock() >= self._check_due
@@ -93,7 +106,7 @@ class LeakFilter:
         self._check_due = self._checked_at + RECHECK_AFTER
 
     def _nested_rows(self) -> list[NestedRow]:
-        if not self._nested:
+        if not (nested := [*self._nested, *self._formerly_nested]):
             return []
         outcome = self._outcome
         gaps = {k: set(v) for k, v in outcome.gaps.items()} if outcome else {}
@@ -107,7 +120,7 @@ class LeakFilter:
             )
 
         rows: list[NestedRow] = []
-        for each in self._nested:
+        for each in nested:
             peers = [] if self._userspace_esp else _peers_to_admit(each)
             is_open = each.owners and (peers or may_have_sa(each))
             local, peer = map(str, each.pair)

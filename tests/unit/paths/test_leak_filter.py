@@ -227,6 +227,15 @@ class CaseTest(unittest.TestCase):
             found = _leak_filter.LeakFilter(False, is_ovn).rules(router, 1500)
             self.assertEqual(nested, found.nested)
 
+    def test_pair_stays_nested_until_the_wider_sa_has_been_ended(self):
+        narrow = connection("narrow", "192.0.2.8", "10.9.1.0/24")
+        leak_filter = _leak_filter.LeakFilter(False, False)
+        before = leak_filter.rules(fakes.router("r", self.wide, narrow), 1500)
+        alone = fakes.router("r", narrow)
+        self.assertEqual(before.nested, leak_filter.rules(alone, 1500).nested)
+        leak_filter.follow(alone, protocols.Outcome())
+        self.assertEqual([], leak_filter.rules(alone, 1500).nested)
+
     def test_peer_cidr_inside_an_own_subnet_is_not_spared(self):
         local, own, *peers = routers.networks(
             ["10.1.0.0/24", "10.2.0.0/24", "10.0.0.0/8", "10.2.0.0/25"]
