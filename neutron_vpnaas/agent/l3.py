@@ -75,6 +75,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
         self._site = router.RouterSite(
             pathlib.Path(conf.ipsec.config_base_dir),
             userspace_esp=conf.strongswan.esp == "userspace",
+            observe=lambda router_id: daemon.observe(router_id),
         )
         # This comes first. Whatever fails below, the daemons of the last run
         # live on, and NAT would send their traffic out in clear.
@@ -146,8 +147,8 @@ class VpnExtension(l3_extension.L3AgentExtension):
             info.snat_namespace.create()
         if not self._runtime.await_pass(info.router_id, _ARRIVAL_TIMEOUT):
             LOG.warning(
-                "Router %s: its VPNs are not known yet, so their traffic may "
-                "leave in clear until they are",
+                "Router %s: its leak filter is not ready, so the traffic of "
+                "any VPN on it may leave in clear until it is",
                 info.router_id,
             )
 

@@ -19,6 +19,8 @@ from neutron_vpnaas import reasons
 
 # Asks for another pass over the router with this id, and returns at once.
 Wake = Callable[[str], None]
+# Names the connections that are up on the router with this id.
+Observe = Callable[[str], frozenset[str]]
 
 
 class Failure(Exception):
@@ -84,6 +86,8 @@ class Outcome:
     causes: Mapping[str, reasons.Cause] = dataclasses.field(
         default_factory=dict
     )
+    # False if the pass failed, so that the daemon may have older settings.
+    is_applied: bool = True
 
 
 class Site(Protocol):

@@ -33,6 +33,8 @@ class _Memory:
     given: set[str] = dataclasses.field(default_factory=set)
     # Until a pass has succeeded, the daemon may also run an earlier agent's.
     is_adopted: bool = False
+    # What was wanted at the last of the frequent passes during an arrival.
+    arrived_as: model.Router | None = None
 
 
 class Reconciler:
@@ -154,7 +156,11 @@ class Reconciler:
         self, router: model.Router, role: protocols.Role, memory: _Memory
     ) -> float:
         if role is protocols.Role.ARRIVING:
+            if memory.arrived_as != router:
+                self._end_leftovers(router, memory)
+            memory.arrived_as = router
             self._site.ensure(router)
+            memory.failed = False
             return ARRIVAL_POLL
         if role is protocols.Role.UNKNOWN:
             self._end_leftovers(router, memory)
@@ -211,8 +217,8 @@ class Reconciler:
                 [c for c in connections if c.id not in placement.refused],
             )
         except Exception:
-            # Nothing is known to be up, so the leak filter assumes the worst.
-            placement.follow(protocols.Outcome())
+            up = self._daemon.observe(router.id)
+            placement.follow(protocols.Outcome(up, is_applied=False))
             raise
 
     def _record(

@@ -47,6 +47,8 @@ class ServerClient:
         self._forwarding = forwarding
         # By RPC version, the time until which we take the servers to lack it.
         self._lacking_until: dict[str, float] = {}
+        # The withheld connections that a server last told us of.
+        self._withheld: list[wire.Payload] = []
         self._client = rpc.get_client(
             oslo_messaging.Target(topic=constants.SERVER_TOPIC)
         )
@@ -61,7 +63,28 @@ class ServerClient:
             forwarding=sorted(forwarding & scope if scope else forwarding),
         )
         if reply is not None:
+            self._withheld = reply["withheld"] + [
+                row
+                for row in self._withheld
+                if scope and row["router_id"] not in scope
+            ]
             return _snapshot(reply["services"], scope, reply["withheld"])
+        services, scope = self._fetch_from_old_server(scope)
+        # An old server's silence about these must not lift their leak filter.
+        here = forwarding & scope if scope else forwarding
+        here |= {service["router_id"] for service in services}
+        sent = wire.read_statuses(services)
+        withheld = [
+            row
+            for row in self._withheld
+            if row["router_id"] in here and row["id"] not in sent
+        ]
+        return _snapshot(services, scope, withheld)
+
+    def _fetch_from_old_server(
+        self, scope: frozenset[str] | None
+    ) -> tuple[list[wire.Payload], frozenset[str] | None]:
+        """Give the services, and the routers that the reply speaks for."""
         if scope:
             services = self._call_if_known(
                 "get_vpn_services_on_routers",
@@ -69,9 +92,8 @@ class ServerClient:
                 router_ids=sorted(scope),
             )
             if services is not None:
-                return _snapshot(services, scope)
-        services = self._call("get_vpn_services_on_host", host=self._host)
-        return _snapshot(services, None)
+                return services, scope
+        return self._call("get_vpn_services_on_host", host=self._host), None
 
     def fetch_transit(self, router_id: str) -> model.Transit | None:
         if not self._with_transit:

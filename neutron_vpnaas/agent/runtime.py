@@ -109,16 +109,20 @@ class Runtime:
         ]
 
     def await_pass(self, router_id: str, timeout: float) -> bool:
-        """Wait for a fetch that is under way, and then for a whole pass."""
+        """Wait for a fetch that is under way, and then for a good pass."""
         # A server that is silent must not hold up every router for so long.
         if self.fetcher.seconds_unanswered() > timeout:
             timeout = _BRIEF_WAIT
         deadline = time.monotonic() + timeout
         if not self.fetcher.wait_until_fresh(router_id, timeout):
             return False
-        self.wake(router_id)
-        left = deadline - time.monotonic()
-        return self._queue.wait_until_idle(router_id, left)
+        while (left := deadline - time.monotonic()) > 0:
+            self.wake(router_id)
+            is_done = self._queue.wait_until_idle(router_id, left)
+            if is_done and not self._reconciler.has_failed(router_id):
+                return True
+            time.sleep(min(left, _BRIEF_WAIT))
+        return False
 
     def running(
         self, router_id: str, connection_id: str

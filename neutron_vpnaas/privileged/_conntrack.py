@@ -13,8 +13,10 @@ from neutron_vpnaas.privileged import namespaces
 
 LOG = logging.getLogger(__name__)
 
-# The first two addresses of a line are those of the flow's first packet.
-_ORIGINAL = re.compile(r"^.*? src=(\S+) dst=(\S+) ", re.MULTILINE)
+# A line has the addresses of the flow's first packet, and then of a reply. A
+# reply from another address means a flow to a floating IP of the same router,
+# which is meant to be translated.
+_ORIGINAL = re.compile(r" src=(\S+) dst=(\S+) .* src=\2 ")
 
 
 def forget_translated(pairs: Iterable[_flows.Pair]) -> None:

@@ -3,7 +3,8 @@
 One rule for each pair of subnets would grow with their product. So a list of
 rules tests the destination, and jumps to a list that tests the source. Such
 rules cannot be edited in place. A new set is written to a spare range of
-priorities, and then the one rule that leads to them is switched.
+priorities, and then the one rule that leads to them is switched. Every other
+way through the rules jumps over both ranges.
 """
 
 from collections.abc import Callable
@@ -26,6 +27,7 @@ _TUNNEL_TABLE = 220
 # Each range holds priorities, and also the numbers of our routing tables.
 _SIZE = 15000
 _STARTS = (2000, 2000 + _SIZE)
+_BEFORE_RANGES, _AFTER_RANGES = _STARTS[0] - 1, _STARTS[1] + _SIZE
 # The priority of the rule that leads to each range. It comes before charon's
 # own rule, which would send every source to the tunnel table.
 _ENTRIES = dict(zip(_STARTS, (211, 212), strict=True))
@@ -44,7 +46,7 @@ def to_userspace_esp(
     """Give the rules that lead these pairs, and no others, to charon."""
     version = _ip_version(treatments)
     found = set(_rules(start, treatments, spared, lambda _: _TUNNEL_TABLE))
-    end = start + _SIZE - 1
+    end = start + _SIZE - 2
     # IKE and ESP must not enter a tunnel whose peer CIDR holds another peer.
     found.update(
         rules.Rule(end - 1, version, rules.MAIN_TABLE, source=str(address))
@@ -61,6 +63,49 @@ def to_next_hops(
     """Give the rules that lead each local subnet to a table of its own."""
     tables = _tables(start, treatments)
     return set(_rules(start, treatments, spared, tables.__getitem__))
+
+
+def changes(
+    ip_version: int,
+    present: set[rules.Rule],
+    build: Callable[[int, Treatments], set[rules.Rule]],
+    treatments: Treatments,
+) -> tuple[int, list[tuple[str, rules.Rule]]]:
+    """Give the range that will be in use, and the steps that lead there.
+
+    After any step, a packet is routed either as before or as afterwards.
+    """
+
+    def jump(priority: int, target: int) -> rules.Rule:
+        return rules.Rule(priority, ip_version, 0, action="goto", goto=target)
+
+    def wanted_at(start: int) -> set[rules.Rule]:
+        entry = jump(_ENTRIES[start], start)
+        return {entry, *bypass, *build(start, treatments)}
+
+    bypass = [
+        rules.Rule(_AFTER_RANGES, ip_version, 0, action="nop"),
+        jump(_BEFORE_RANGES, _AFTER_RANGES),
+    ]
+    is_first_in_use = jump(_ENTRIES[_STARTS[0]], _STARTS[0]) in present
+    in_use, spare = _STARTS if is_first_in_use else _STARTS[::-1]
+    if treatments and present == wanted_at(in_use):
+        return in_use, []
+    wanted = wanted_at(spare) if treatments else set()
+    # An entry rule has the lowest number, so it comes last and goes first.
+    old, new = (
+        sorted(found.difference(bypass), key=lambda rule: rule.priority)
+        for found in (present - wanted, wanted - present)
+    )
+    # A write that was interrupted may have left rules in the spare range.
+    leftovers = {r for r in old if spare <= r.priority < spare + _SIZE}
+    return spare, [
+        *(("add", rule) for rule in bypass if rule in wanted - present),
+        *(("del", rule) for rule in leftovers),
+        *(("add", rule) for rule in reversed(new)),
+        *(("del", rule) for rule in old if rule not in leftovers),
+        *(("del", r) for r in reversed(bypass) if r in present - wanted),
+    ]
 
 
 def set_for_userspace_esp(
@@ -122,7 +167,7 @@ def _rules(
             for pair, treatment in treatments.items()
         }
     )
-    if 4 * len(groups) + 5 > _SIZE:
+    if 4 * len(groups) + 6 > _SIZE:
         raise privileged.Error("the connections need too many routing rules")
     groups.sort(key=lambda group: -group[0][0])
     first = start + 2
@@ -142,6 +187,7 @@ def _rules(
             yield rule(drop, source=str(subnet), action="blackhole")
         first = following
     yield rule(first, action="nop")
+    yield rule(start + _SIZE - 1, action="goto", goto=_AFTER_RANGES)
 
 
 def _ip_version(treatments: Treatments) -> int:
@@ -166,58 +212,20 @@ def _set(
                 if pair[0].version == version
             }
             present = rules.listed(route, version, _is_ours)
-            start, wanted = _choose(version, present, these, build)
+            start, steps = changes(version, present, build, these)
             tables = _tables(start, these) if hops is not None else {}
             for subnet, table in tables.items():
                 _set_next_hop(route, version, table, (hops or {}).get(subnet))
-            _replace(route, start, present, wanted)
+            for command, rule in steps:
+                rules.change(route, command, [rule])
             for table in {r.table for r in present} - set(tables.values()):
                 if table >= _STARTS[0]:
                     _set_next_hop(route, version, table, None)
 
 
 def _is_ours(priority: int) -> bool:
-    is_in_range = _STARTS[0] <= priority < _STARTS[1] + _SIZE
+    is_in_range = _BEFORE_RANGES <= priority <= _AFTER_RANGES
     return is_in_range or priority in _ENTRIES.values()
-
-
-def _choose(
-    ip_version: int,
-    present: set[rules.Rule],
-    treatments: Treatments,
-    build: Callable[[int, Treatments], set[rules.Rule]],
-) -> tuple[int, set[rules.Rule]]:
-    """Give the range to use, and all the rules that are then wanted."""
-
-    def entry(start: int) -> rules.Rule:
-        priority = _ENTRIES[start]
-        return rules.Rule(priority, ip_version, 0, action="goto", goto=start)
-
-    if not treatments:
-        return _STARTS[0], set()
-    in_use, spare = _STARTS if entry(_STARTS[0]) in present else _STARTS[::-1]
-    if present == {entry(in_use), *build(in_use, treatments)}:
-        return in_use, present
-    return spare, {entry(spare), *build(spare, treatments)}
-
-
-def _replace(
-    route: pyroute2.IPRoute,
-    start: int,
-    present: set[rules.Rule],
-    wanted: set[rules.Rule],
-) -> None:
-    unwanted = present - wanted
-    # A write that was interrupted may have left rules in the spare range.
-    leftovers = {r for r in unwanted if start <= r.priority < start + _SIZE}
-    rules.change(route, "del", leftovers)
-    # The entry rule has the lowest priority: it is added last, and goes first.
-    for command, changes, is_last in (
-        ("add", wanted - present, True),
-        ("del", unwanted - leftovers, False),
-    ):
-        ordered = sorted(changes, key=lambda r: r.priority, reverse=is_last)
-        rules.change(route, command, ordered)
 
 
 def _set_next_hop(

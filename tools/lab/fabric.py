@@ -26,6 +26,8 @@ _BRIDGES = f"""
 for bridge in {MANAGEMENT} {TUNNELS} {EXTERNAL}; do
     ip link add name $bridge up type bridge mcast_snooping 0
 done
+# Otherwise its address follows its ports', and OVN keeps the old one.
+ip link set {EXTERNAL} address 02:00:00:00:00:01
 sysctl -qw net.ipv4.ip_forward=0
 ip address add {GATEWAY_V4}/22 dev {EXTERNAL}
 ip address add {GATEWAY_V6}/64 dev {EXTERNAL} nodad

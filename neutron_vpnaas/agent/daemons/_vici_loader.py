@@ -1,5 +1,6 @@
 """Making a running charon's conns and keys those that are wanted."""
 
+from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
@@ -50,25 +51,33 @@ class Loader:
             self._listed = None
         return taken
 
-    def keep_only(self, session: charon.Charon, ids: Set[str]) -> None:
-        """Unload the connections that have other ids, and end their SAs."""
+    def keep_only(
+        self,
+        session: charon.Charon,
+        ids: Set[str],
+        make_plan: Callable[[], strongswan_config.Plan],
+    ) -> None:
+        """Unload the connections that have other ids, and end their SAs.
+
+        The plan is made only if a shared conn must lose some children.
+        """
 
         def is_kept(child_name: str) -> bool:
             return strongswan_config.connection_id(child_name) in ids
 
         self._input = None
-        planned = self._plan.conns
         for name, outline in session.conns().items():
             kept = set(filter(is_kept, outline.children))
-            if not kept:
+            if kept == outline.children:
+                continue
+            conn = make_plan().conns.get(name) if kept else None
+            if conn:
+                children = conn["children"]
+                children = {k: v for k, v in children.items() if k in kept}
+                session.load_conn(name, {**conn, "children": children})
+            else:
                 session.unload_conn(name)
                 session.terminate_conn(name)
-            elif kept != outline.children and name in planned:
-                children = planned[name]["children"]
-                children = {k: v for k, v in children.items() if k in kept}
-                session.load_conn(
-                    name, {**planned[name], "children": children}
-                )
         for sa in session.sas():
             for child in sa.children:
                 if not (is_kept(child.name) or child.closing):

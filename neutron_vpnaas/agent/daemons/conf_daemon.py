@@ -105,8 +105,8 @@ class _Router:
     to_reset: set[str] = dataclasses.field(default_factory=set)
     misses: int = 0
     retry_refused_at: float = float("-inf")
-    # When we first ended the SAs of conns that could not be unloaded.
-    ending_since: float | None = None
+    # When we first ended the SAs of each connection that is still loaded.
+    ending_since: dict[str, float] = dataclasses.field(default_factory=dict)
     # By the digest of the connection.
     diallers: dict[str, conf_dialler.Dialler] = dataclasses.field(
         default_factory=dict
@@ -246,7 +246,7 @@ class ConfDaemon:
         if view is None:
             raise protocols.Failure(f"{self._backend.name} went away")
         refused |= record.refused
-        router.ending_since = None
+        router.ending_since.clear()
         callers = {
             digests[each.id]: each
             for each in wanted
@@ -280,11 +280,14 @@ class ConfDaemon:
         except (protocols.Failure, OSError):
             # Unloading needs the daemon's files. Without them the SAs can
             # still be ended, although the peer may then make new ones.
-            if others := view.up - wanted:
-                now = time.monotonic()
-                router.ending_since = router.ending_since or now
-                if now > router.ending_since + _ENDING_TAKES:
+            now, others = time.monotonic(), view.up - wanted
+            for id_ in wanted:
+                router.ending_since.pop(id_, None)
+            for id_ in others:
+                since = router.ending_since.setdefault(id_, now)
+                if now > since + _ENDING_TAKES:
                     raise
+            if others:
                 self._backend.end_sas(place, others)
 
     def _reset(

@@ -120,9 +120,17 @@ class StrongSwan:
         force: bool,
     ) -> None:
         router = self._router(router_id)
+        ids = {each.id for each in connections}
+
+        def make_plan() -> strongswan_config.Plan:
+            salt = router.process.folder.salt()
+            return strongswan_config.plan(
+                connections, salt, self._userspace_esp, loaded_children=()
+            )
+
         try:
             with contextlib.closing(charon.Charon(router.socket)) as session:
-                router.loader.keep_only(session, {c.id for c in connections})
+                router.loader.keep_only(session, ids, make_plan)
         except (OSError, charon.Refused) as error:
             if force:
                 router.process.cut_off(error)

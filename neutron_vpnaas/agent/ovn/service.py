@@ -40,6 +40,7 @@ class OvnVpnAgent(service.ServiceBase):
                 local, conf.ovs.integration_bridge, conf.ovs_use_veth
             ),
             userspace_esp=conf.strongswan.esp == "userspace",
+            observe=self._daemon.observe,
         )
         server = rpc.ServerClient(conf.host, with_transit=True)
         machinery = runtime.Runtime(conf, server, site, self._daemon)

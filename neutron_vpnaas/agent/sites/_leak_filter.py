@@ -18,7 +18,8 @@ from neutron_vpnaas.agent.sites import flows
 
 # Reading the rules back starts processes, so passes in between trust them.
 RECHECK_AFTER = 300.0
-# Lost rules leak only while a tunnel is down, so they are then read sooner.
+# At a gateway, lost rules leak only while a tunnel is down, so they are then
+# read sooner.
 RECHECK_WHILE_DOWN = 45.0
 # A tunnel that goes down has them read at once, unless they are this fresh.
 FRESH_FOR = 5.0
@@ -54,10 +55,12 @@ class LeakFilter:
         self,
         userspace_esp: bool,
         blocks_disabled: bool,
+        observe: protocols.Observe,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._userspace_esp = userspace_esp
         self._blocks_disabled = blocks_disabled
+        self._observe = observe
         self._clock = clock
         self._input: tuple[model.Router, int] | None = None
         self._flows: Sequence[flows.Flow] = ()
@@ -72,7 +75,10 @@ class LeakFilter:
     def rules(self, router: model.Router, gateway_mtu: int) -> Rules:
         if self._input != (router, gateway_mtu):
             self._flows = flows.of(router, gateway_mtu)
-            earlier = {each.pair: each for each in self._nested}
+            earlier = {
+                each.pair: each
+                for each in (*self._formerly_nested, *self._nested)
+            }
             self._nested = list(_nested(router, self._blocks_disabled))
             for each in self._nested:
                 earlier.pop(each.pair, None)
@@ -83,10 +89,14 @@ class LeakFilter:
                 if (str(local), str(peer)) in claimed
             ]
             self._input = router, gateway_mtu
-        return Rules(self._flows, self._nested_rows())
+        return Rules(self._flows, self._nested_rows(router.id))
 
     def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:
         """Learn which pairs have an SA."""
+        if outcome.is_applied:
+            self._formerly_nested = ()
+        elif self._outcome:
+            outcome = dataclasses.replace(outcome, gaps=self._outcome.gaps)
         down = {each.id for each in router.withheld if each.enabled} | {
             each.id
             for each in router.enabled_connections
@@ -96,7 +106,6 @@ class LeakFilter:
             wait = RECHECK_WHILE_DOWN if down <= self._down else FRESH_FOR
             self._check_due = min(self._check_due, self._checked_at + wait)
         self._outcome, self._down = outcome, down
-        self._formerly_nested = ()
 
     def is_check_due(self) -> bool:
         return self._clock() >= self._check_due
@@ -105,24 +114,25 @@ class LeakFilter:
         self._checked_at = self._clock()
         self._check_due = self._checked_at + RECHECK_AFTER
 
-    def _nested_rows(self) -> list[NestedRow]:
+    def _nested_rows(self, router_id: str) -> list[NestedRow]:
         if not (nested := [*self._nested, *self._formerly_nested]):
             return []
-        outcome = self._outcome
-        gaps = {k: set(v) for k, v in outcome.gaps.items()} if outcome else {}
+        if self._outcome is None:
+            # A restart must neither cut a tunnel nor open a pair that is down.
+            self._outcome = protocols.Outcome(self._observe(router_id))
+        up = self._outcome.up
+        gaps = {id_: set(pairs) for id_, pairs in self._outcome.gaps.items()}
 
-        def may_have_sa(each: _Nested) -> bool:
-            # An agent that has just started must not cut a running tunnel.
-            return outcome is None or any(
-                owner.id in outcome.up
-                and each.pair not in gaps.get(owner.id, ())
+        def has_sa(each: _Nested) -> bool:
+            return any(
+                owner.id in up and each.pair not in gaps.get(owner.id, ())
                 for owner in each.owners
             )
 
         rows: list[NestedRow] = []
         for each in nested:
             peers = [] if self._userspace_esp else _peers_to_admit(each)
-            is_open = each.owners and (peers or may_have_sa(each))
+            is_open = each.owners and (peers or has_sa(each))
             local, peer = map(str, each.pair)
             rows.append(
                 (local, peer, each.shortest_route, peers if is_open else None)

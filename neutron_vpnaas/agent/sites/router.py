@@ -46,8 +46,10 @@ class RouterSite:
         self,
         base: pathlib.Path,
         userspace_esp: bool,
+        observe: protocols.Observe = lambda router_id: frozenset(),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self._observe = observe
         self._clock = clock
         self._base = base
         self._userspace_esp = userspace_esp
@@ -64,7 +66,7 @@ class RouterSite:
         known = self._routers.get(router_id)
         if known is None or known.info is not router:
             leak_filter = _leak_filter.LeakFilter(
-                self._userspace_esp, blocks_disabled=False, clock=self._clock
+                self._userspace_esp, False, self._observe, self._clock
             )
             known = _Router(router, leak_filter, self._clock())
             known.is_prepared = self.has(router_id)

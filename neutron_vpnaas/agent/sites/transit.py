@@ -26,7 +26,13 @@ class _Built:
 
 
 class TransitSite:
-    def __init__(self, ports: switch.Switch, userspace_esp: bool) -> None:
+    def __init__(
+        self,
+        ports: switch.Switch,
+        userspace_esp: bool,
+        observe: protocols.Observe = lambda router_id: frozenset(),
+    ) -> None:
+        self._observe = observe
         self._switch = ports
         self._userspace_esp = userspace_esp
         self._built: dict[str, _Built] = {}
@@ -44,7 +50,7 @@ class TransitSite:
         wiring = router.transit
         leak_filter = self._filters.setdefault(
             router.id,
-            _leak_filter.LeakFilter(self._userspace_esp, blocks_disabled=True),
+            _leak_filter.LeakFilter(self._userspace_esp, True, self._observe),
         )
         layout = self._layout(router, wiring, leak_filter)
         if not self._is_built(router.id, layout):

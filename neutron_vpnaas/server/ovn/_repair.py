@@ -109,7 +109,10 @@ class Repair:
             _lost_ports.restore(context, self._ovn_client)
         with db_api.CONTEXT_WRITER.using(context) as session:
             intents = _northbound.intents(session, with_vpn)
-        for router_id in with_policies.union(intents):
+            # Even without connections, one may have a route that was put back
+            # by a request that raced with the last one's deletion.
+            due = with_policies.union(session.scalars(with_vpn))
+        for router_id in due:
             try:
                 if _northbound.differs(
                     router_id, intents[router_id]

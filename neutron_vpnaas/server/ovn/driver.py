@@ -12,8 +12,6 @@ from neutron_lib.callbacks import events
 from neutron_lib.callbacks import resources
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
-from neutron_lib.plugins import constants as plugin_constants
-from neutron_lib.plugins import directory
 from oslo_log import log
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -106,10 +104,7 @@ class OvnDriver:
     def finish_routes(self, context: Context, router_id: str) -> None:
         try:
             if _northbound.repair(context, router_id):
-                # This announces the routes, and records their revision in OVN.
-                directory.get_plugin(plugin_constants.L3).update_router(
-                    context, router_id, {"router": {}}
-                )
+                routes.announce(context, router_id)
         except Exception as error:
             _log_lag(router_id, error)
 

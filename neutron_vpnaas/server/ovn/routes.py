@@ -21,6 +21,7 @@ from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import replies
 from neutron_vpnaas.server.ovn import _router_policies
 from neutron_vpnaas.server.ovn import ipv6_link
@@ -91,6 +92,17 @@ def forget_unused(context: Context, router_id: str) -> None:
         ).all():
             if (_plain(route.destination), route.nexthop) not in wanted:
                 session.delete(route)
+
+
+@retried
+def announce(context: Context, router_id: str) -> None:
+    """Have Neutron publish the routes, and record their revision in OVN."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        # Neutron would undo in OVN the routes of a change that is under way.
+        neutron_facts.lock_router(session, router_id)
+        directory.get_plugin(plugin_constants.L3).update_router(
+            context, router_id, {"router": {}}
+        )
 
 
 def keep(payload: Any) -> None:

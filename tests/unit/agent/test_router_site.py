@@ -66,7 +66,7 @@ class RouterSiteTest(unittest.TestCase):
             (exemptions, "Exemptions", Exemptions),
         ):
             self.enterContext(mock.patch.object(owner, name, fake))
-        self.site = site.RouterSite(self.base, False, self.clock)
+        self.site = site.RouterSite(self.base, False, clock=self.clock)
         info = types.SimpleNamespace(
             router_id=ROUTER,
             router={},

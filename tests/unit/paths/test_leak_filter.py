@@ -1,6 +1,7 @@
 """The rules of a namespace, interpreted and compared with the model."""
 
 import dataclasses
+import functools
 import ipaddress
 import itertools
 import re
@@ -95,9 +96,15 @@ def table_for(routing_rules, tunnel_routes, source, target):
     return rules.MAIN_TABLE
 
 
+def new_filter(userspace_esp=False, is_ovn=False, up=(), **more):
+    return _leak_filter.LeakFilter(
+        userspace_esp, is_ovn, lambda router_id: frozenset(up), **more
+    )
+
+
 class Namespace:
     def __init__(self, router, userspace_esp, outcome=None):
-        leak_filter = _leak_filter.LeakFilter(userspace_esp, False)
+        leak_filter = new_filter(userspace_esp)
         if outcome:
             leak_filter.follow(router, outcome)
         wanted = leak_filter.rules(router, 1500)
@@ -115,12 +122,15 @@ class Namespace:
     def drops(self, packet):
         return packet.is_dropped(self.chains[6 if ":" in packet.source else 4])
 
-    def routing_rules(self, version):
-        these = {
+    def of_version(self, version):
+        return {
             pair: treatment
             for pair, treatment in self.treatments.items()
             if pair[0].version == version
         }
+
+    def routing_rules(self, version):
+        these = self.of_version(version)
         if not these:
             return set()
         return _policy_routing.to_userspace_esp(2000, these, self.spared, ())
@@ -167,6 +177,33 @@ class ModelTest(unittest.TestCase):
                 if table is None or namespace.drops(packet):
                     ending = model.DROPPED
                 self.assert_ends_right(router, source, target, ending)
+
+    def test_no_step_of_a_rewrite_misroutes_a_packet(self):
+        def tables(present):
+            found = (table_for(present, (), *probe) for probe in probes)
+            # The same next hop has another table in each range.
+            return [
+                t if t in (None, rules.MAIN_TABLE) else "ours" for t in found
+            ]
+
+        probes = [probe for probe in routers.PROBES if ":" not in probe[0]]
+        present = set()
+        for router in itertools.islice(routers.seeded(), 12):
+            namespace = Namespace(routers.as_fetched(router), False)
+            _, steps = _policy_routing.changes(
+                4,
+                present,
+                functools.partial(
+                    _policy_routing.to_next_hops, spared=namespace.spared
+                ),
+                namespace.of_version(4),
+            )
+            seen = [tables(present)]
+            for command, rule in steps:
+                (present.add if command == "add" else present.remove)(rule)
+                seen.append(tables(present))
+            for each in seen:
+                self.assertIn(each, (seen[0], seen[-1]), router)
 
 
 def connection(id_, peer_address, *cidrs, local=("10.60.0.0/24",), **more):
@@ -224,17 +261,26 @@ class CaseTest(unittest.TestCase):
         router = fakes.router("r", self.wide, narrow)
         blocked = [("10.60.0.0/24", "10.9.1.0/24", 24, None)]
         for is_ovn, nested in ((True, blocked), (False, [])):
-            found = _leak_filter.LeakFilter(False, is_ovn).rules(router, 1500)
+            found = new_filter(is_ovn=is_ovn).rules(router, 1500)
             self.assertEqual(nested, found.nested)
 
     def test_pair_stays_nested_until_the_wider_sa_has_been_ended(self):
         narrow = connection("narrow", "192.0.2.8", "10.9.1.0/24")
-        leak_filter = _leak_filter.LeakFilter(False, False)
+        leak_filter = new_filter()
         before = leak_filter.rules(fakes.router("r", self.wide, narrow), 1500)
         alone = fakes.router("r", narrow)
         self.assertEqual(before.nested, leak_filter.rules(alone, 1500).nested)
+        leak_filter.follow(alone, protocols.Outcome(is_applied=False))
+        self.assertEqual(before.nested, leak_filter.rules(alone, 1400).nested)
         leak_filter.follow(alone, protocols.Outcome())
-        self.assertEqual([], leak_filter.rules(alone, 1500).nested)
+        self.assertEqual([], leak_filter.rules(alone, 1400).nested)
+
+    def test_new_agent_asks_the_daemon_before_it_opens_or_closes_a_pair(self):
+        narrow = connection("narrow", "0.0.0.0", "10.9.1.0/24")
+        router = fakes.router("r", self.wide, narrow)
+        for up, peers in ((["wide"], None), (["wide", "narrow"], [])):
+            (row,) = new_filter(up=up).rules(router, 1500).nested
+            self.assertEqual(peers, row[-1])
 
     def test_peer_cidr_inside_an_own_subnet_is_not_spared(self):
         local, own, *peers = routers.networks(
@@ -261,15 +307,15 @@ class CaseTest(unittest.TestCase):
         self.assertLess(count(32, 32), 32 * 32)
 
     def test_only_the_flows_of_the_pairs_are_forgotten(self):
-        line = (
-            "udp 17 29 src={} dst={} sport=5 dport=9 src=10.9.2.5 dst=1.1.1.1 "
-        )
+        line = "udp 17 9 src={} dst={} sport=5 dport=9 src={} dst=172.24.4.9 "
         listing = "\n".join(
-            line.format(*ends)
-            for ends in (
-                ("10.60.0.5", "10.9.1.5"),
-                ("10.60.0.5", "10.8.1.5"),
-                ("10.60.1.5", "10.9.2.5"),
+            line.format(*addresses)
+            for addresses in (
+                ("10.60.0.5", "10.9.1.5", "10.9.1.5"),
+                ("10.60.0.5", "10.8.1.5", "10.8.1.5"),
+                ("10.60.1.5", "10.9.2.5", "10.9.2.5"),
+                # This one goes to a floating IP.
+                ("10.60.0.5", "10.9.2.5", "10.60.1.5"),
             )
         )
         peers = routers.networks(["10.9.1.0/24", "10.9.2.0/24"])
@@ -280,7 +326,7 @@ class CaseTest(unittest.TestCase):
 class RecheckTest(unittest.TestCase):
     def seconds_until_due(self, *ups):
         clock, router = fakes.Clock(), fakes.router("r", fakes.connection())
-        leak_filter = _leak_filter.LeakFilter(False, False, clock)
+        leak_filter = new_filter(clock=clock)
         for up in ups:
             leak_filter.note_check()
             leak_filter.follow(router, protocols.Outcome(frozenset(up)))

@@ -136,7 +136,10 @@ class LoaderTest(unittest.TestCase):
         kept, sibling = connection("kept"), connection("sibling", block=3)
         self.load(kept, sibling, connection("alone", "192.0.2.3"))
         self.charon.establish_all()
-        self.loader.keep_only(self.charon, {"kept"})
+        # An agent that has just started can do this too.
+        self.loader = _vici_loader.Loader()
+        plan = strongswan_config.plan([kept], SALT, False, ())
+        self.loader.keep_only(self.charon, {"kept"}, lambda: plan)
         self.assertEqual({"kept"}, self.loaded_ids())
         (sa,) = self.charon.ike_sas
         self.assertEqual({"kept"}, ids(child.name for child in sa.children))

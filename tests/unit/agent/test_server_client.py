@@ -1,0 +1,71 @@
+"""Fetching from servers of several releases, through one queue."""
+
+import types
+import unittest
+from unittest import mock
+
+import oslo_messaging
+
+from neutron_vpnaas.agent import rpc
+
+WITHHELD = {
+    "id": "c1",
+    "router_id": "r",
+    "admin_state_up": True,
+    "local_cidrs": ["10.1.0.0/24"],
+    "peer_cidrs": ["10.2.0.0/24"],
+}
+
+
+class Servers:
+    """It stands in for oslo.messaging's client, as seen by a compute node."""
+
+    conf = types.SimpleNamespace(rpc_response_timeout=1)
+
+    def __init__(self):
+        self.version, self.methods = "1.2", []
+
+    def prepare(self, version, timeout):
+        self._asked_for = version
+        return self
+
+    def call(self, context, method, **arguments):
+        self.methods.append(method)
+        if self._asked_for > self.version:
+            raise oslo_messaging.RemoteError("UnsupportedVersion")
+        if method != "sync":
+            return []
+        withheld = [WITHHELD] if "r" in arguments["forwarding"] else []
+        return {"services": [], "withheld": withheld}
+
+
+class ServerClientTest(unittest.TestCase):
+    def setUp(self):
+        self.servers, self.forwarding = Servers(), {"r"}
+        # Making a context would read the policy files.
+        contexts = types.SimpleNamespace(
+            get_admin_context_without_session=dict
+        )
+        self.enterContext(mock.patch.object(rpc, "context", contexts))
+        with mock.patch.object(rpc.rpc, "get_client", lambda _: self.servers):
+            self.client = rpc.ServerClient("h", False, self.forwarding.copy)
+
+    def test_each_refused_version_is_tried_only_once(self):
+        self.servers.version = "1.0"
+        scopes = [self.client.fetch(["r"]).scope for _ in range(2)]
+        self.assertEqual([None, None], scopes)
+        self.assertEqual(
+            ["sync", "get_vpn_services_on_routers"]
+            + ["get_vpn_services_on_host"] * 2,
+            self.servers.methods,
+        )
+
+    def test_old_server_does_not_lift_a_leak_filter(self):
+        known = self.client.fetch(None).routers
+        self.assertEqual(["c1"], [each.id for each in known["r"].withheld])
+        self.servers.version = "1.1"
+        for scope in (None, ["r"]):
+            self.assertEqual(known, self.client.fetch(scope).routers)
+        self.assertEqual({}, self.client.fetch(["other"]).routers)
+        self.forwarding.clear()
+        self.assertEqual({}, self.client.fetch(None).routers)
