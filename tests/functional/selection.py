@@ -14,6 +14,7 @@ _FOR_CI = (
     r"paths\.test_(ending|ovn_faults)\.",
     r"paths\.test_l3_faults\.(HostFault|Arrival)",
     r"kernel\.test_paths\.StrongSwanTest\.test_briefly",
+    r"kernel\.test_daemons\.Libreswan13Test\.test_ending",
     r"faults\.test_upgrade\.",
     r"faults\.test_soak\.Short",
     r"cli\.test_plugin\.PluginTest\.test_break",
@@ -23,7 +24,7 @@ _LONG = (
     r"(functional|kernel)\.(test_)?paths\.",
     # User-mode Linux is slow to start processes, so it runs a sample.
     r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
-    r"kernel\.test_daemons\.\w+\.test_(rekey|damaged)",
+    r"kernel\.test_daemons\.\w+\.test_(rekey|damaged|ending)",
     r"kernel\.test_daemons\.Stroke\w+\.test_against_libreswan",
     r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
     r"kernel\.test_router\.",

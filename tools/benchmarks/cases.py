@@ -24,6 +24,21 @@ def create(on: rig.Rig) -> Figures:
     return {"Create to ACTIVE": time.monotonic() - started}
 
 
+def gap(on: rig.Rig) -> Figures:
+    """The figure is below zero if the API answered after that packet."""
+    on.disconnect()
+    with (
+        on.cloud.capture(f"icmp and dst host {on.target}") as outside,
+        on.site.vms[0].pinging(on.target, interval=0.01),
+    ):
+        waiting.wait_until(outside.count, "a packet in clear")
+        on.connect()
+        answered = time.time()
+        on.seconds_until_traffic()
+    seconds = outside.times()[-1] - answered
+    return {"A create's answer, to the last packet in clear": seconds}
+
+
 def change(on: rig.Rig) -> Figures:
     seconds = _toggle(on, rig.SERVICES, on.service_id)
     return {"A change to its effect on traffic": seconds}

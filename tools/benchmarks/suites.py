@@ -43,7 +43,7 @@ class Plan:
 def latency(plan: Plan) -> Figures:
     chosen = [cases.create, cases.change, cases.close]
     if plan.venv.is_ours:
-        chosen += [cases.floor, cases.kill, cases.reason]
+        chosen += [cases.floor, cases.gap, cases.kill, cases.reason]
     for profile in _PROFILES:
         with _cloud(plan, profile) as on:
             yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)

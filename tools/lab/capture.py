@@ -41,6 +41,12 @@ class Capture:
         argv = ("tcpdump", "-Zroot", "-n", "-r", self._file, only)
         return self._node.run(*argv).stdout.splitlines()
 
+    def times(self) -> list[float]:
+        """Give each packet's time, in seconds since the epoch."""
+        argv = ("tcpdump", "-Zroot", "-ntt", "-r", self._file)
+        lines = self._node.run(*argv).stdout.splitlines()
+        return [float(line.partition(" ")[0]) for line in lines]
+
     def contents(self) -> str:
         """All the packets' bytes, as far as they are printable."""
         argv = ("tcpdump", "-Zroot", "-nA", "-r", self._file)

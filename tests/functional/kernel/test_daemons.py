@@ -178,6 +178,30 @@ class _Life:
             waiting.wait_until(lambda: not old & self.our_spis(), "a flush")
             self.assert_carries(row)
 
+    def test_ending_while_the_switch_the_disk_and_the_daemon_fail(self):
+        self.start_far_end()
+        self.start_agent()
+        rows = list(map(tunnels.connection, range(4)))
+        self.assertEqual([], self.bring_up(*rows))
+
+        def end_one():
+            spis = self.spis(rows.pop())
+            self.assertTrue(spis & self.our_spis())
+            self.want(*rows)
+            waiting.wait_until(lambda: not spis & self.our_spis(), "its end")
+
+        self.bridges.is_broken = True
+        end_one()
+        # A folder in the place of its draft keeps the record from being saved.
+        (self.folder / "loaded.json.new").mkdir()
+        end_one()
+        self.assert_carries(*rows)
+        os.kill(self.daemon_pid(), signal.SIGKILL)
+        end_one()
+        (self.folder / "loaded.json.new").rmdir()
+        self.bridges.is_broken = False
+        self.assertEqual([], self.not_carried(*rows, timeout=60))
+
     def test_rekey_dead_peers_and_mtu(self):
         self.start_far_end()
         self.start_agent()

@@ -17,6 +17,9 @@ from tests.functional.paths import routers
 from tools.lab import waiting
 
 _LONG_ROUNDS = 12
+_NO_FORWARDING = (
+    "sysctl -qw net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0"
+)
 _HOST = """
 netns add {name}
 link add to-{name} up master {bridge} type veth peer name eth0 netns {name}
@@ -36,6 +39,8 @@ def _add_host(name, bridge, interfaces, gateways, more=()):
     lines += [f"address add {address} dev lo" for address in more]
     lines += [f"route add default via {gateway}" for gateway in gateways]
     network.ip("\n".join(lines), name)
+    # A new namespace may inherit forwarding, and would then pass probes on.
+    network.shell(_NO_FORWARDING, name)
 
 
 class _Paths(proof.Proof):

@@ -45,6 +45,7 @@ class Bridges:
 
     def __init__(self):
         self.plugged = set()
+        self.is_broken = False
 
     def watch(self, wake):
         pass
@@ -53,6 +54,8 @@ class Bridges:
         return switch.PortState(1, bound=True) if self.plugged else None
 
     def plug(self, router_id, ports, mtu):
+        if self.is_broken:
+            raise protocols.Failure("the switch is away")
         for device, bridge in zip(
             ports, ("outside", "to-transit"), strict=True
         ):
@@ -132,7 +135,7 @@ class TransitTestCase(bed.BedTestCase):
         self.base = pathlib.Path(
             self.enterContext(tempfile.TemporaryDirectory())
         )
-        self.server, self._bridges = Server(), Bridges()
+        self.server, self.bridges = Server(), Bridges()
         self._records = logging.handlers.BufferingHandler(10**6)
         logging.getLogger().addHandler(self._records)
         self.addCleanup(logging.getLogger().removeHandler, self._records)
@@ -151,8 +154,9 @@ class TransitTestCase(bed.BedTestCase):
                 conf.set_override("interface", self.daemon, group)
         for option, path in templates.items():
             conf.set_override(option, str(path), group)
-        site = transit.TransitSite(self._bridges, userspace_esp=False)
-        self.agent = runtime.Runtime(conf, self.server, site, make(conf))
+        daemon = make(conf)
+        site = transit.TransitSite(self.bridges, False, daemon.observe)
+        self.agent = runtime.Runtime(conf, self.server, site, daemon)
         self.agent.start()
 
     @property

@@ -80,11 +80,13 @@ class Proof:
 
     def _start_probes(self):
         places = [
-            model.PLAIN,
             *map(model.at_peer, range(routers.PEERS)),
             *map(model.in_subnet, routers.SUBNETS),
         ]
         self._listeners = {p: self.start_probe(p, "listen") for p in places}
+        self._listeners[model.PLAIN] = self.start_probe(
+            model.PLAIN, "overhear"
+        )
         self._senders, self._probes = {}, []
         for subnet in routers.SOURCES:
             source = self.vms[subnet]

@@ -120,7 +120,7 @@ class ComputeNodeTest(_TestCase):
         end = self.new_end("10.13.0.0/24", distributed=True)
         far = self.answering_far_end(end)
         compute = self.cloud.add_chassis()
-        compute.node.shell("rm -r /usr/lib/ipsec /usr/libexec/ipsec")
+        compute.node.shell("rm /usr/lib/ipsec/charon /usr/libexec/ipsec/pluto")
         since = len(compute.agent.log())
         self.restart_agent(compute, {"DEFAULT": {"agent_mode": "dvr"}})
         vm = end.site.add_vm(end.site.subnets[0], compute)

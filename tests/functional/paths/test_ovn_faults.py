@@ -2,6 +2,7 @@
 
 import functools
 import random
+import re
 import time
 
 from tests.functional.tunnels import case
@@ -152,4 +153,14 @@ class NorthboundTest(case.TunnelTestCase):
         api.kill()
         api.argv[api.argv.index("--processes") + 1] = str(count)
         api.configure({"DEFAULT": {"api_workers": count}})
+        since = len(api.log())
         api.start()
+
+        # Neutron loads its policy rules at a worker's first request, and
+        # refuses the requests that come meanwhile.
+        def each_has_answered():
+            self.api.list("routers")
+            served = re.findall(r"\[pid: (\d+).*/routers", api.log()[since:])
+            return len(set(served)) == count
+
+        waiting.wait_until(each_has_answered, "the API workers", timeout=90)

@@ -1,7 +1,8 @@
 """Send labelled UDP probes, or print those that reach a namespace.
 
 probes.py send SOURCE TARGET...
-probes.py listen DEVICE
+probes.py listen DEVICE     for the frames that are sent to the device
+probes.py overhear DEVICE   for those between other hosts too
 """
 
 import contextlib
@@ -37,17 +38,20 @@ def send(source: str, *targets: str) -> None:
         time.sleep(_INTERVAL)
 
 
-def listen(device: str) -> None:
+def listen(device: str, is_promiscuous: bool) -> None:
     tap = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(3))
     tap.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 1 << 24)
     tap.bind((device, 0))
-    request = (socket.if_nametoindex(device), _PROMISCUOUS, 0, 0)
-    membership = b"".join(n.to_bytes(4, sys.byteorder) for n in request)
-    tap.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, membership)
+    wanted = {socket.PACKET_HOST}
+    if is_promiscuous:
+        request = (socket.if_nametoindex(device), _PROMISCUOUS, 0, 0)
+        membership = b"".join(n.to_bytes(4, sys.byteorder) for n in request)
+        tap.setsockopt(_SOL_PACKET, _ADD_MEMBERSHIP, membership)
+        wanted.add(socket.PACKET_OTHERHOST)
     print("listening", flush=True)
     while True:
         packet, (_, ethertype, direction, *_) = tap.recvfrom(256)
-        if direction != socket.PACKET_OUTGOING and ethertype in _OFFSETS:
+        if direction in wanted and ethertype in _OFFSETS:
             protocol, start = _OFFSETS[ethertype]
             if packet[protocol] == socket.IPPROTO_UDP and packet.startswith(
                 _MARK, start
@@ -59,4 +63,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "send":
         send(*sys.argv[2:])
     else:
-        listen(sys.argv[2])
+        listen(sys.argv[2], is_promiscuous=sys.argv[1] == "overhear")
