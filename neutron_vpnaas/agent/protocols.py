@@ -86,8 +86,8 @@ class Outcome:
     causes: Mapping[str, reasons.Cause] = dataclasses.field(
         default_factory=dict
     )
-    # False if the pass failed, so that the daemon may have older settings.
-    is_applied: bool = True
+    # True while SAs of earlier settings are closing, or if the pass failed.
+    may_have_old_sas: bool = False
 
 
 class Site(Protocol):

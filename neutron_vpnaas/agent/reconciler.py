@@ -218,7 +218,7 @@ class Reconciler:
             )
         except Exception:
             up = self._daemon.observe(router.id)
-            placement.follow(protocols.Outcome(up, is_applied=False))
+            placement.follow(protocols.Outcome(up, may_have_old_sas=True))
             raise
 
     def _record(

@@ -33,6 +33,8 @@ from neutron_vpnaas.privileged import programs
 LOG = logging.getLogger(__name__)
 
 _FAREWELL_TIMEOUT = 0.5
+# charon may raise its event before a closed SA has left the listing.
+_CLOSING_POLL = 1.0
 
 
 @dataclasses.dataclass
@@ -244,11 +246,9 @@ class StrongSwan:
         plan = router.loader.load(session)
         router.ike_names = {t.connection.id: t.ike_name for t in plan.tunnels}
         resetting = set(router.to_reset)
-        sas = _terminate_outdated(
-            session,
-            plan.except_for(resetting),
-            router.listing.sas(session, self._watcher.token(router_id)),
-        )
+        listed = router.listing.sas(session, self._watcher.token(router_id))
+        sas = _terminate_outdated(session, plan.except_for(resetting), listed)
+        is_closing = _count_children(sas) < _count_children(listed)
         router.to_reset -= resetting
         for id_ in resetting:
             router.diallers.pop(id_, None)
@@ -256,7 +256,7 @@ class StrongSwan:
         step = router.probes.step(plan.tunnels, sas, time.monotonic())
         for unique_id in step.abandon:
             session.terminate_ike(unique_id)
-        waits = [step.look_again]
+        waits = [step.look_again, _CLOSING_POLL if is_closing else None]
         if placement.reachable:
             waits.append(_dial(session, router, plan, sas))
         gaps = {t.connection.id: t.gaps(sas) for t in plan.tunnels}
@@ -267,6 +267,7 @@ class StrongSwan:
             min((wait for wait in waits if wait is not None), default=None),
             gaps=gaps,
             causes=router.journal.end_pass(whole),
+            may_have_old_sas=is_closing,
         )
 
 
@@ -338,6 +339,10 @@ def _dial(
         if step.look_again is not None:
             waits.append(step.look_again)
     return min(waits, default=None)
+
+
+def _count_children(sas: Sequence[strongswan_sas.IkeSa]) -> int:
+    return sum(len(sa.children) for sa in sas)
 
 
 def _connections_up(sas: Sequence[strongswan_sas.IkeSa]) -> frozenset[str]:

@@ -65,37 +65,46 @@ class LeakFilter:
         self._input: tuple[model.Router, int] | None = None
         self._flows: Sequence[flows.Flow] = ()
         self._nested: Sequence[_Nested] = ()
-        # Pairs that were nested before a change. The SAs that they were kept
-        # from live until the daemon has had that change too.
+        # What a change has removed stays in the filter until its SAs have
+        # ended, since they would take packets that are no longer theirs.
+        self._former_flows: Sequence[flows.Flow] = ()
         self._formerly_nested: Sequence[_Nested] = ()
         self._outcome: protocols.Outcome | None = None
         self._down: set[str] = set()
         self._checked_at = self._check_due = float("-inf")
 
-    def rules(self, router: model.Router, gateway_mtu: int) -> Rules:
+    def rules(
+        self, router: model.Router, gateway_mtu: int, has_daemon: bool = True
+    ) -> Rules:
         if self._input != (router, gateway_mtu):
-            self._flows = flows.of(router, gateway_mtu)
-            earlier = {
-                each.pair: each
-                for each in (*self._formerly_nested, *self._nested)
-            }
-            self._nested = list(_nested(router, self._blocks_disabled))
-            for each in self._nested:
-                earlier.pop(each.pair, None)
-            claimed = {flow[:2] for flow in self._flows}
+            now_flows = flows.of(router, gateway_mtu)
+            now_nested = list(_nested(router, self._blocks_disabled))
+            claimed = {flow[:2] for flow in now_flows}
+            nested = {each.pair for each in now_nested}
+            self._former_flows = [
+                flow
+                for flow in (*self._former_flows, *self._flows)
+                if flow[:2] not in claimed
+            ]
             self._formerly_nested = [
                 each
-                for (local, peer), each in earlier.items()
-                if (str(local), str(peer)) in claimed
+                for each in (*self._formerly_nested, *self._nested)
+                if each.pair not in nested
             ]
+            self._flows, self._nested = now_flows, now_nested
             self._input = router, gateway_mtu
-        return Rules(self._flows, self._nested_rows(router.id))
+        if not has_daemon:
+            self._forget_former()
+        return Rules(
+            [*self._flows, *self._former_flows], self._nested_rows(router.id)
+        )
 
     def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:
         """Learn which pairs have an SA."""
-        if outcome.is_applied:
-            self._formerly_nested = ()
-        elif self._outcome:
+        if not outcome.may_have_old_sas:
+            self._forget_former()
+        elif self._outcome and not outcome.gaps:
+            # A pass that has failed knows nothing of single pairs.
             outcome = dataclasses.replace(outcome, gaps=self._outcome.gaps)
         down = {each.id for each in router.withheld if each.enabled} | {
             each.id
@@ -113,6 +122,9 @@ class LeakFilter:
     def note_check(self) -> None:
         self._checked_at = self._clock()
         self._check_due = self._checked_at + RECHECK_AFTER
+
+    def _forget_former(self) -> None:
+        self._former_flows = self._formerly_nested = ()
 
     def _nested_rows(self, router_id: str) -> list[NestedRow]:
         if not (nested := [*self._nested, *self._formerly_nested]):

@@ -221,7 +221,8 @@ class RouterSite:
             known.leak_filter.note_check()
             for step in ("gateway", "distributed", "routes"):
                 known.written.pop(step, None)
-        rules = known.leak_filter.rules(router, port["mtu"])
+        has_daemon = known.role is not protocols.Role.STANDBY
+        rules = known.leak_filter.rules(router, port["mtu"], has_daemon)
         # No step may keep another from running, even if the disk is full.
         with contextlib.ExitStack() as steps:
             steps.callback(self._filter_distributed, known, rules)

@@ -100,7 +100,7 @@ class RouterSiteTest(unittest.TestCase):
         self.assertIn("cannot read its HA role: no answer", logs.output[0])
         self.assertIn(ROUTER, self.daemon.running)
         self.assertTrue(self.namespace.has_sas)
-        self.assertEqual(["10.3.0.0/24"], self.namespace.flows)
+        self.assertIn("10.3.0.0/24", self.namespace.flows)
 
     def test_role_is_read_once_in_a_pass(self):
         self.namespace.reads_until_failure = 1

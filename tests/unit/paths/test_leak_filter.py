@@ -264,16 +264,23 @@ class CaseTest(unittest.TestCase):
             found = new_filter(is_ovn=is_ovn).rules(router, 1500)
             self.assertEqual(nested, found.nested)
 
-    def test_pair_stays_nested_until_the_wider_sa_has_been_ended(self):
+    def test_removed_pairs_stay_until_their_sas_have_ended(self):
         narrow = connection("narrow", "192.0.2.8", "10.9.1.0/24")
-        leak_filter = new_filter()
-        before = leak_filter.rules(fakes.router("r", self.wide, narrow), 1500)
-        alone = fakes.router("r", narrow)
-        self.assertEqual(before.nested, leak_filter.rules(alone, 1500).nested)
-        leak_filter.follow(alone, protocols.Outcome(is_applied=False))
-        self.assertEqual(before.nested, leak_filter.rules(alone, 1400).nested)
-        leak_filter.follow(alone, protocols.Outcome())
-        self.assertEqual([], leak_filter.rules(alone, 1400).nested)
+        both, alone = (
+            fakes.router("r", narrow, *w) for w in ([self.wide], [])
+        )
+        final = new_filter().rules(alone, 1500)
+        active, standby = new_filter(), new_filter()
+        before = active.rules(both, 1500)
+        for _ in range(2):
+            during = active.rules(alone, 1500)
+            self.assertCountEqual(before.flows, during.flows)
+            self.assertEqual(before.nested, during.nested)
+            active.follow(alone, protocols.Outcome(may_have_old_sas=True))
+        active.follow(alone, protocols.Outcome())
+        self.assertEqual(final, active.rules(alone, 1500))
+        standby.rules(both, 1500)
+        self.assertEqual(final, standby.rules(alone, 1500, has_daemon=False))
 
     def test_new_agent_asks_the_daemon_before_it_opens_or_closes_a_pair(self):
         narrow = connection("narrow", "0.0.0.0", "10.9.1.0/24")
