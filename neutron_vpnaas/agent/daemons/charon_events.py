@@ -7,6 +7,7 @@ import pathlib
 import selectors
 import socket
 import threading
+import time
 
 import vici.protocol
 
@@ -29,6 +30,8 @@ class _Feed:
     unread: bytes = b""
     # It is replaced at each event that concerns an SA.
     token: object = dataclasses.field(default_factory=object)
+    # Until then, events about child SAs wake nobody.
+    muted_until: float = float("-inf")
 
     def has_news(self, data: bytes) -> bool:
         self.unread += data
@@ -46,9 +49,10 @@ class _Feed:
     def _is_news(self, frame: bytes) -> bool:
         packet = vici.protocol.Packet.parse(frame)
         # Of any other event, only a fresh listing tells the truth.
-        if getattr(packet, "event_type", None) != b"log":
+        if (kind := getattr(packet, "event_type", None)) != b"log":
             self.token = object()
-            return True
+            is_muted = time.monotonic() < self.muted_until
+            return not (is_muted and kind == b"child-updown")
         event = vici.protocol.Message.deserialize(packet.payload)
         return event["group"] in _LOG_GROUPS and self.journal.read(
             charon_log.from_event(event)
@@ -92,6 +96,11 @@ class Watcher:
         """Give a value that stays equal until an SA has come or gone."""
         feed = self._feeds.get(router_id)
         return feed.token if feed else object()
+
+    def mute_children(self, router_id: str, seconds: float) -> None:
+        """The caller must make a pass of its own after that time."""
+        if feed := self._feeds.get(router_id):
+            feed.muted_until = time.monotonic() + seconds
 
     def forget(self, router_id: str) -> None:
         with self._lock:

@@ -35,6 +35,10 @@ LOG = logging.getLogger(__name__)
 _FAREWELL_TIMEOUT = 0.5
 # charon may raise its event before a closed SA has left the listing.
 _CLOSING_POLL = 1.0
+# While more child SAs than this are still being joined by others, a pass for
+# each would list them all. So passes are then made at this interval.
+_MANY_CHILDREN = 20
+_BULK_POLL = 3.0
 
 
 @dataclasses.dataclass
@@ -59,6 +63,8 @@ class _Router:
     ike_names: dict[str, str] = dataclasses.field(default_factory=dict)
     to_reset: set[str] = dataclasses.field(default_factory=set)
     timeouts: int = 0
+    # The watcher's token at the last pass.
+    token: object = None
 
     @property
     def socket(self) -> pathlib.Path:
@@ -246,7 +252,9 @@ class StrongSwan:
         plan = router.loader.load(session)
         router.ike_names = {t.connection.id: t.ike_name for t in plan.tunnels}
         resetting = set(router.to_reset)
-        listed = router.listing.sas(session, self._watcher.token(router_id))
+        token = self._watcher.token(router_id)
+        had_events, router.token = token != router.token, token
+        listed = router.listing.sas(session, token)
         sas = _terminate_outdated(session, plan.except_for(resetting), listed)
         is_closing = _count_children(sas) < _count_children(listed)
         router.to_reset -= resetting
@@ -261,6 +269,10 @@ class StrongSwan:
             waits.append(_dial(session, router, plan, sas))
         gaps = {t.connection.id: t.gaps(sas) for t in plan.tunnels}
         whole = {id_ for id_, pairs in gaps.items() if not pairs}
+        is_growing = had_events and any(gaps.values())
+        if is_growing and _count_children(sas) > _MANY_CHILDREN:
+            self._watcher.mute_children(router_id, _BULK_POLL)
+            waits.append(_BULK_POLL)
         return protocols.Outcome(
             _connections_up(sas),
             plan.refused,
