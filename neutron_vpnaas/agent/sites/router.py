@@ -113,13 +113,13 @@ class RouterSite:
 
     def forwarding(self) -> set[str]:
         """Name the routers that may forward packets on this host."""
+        known = set(self._routers.copy())
         # After a restart, they forward long before Neutron tells us of them.
-        adopted = {
+        return known | {
             router_id
-            for router_id in self.existing() - self._leaving
+            for router_id in self.existing() - self._leaving - known
             if namespaces.path(f"qrouter-{router_id}").exists()
         }
-        return adopted.union(self._routers.copy())
 
     def start(self, wake: protocols.Wake) -> None:
         """Nothing to watch: the L3 agent's hooks bring the news."""

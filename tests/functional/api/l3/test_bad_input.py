@@ -254,6 +254,7 @@ class ConnectionTest(case.L3TestCase):
             }
 
         error = "VPNSubnetPairLimitExceeded"
+        smaller = fields(0, 2, count=254)
         stored = [self.connect(**fields(n, 1 + n // 2)) for n in range(8)]
         self._assert_refused(error, 409, **fields(8, 1, count=3))
         self.connect(**fields(8, 1, count=2))
@@ -268,7 +269,7 @@ class ConnectionTest(case.L3TestCase):
             stored[0]["id"],
             peer_address="203.0.113.2",
         )
-        for change in ({"psk": "another"}, fields(0, 2, count=254)):
+        for change in ({"psk": "another"}, smaller):
             self.user.update(CONNECTIONS, stored[0]["id"], **change)
 
     def test_copy_of_a_connection_is_refused(self):
