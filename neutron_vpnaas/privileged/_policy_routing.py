@@ -1,4 +1,4 @@
-"""Routing by source and destination, in the namespace of the calling thread.
+"""Routing to user-space ESP, in the namespace of the calling thread.
 
 One rule for each pair of subnets would grow with their product. So a list of
 rules tests the destination, and jumps to a list that tests the source. Such
@@ -12,7 +12,6 @@ from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
-import itertools
 from typing import Any
 
 import pyroute2
@@ -24,7 +23,7 @@ from neutron_vpnaas.privileged import rules
 
 # kernel-libipsec has a route here for each peer CIDR that has an SA.
 _TUNNEL_TABLE = 220
-# Each range holds priorities, and also the numbers of our routing tables.
+# The number of priorities in each range.
 _SIZE = 15000
 _STARTS = (2000, 2000 + _SIZE)
 _BEFORE_RANGES, _AFTER_RANGES = _STARTS[0] - 1, _STARTS[1] + _SIZE
@@ -33,8 +32,6 @@ _BEFORE_RANGES, _AFTER_RANGES = _STARTS[0] - 1, _STARTS[1] + _SIZE
 _ENTRIES = dict(zip(_STARTS, (211, 212), strict=True))
 
 Treatments = Mapping[_flows.Pair, _flows.Treatment]
-# The address of the next hop and the name of its device, by local subnet.
-NextHops = Mapping[_flows.Network, tuple[str, str]]
 
 
 def to_userspace_esp(
@@ -45,7 +42,7 @@ def to_userspace_esp(
 ) -> set[rules.Rule]:
     """Give the rules that lead these pairs, and no others, to charon."""
     version = _ip_version(treatments)
-    found = set(_rules(start, treatments, spared, lambda _: _TUNNEL_TABLE))
+    found = set(_rules(start, treatments, spared))
     end = start + _SIZE - 2
     # IKE and ESP must not enter a tunnel whose peer CIDR holds another peer.
     found.update(
@@ -57,21 +54,13 @@ def to_userspace_esp(
     return found | {rules.Rule(end, version, _TUNNEL_TABLE, "lo")}
 
 
-def to_next_hops(
-    start: int, treatments: Treatments, spared: Iterable[_flows.Network]
-) -> set[rules.Rule]:
-    """Give the rules that lead each local subnet to a table of its own."""
-    tables = _tables(start, treatments)
-    return set(_rules(start, treatments, spared, tables.__getitem__))
-
-
 def changes(
     ip_version: int,
     present: set[rules.Rule],
     build: Callable[[int, Treatments], set[rules.Rule]],
     treatments: Treatments,
-) -> tuple[int, list[tuple[str, rules.Rule]]]:
-    """Give the range that will be in use, and the steps that lead there.
+) -> list[tuple[str, rules.Rule]]:
+    """Give the commands that lead from the present rules to those built.
 
     After any step, a packet is routed either as before or as afterwards.
     """
@@ -90,7 +79,7 @@ def changes(
     is_first_in_use = jump(_ENTRIES[_STARTS[0]], _STARTS[0]) in present
     in_use, spare = _STARTS if is_first_in_use else _STARTS[::-1]
     if treatments and present == wanted_at(in_use):
-        return in_use, []
+        return []
     wanted = wanted_at(spare) if treatments else set()
     # An entry rule has the lowest number, so it comes last and goes first.
     old, new = (
@@ -99,7 +88,7 @@ def changes(
     )
     # A write that was interrupted may have left rules in the spare range.
     leftovers = {r for r in old if spare <= r.priority < spare + _SIZE}
-    return spare, [
+    return [
         *(("add", rule) for rule in bypass if rule in wanted - present),
         *(("del", rule) for rule in leftovers),
         *(("add", rule) for rule in reversed(new)),
@@ -121,17 +110,6 @@ def set_for_userspace_esp(
     )
 
 
-def set_next_hops(
-    treatments: Treatments, spared: Collection[_flows.Network], hops: NextHops
-) -> None:
-    """A subnet without a next hop has its packets for the peers dropped."""
-    _set(
-        treatments,
-        lambda start, these: to_next_hops(start, these, spared),
-        hops,
-    )
-
-
 def clear() -> None:
     _set({}, lambda start, these: set())
 
@@ -150,7 +128,6 @@ def _rules(
     start: int,
     treatments: Treatments,
     spared: Iterable[_flows.Network],
-    table_of: Callable[[_flows.Network], int],
 ) -> Iterator[rules.Rule]:
     version = _ip_version(treatments)
 
@@ -180,7 +157,7 @@ def _rules(
         for subnet in subnets:
             yield rule(
                 look_up,
-                table_of(subnet),
+                _TUNNEL_TABLE,
                 source=str(subnet),
                 shortest_route=shortest,
             )
@@ -194,15 +171,9 @@ def _ip_version(treatments: Treatments) -> int:
     return next(iter(treatments))[0].version
 
 
-def _tables(start: int, treatments: Treatments) -> dict[_flows.Network, int]:
-    subnets = sorted({local for local, _ in treatments}, key=str)
-    return dict(zip(subnets, itertools.count(start)))
-
-
 def _set(
     treatments: Treatments,
     build: Callable[[int, Treatments], set[rules.Rule]],
-    hops: NextHops | None = None,
 ) -> None:
     with pyroute2.IPRoute() as route:
         for version in rules.ip_versions():
@@ -212,38 +183,10 @@ def _set(
                 if pair[0].version == version
             }
             present = rules.listed(route, version, _is_ours)
-            start, steps = changes(version, present, build, these)
-            tables = _tables(start, these) if hops is not None else {}
-            for subnet, table in tables.items():
-                _set_next_hop(route, version, table, (hops or {}).get(subnet))
-            for command, rule in steps:
+            for command, rule in changes(version, present, build, these):
                 rules.change(route, command, [rule])
-            for table in {r.table for r in present} - set(tables.values()):
-                if table >= _STARTS[0]:
-                    _set_next_hop(route, version, table, None)
 
 
 def _is_ours(priority: int) -> bool:
     is_in_range = _BEFORE_RANGES <= priority <= _AFTER_RANGES
     return is_in_range or priority in _ENTRIES.values()
-
-
-def _set_next_hop(
-    route: pyroute2.IPRoute,
-    ip_version: int,
-    table: int,
-    hop: tuple[str, str] | None,
-) -> None:
-    anywhere = "0.0.0.0/0" if ip_version == 4 else "::/0"
-    family = rules.FAMILIES[ip_version]
-    if hop and (indexes := route.link_lookup(ifname=hop[1])):
-        route.route(
-            "replace",
-            dst=anywhere,
-            gateway=hop[0],
-            oif=indexes[0],
-            table=table,
-            flags=["onlink"],
-        )
-    elif list(route.get_routes(family=family, table=table)):
-        route.route("del", dst=anywhere, table=table, scope="nowhere")

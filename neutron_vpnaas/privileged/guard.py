@@ -21,6 +21,7 @@ from typing import NamedTuple
 from neutron_vpnaas.privileged import _conntrack
 from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import _flows
+from neutron_vpnaas.privileged import _next_hops
 from neutron_vpnaas.privileged import _policy_routing
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import netfilter
@@ -98,14 +99,14 @@ def raise_on_router(
 def raise_on_distributed_router(
     flows: Sequence[Flow],
     own_subnets: Set[Network],
-    next_hops: _policy_routing.NextHops,
+    next_hops: _next_hops.NextHops,
 ) -> None:
     """Send these flows to the snat namespace, and nowhere else."""
     treatments = {(f.local, f.peer): _flows.Treatment() for f in flows}
     spared = _flows.spared(treatments, own_subnets)
     position = _filter_chains.on_distributed_router()
     _set_chains(position, treatments, spared)
-    _policy_routing.set_next_hops(treatments, spared, next_hops)
+    _next_hops.set_own(treatments, spared, next_hops)
 
 
 def lower() -> None:
@@ -114,6 +115,7 @@ def lower() -> None:
     xfrm.set_bypasses(())
     rules.set_own(())
     _policy_routing.clear()
+    _next_hops.set_own((), (), {})
 
 
 def _set_chains(

@@ -140,6 +140,9 @@ class _Paths(proof.Proof):
         waiting.together(
             *jobs, lambda: self.set_routes(before.routes, after.routes)
         )
+        # Our rules must not keep Neutron from serving a floating IP.
+        for id_ in self.floating_ips.values():
+            self.wait_for("ACTIVE", id_, collection="floatingips")
 
     def set_connection(self, number, old, new):
         if new is None:

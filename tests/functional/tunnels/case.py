@@ -38,7 +38,7 @@ done
 for namespace in "qrouter-$2" "snat-$2"; do
     ip netns exec "$namespace" sh -c \\
         'iptables-save; ip6tables-save; ip -4 rule; ip -6 rule; ip link' |
-        grep -E 'ipsec|500,4500|vpnaas|^21[012]:|goto|blackhole' || true
+        grep -E 'ipsec|500,4500|vpnaas|^21[0-3]:|goto|blackhole' || true
 done
 """
 

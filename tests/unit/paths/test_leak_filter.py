@@ -180,21 +180,20 @@ class ModelTest(unittest.TestCase):
 
     def test_no_step_of_a_rewrite_misroutes_a_packet(self):
         def tables(present):
-            found = (table_for(present, (), *probe) for probe in probes)
-            # The same next hop has another table in each range.
-            return [
-                t if t in (None, rules.MAIN_TABLE) else "ours" for t in found
-            ]
+            routes = routers.networks(["0.0.0.0/0"])
+            return [table_for(present, routes, *probe) for probe in probes]
 
         probes = [probe for probe in routers.PROBES if ":" not in probe[0]]
         present = set()
         for router in itertools.islice(routers.seeded(), 12):
             namespace = Namespace(routers.as_fetched(router), False)
-            _, steps = _policy_routing.changes(
+            steps = _policy_routing.changes(
                 4,
                 present,
                 functools.partial(
-                    _policy_routing.to_next_hops, spared=namespace.spared
+                    _policy_routing.to_userspace_esp,
+                    spared=namespace.spared,
+                    gateway_addresses=(),
                 ),
                 namespace.of_version(4),
             )
