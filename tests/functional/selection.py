@@ -1,13 +1,16 @@
 """Which functional tests run.
 
 Two cores cannot run them all in the time that a developer has, or that CI has.
-`tools/test --ci` adds those of _FOR_CI. Those of _LONG run with
-`tools/test --all`. A filter runs whatever it matches.
+`tools/test` leaves out those of _SLOW and _LONG. `tools/test --ci` leaves out
+only those of _LONG, unless they are in _FOR_CI. A filter, or `--all`, runs
+whatever it matches.
 """
 
 import os
 import re
 
+# These boot a kernel or a cloud of their own, or start the openstack command.
+_SLOW = (r"functional\.(kernel|api\.ovn|cli)\.",)
 # These guard the promise, and take minutes.
 _FOR_CI = (
     r"paths\.test_paths\.\w+\.test_briefly",
@@ -17,7 +20,6 @@ _FOR_CI = (
     r"kernel\.test_daemons\.Libreswan13Test\.test_ending",
     r"faults\.test_upgrade\.",
     r"faults\.test_soak\.Short",
-    r"cli\.test_plugin\.PluginTest\.test_break",
 )
 _LONG = (
     # The packet-path tests build routers of their own.
@@ -39,8 +41,6 @@ _LONG = (
     r"tunnels\.test_subnets\.SubnetPairTest\.test_(?!all_pairs_on_ikev2)",
     # These need clouds of their own.
     r"faults\.",
-    # The openstack command takes seconds to start.
-    r"cli\.test_plugin\.PluginTest\.test_break",
     # These restart processes, or sit out timeouts.
     r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
     r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
@@ -64,11 +64,17 @@ _LONG = (
     r"migrations\..*\.test_(2024|2025|expand|sql_from|findings_on)",
     r"migrations\..*\.test_(long_list|command_before_the_first)",
 )
-_QUICK = f"^(?!.*({'|'.join(_LONG)}))"
-_DEFAULT = (
-    "|".join([_QUICK, *_FOR_CI]) if os.environ.get("CI_TESTS") else _QUICK
+
+
+def _all_but(*patterns):
+    return f"^(?!.*({'|'.join(patterns)}))"
+
+
+_QUICK = _all_but(*_SLOW, *_LONG)
+_CI = "|".join([_all_but(*_LONG), *_FOR_CI])
+PATTERN = os.environ.get("FUNCTIONAL_TESTS") or (
+    _CI if os.environ.get("CI_TESTS") else _QUICK
 )
-PATTERN = os.environ.get("FUNCTIONAL_TESTS") or _DEFAULT
 
 
 def includes(test_id):
