@@ -73,7 +73,10 @@ class _Switch:
             )
 
         waiting.wait_until(carried, "traffic", 150)
-        self.wait_for("ACTIVE", self.ours)
+        # Upstream's agent can take longer to report than ours may.
+        waiting.wait_until(
+            lambda: self.status(self.ours) == "ACTIVE", "the status", 150
+        )
 
     def assert_follows_the_api(self):
         self.assert_works()
