@@ -15,7 +15,7 @@ from typing import Protocol
 from typing import runtime_checkable
 
 from neutron_vpnaas import model
-from neutron_vpnaas import reasons
+from neutron_vpnaas.model import reasons
 
 # Asks for another pass over the router with this id, and returns at once.
 Wake = Callable[[str], None]

@@ -19,7 +19,7 @@ from oslo_utils import uuidutils
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
-from neutron_vpnaas.agent import inquiries
+from neutron_vpnaas.agent import diagnostics
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
 
@@ -208,7 +208,7 @@ def listen(host: str, machinery: runtime.Runtime) -> None:
     server = rpc.get_server(target, [Endpoint(machinery)])
     # One thread keeps "removed" and "added" in the order they were sent in.
     server.start(override_pool_size=1)
-    inquiries.listen(host, machinery)
+    diagnostics.listen(host, machinery)
 
 
 def _snapshot(

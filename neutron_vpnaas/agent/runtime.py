@@ -17,12 +17,12 @@ from oslo_config import cfg
 
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
-from neutron_vpnaas.agent import fetcher
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent import reconciler
-from neutron_vpnaas.agent import reporter
-from neutron_vpnaas.agent import statusbook
-from neutron_vpnaas.agent import workqueue
+from neutron_vpnaas.agent.loop import fetcher
+from neutron_vpnaas.agent.loop import reconciler
+from neutron_vpnaas.agent.loop import workqueue
+from neutron_vpnaas.agent.status import reporter
+from neutron_vpnaas.agent.status import tracker
 
 LOG = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Runtime:
         self._queue = workqueue.WorkQueue()
         self._idle_workers = threading.Semaphore(WORKERS)
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
-        book = statusbook.StatusBook(conf.ipsec.first_status_grace_period)
+        book = tracker.StatusBook(conf.ipsec.first_status_grace_period)
         self._book = book
         self._reporter = reporter.Reporter(server, book)
         self.fetcher = fetcher.Fetcher(

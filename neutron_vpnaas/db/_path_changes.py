@@ -13,9 +13,9 @@ import ipaddress
 import json
 
 from neutron_vpnaas import constants
-from neutron_vpnaas import reasons
 from neutron_vpnaas.db import audit
 from neutron_vpnaas.model import Network
+from neutron_vpnaas.model import reasons
 
 _CONNECTIONS = "ipsec_site_connections"
 _VPN_HOPS = (constants.TRANSIT_NAMESPACE_IP, constants.TRANSIT_NAMESPACE_IP_V6)

@@ -8,7 +8,7 @@ from typing import Any
 import pyroute2
 
 from neutron_vpnaas import privileged
-from neutron_vpnaas.privileged import guard
+from neutron_vpnaas.privileged import leak_filter
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
@@ -28,8 +28,8 @@ def protect(
     own = {ipaddress.ip_network(cidr) for cidr in own_subnets}
 
     def work() -> None:
-        guard.raise_on_router(
-            guard.read_flows(flows),
+        leak_filter.raise_on_router(
+            leak_filter.read_flows(flows),
             own,
             gateway_device,
             userspace_esp,
@@ -56,7 +56,9 @@ def send_to_gateway(
     hops = {ipaddress.ip_network(cidr): hop for cidr, hop in next_hops.items()}
 
     def work() -> None:
-        guard.raise_on_distributed_router(guard.read_flows(flows), own, hops)
+        leak_filter.raise_on_distributed_router(
+            leak_filter.read_flows(flows), own, hops
+        )
 
     namespaces.inside(namespace, work)
 
@@ -86,7 +88,7 @@ def stand_down(namespace: str) -> None:
 def clear(namespace: str) -> None:
     def work() -> None:
         _stand_down()
-        guard.lower()
+        leak_filter.lower()
 
     namespaces.inside(namespace, work)
 
@@ -98,13 +100,13 @@ def _stand_down() -> None:
 
 
 def _set_fallback_routes(
-    peers: set[guard.Network], device: str | None
+    peers: set[leak_filter.Network], device: str | None
 ) -> None:
     """Packets are routed before they are encrypted, so each needs a route.
 
     The router has none for IPv6 subnets if its gateway is only IPv4.
     """
-    table = guard.FALLBACK_TABLE
+    table = leak_filter.FALLBACK_TABLE
     with pyroute2.IPRoute() as route:
         for version in rules.ip_versions():
             family = rules.FAMILIES[version]

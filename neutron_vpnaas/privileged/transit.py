@@ -15,7 +15,7 @@ from pyroute2.netlink.rtnl import rt_proto
 from pyroute2.netlink.rtnl import rt_scope
 
 from neutron_vpnaas import privileged
-from neutron_vpnaas.privileged import guard
+from neutron_vpnaas.privileged import leak_filter
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
@@ -135,8 +135,8 @@ def _configure(layout: Layout) -> None:
 
 def _protect(layout: Layout) -> None:
     outer = layout["outer"]
-    guard.raise_on_transit(
-        guard.read_flows(layout["flows"]),
+    leak_filter.raise_on_transit(
+        leak_filter.read_flows(layout["flows"]),
         outer["name"],
         layout["userspace_esp"],
         layout.get("nested", ()),

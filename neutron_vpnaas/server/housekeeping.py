@@ -12,11 +12,11 @@ from oslo_log import log
 
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import l3
-from neutron_vpnaas.server import outages
-from neutron_vpnaas.server import peer_names
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server import public_addresses
-from neutron_vpnaas.server import unserved
+from neutron_vpnaas.server.addresses import peer_names
+from neutron_vpnaas.server.addresses import public_addresses
+from neutron_vpnaas.server.status import agent_down
+from neutron_vpnaas.server.status import control_plane
 
 LOG = log.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _PUBLIC_PORT_OWNERS = (
     neutron_constants.DEVICE_OWNER_ROUTER_GW,
     neutron_constants.DEVICE_OWNER_VPN_ROUTER_GW,
 )
-_CHORES = (public_addresses.refresh, unserved.mark_down, peer_names.refresh)
+_CHORES = (public_addresses.refresh, agent_down.mark_down, peer_names.refresh)
 
 
 def follow_ports(configured: providers.Providers) -> None:
@@ -58,17 +58,15 @@ def chores(configured: providers.Providers) -> worker.PeriodicWorker:
 
 
 def l3_agent_check(configured: providers.Providers) -> worker.PeriodicWorker:
-    control_plane = outages.ControlPlane.configured(outages.report_nothing)
+    probe = control_plane.ControlPlane.configured(control_plane.report_nothing)
 
     def run() -> None:
         context = neutron_context.get_admin_context()
         try:
-            if control_plane.is_settled() and (
-                dead := l3.dead_agents(context)
-            ):
-                unserved.mark_down(context, configured, None, dead)
+            if probe.is_settled() and (dead := l3.dead_agents(context)):
+                agent_down.mark_down(context, configured, None, dead)
         except Exception:
             LOG.exception("Cannot check the L3 agents of VPNs")
 
-    interval = outages.probe_interval()
+    interval = control_plane.probe_interval()
     return worker.PeriodicWorker(run, interval, 0, desc="VPN agent check")

@@ -18,7 +18,7 @@ from neutron_lib.exceptions import l3 as l3_errors
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from neutron_vpnaas.server import validation
+from neutron_vpnaas.server.resources import validation
 
 _Router = l3_models.Router
 _Subnet = models_v2.Subnet

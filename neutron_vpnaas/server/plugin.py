@@ -17,17 +17,17 @@ from neutron_vpnaas.db.resources import IKE_POLICY
 from neutron_vpnaas.db.resources import IPSEC_POLICY
 from neutron_vpnaas.db.resources import SERVICE
 from neutron_vpnaas.extensions.schema import key_redaction
-from neutron_vpnaas.server import connections
-from neutron_vpnaas.server import crypto_policies
-from neutron_vpnaas.server import groups
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import housekeeping
-from neutron_vpnaas.server import inquiries
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server import reading
 from neutron_vpnaas.server import rpc
-from neutron_vpnaas.server import services
-from neutron_vpnaas.server.views import View
+from neutron_vpnaas.server.diagnostics import actions
+from neutron_vpnaas.server.resources import connections
+from neutron_vpnaas.server.resources import groups
+from neutron_vpnaas.server.resources import policies
+from neutron_vpnaas.server.resources import reading
+from neutron_vpnaas.server.resources import services
+from neutron_vpnaas.server.resources.views import View
 
 LOG = log.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class VpnPlugin(base.ServicePluginBase):
         self._providers.check_stored()
         self._services = services.Services(self._providers)
         self._connections = connections.Connections(self._providers)
-        self.inquiries = inquiries.Inquiries(self._providers)
+        self.inquiries = actions.Inquiries(self._providers)
         guards.subscribe()
         key_redaction.subscribe()
         housekeeping.follow_ports(self._providers)
@@ -105,16 +105,16 @@ class VpnPlugin(base.ServicePluginBase):
 
     def create_ikepolicy(self, context: Context, ikepolicy: View) -> View:
         body = ikepolicy[IKE_POLICY.name]
-        return crypto_policies.create(context, IKE_POLICY, body)
+        return policies.create(context, IKE_POLICY, body)
 
     def update_ikepolicy(
         self, context: Context, row_id: str, ikepolicy: View
     ) -> View:
         body = ikepolicy[IKE_POLICY.name]
-        return crypto_policies.update(context, IKE_POLICY, row_id, body)
+        return policies.update(context, IKE_POLICY, row_id, body)
 
     def delete_ikepolicy(self, context: Context, row_id: str) -> None:
-        crypto_policies.delete(context, IKE_POLICY, row_id)
+        policies.delete(context, IKE_POLICY, row_id)
 
     get_ipsecpolicy = reading.show(IPSEC_POLICY)
     get_ipsecpolicies = reading.listing(IPSEC_POLICY)
@@ -122,16 +122,16 @@ class VpnPlugin(base.ServicePluginBase):
 
     def create_ipsecpolicy(self, context: Context, ipsecpolicy: View) -> View:
         body = ipsecpolicy[IPSEC_POLICY.name]
-        return crypto_policies.create(context, IPSEC_POLICY, body)
+        return policies.create(context, IPSEC_POLICY, body)
 
     def update_ipsecpolicy(
         self, context: Context, row_id: str, ipsecpolicy: View
     ) -> View:
         body = ipsecpolicy[IPSEC_POLICY.name]
-        return crypto_policies.update(context, IPSEC_POLICY, row_id, body)
+        return policies.update(context, IPSEC_POLICY, row_id, body)
 
     def delete_ipsecpolicy(self, context: Context, row_id: str) -> None:
-        crypto_policies.delete(context, IPSEC_POLICY, row_id)
+        policies.delete(context, IPSEC_POLICY, row_id)
 
     get_endpoint_group = reading.show(GROUP)
     get_endpoint_groups = reading.listing(GROUP)

@@ -17,10 +17,10 @@ from neutron_vpnaas.db import models
 from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server import replies
-from neutron_vpnaas.server import status as decisions
-from neutron_vpnaas.server import status_log
-from neutron_vpnaas.server import unserved
+from neutron_vpnaas.server.desired import replies
+from neutron_vpnaas.server.status import agent_down
+from neutron_vpnaas.server.status import rules as decisions
+from neutron_vpnaas.server.status import store
 
 LOG = log.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Endpoint:
         # An agent also asks about a router that has just been taken from it.
         served = {service["router_id"] for service in services}
         if absent := set(router_ids or ()) - served:
-            unserved.mark_down(context, self._providers, absent)
+            agent_down.mark_down(context, self._providers, absent)
         return {"services": services, "withheld": withheld}
 
     @retried
@@ -104,7 +104,7 @@ class Endpoint:
     @retried
     def update_status(self, context: Context, status: object) -> None:
         report = decisions.by_service(status)
-        with status_log.recording(context) as recorder:
+        with store.recording(context) as recorder:
             stored = statuses.read(
                 recorder.session, _Service.id.in_(list(report))
             )
@@ -144,5 +144,5 @@ def _mark_broken(context: Context, reply: replies.Reply) -> None:
             connection_id,
             reason,
         )
-    with status_log.recording(context) as recorder:
+    with store.recording(context) as recorder:
         recorder.store(changes)

@@ -6,23 +6,20 @@ import sys
 import unittest
 
 import neutron_vpnaas
+from neutron_vpnaas import _moved
 
 ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 
 # Each part may also import itself, and these.
-SHARED = (
-    "conf",
-    "constants",
-    "dialects",
-    "model",
-    "reasons",
-    "support",
-    "wire",
-)
+SHARED = ("conf", "constants", "ike", "model", "wire")
 ALLOWED = {
+    "__init__": ("_moved",),
+    "_released": ("agent", "db", "privileged", "server"),
     "agent": ("privileged",),
-    "agent.daemons": ("agent.backoff", "agent.protocols", "privileged"),
-    "agent.sites": ("agent.protocols", "privileged"),
+    "agent.daemons": (
+        *("agent._failures", "agent.backoff", "agent.protocols"),
+        "privileged",
+    ),
     "cmd": ("agent",),
     "db": ("exceptions",),
     "extensions": (),
@@ -31,55 +28,50 @@ ALLOWED = {
     "server": ("db", "exceptions", "extensions", "policies"),
     "services": ("agent", "server"),
 }
+
 # Within the agent, each imports only those that come after it.
 AGENT_ORDER = (
-    *("l3", "ovn", "drivers", "meditation", "rpc", "inquiries", "runtime"),
-    *("fetcher", "reconciler", "reporter", "readings", "statusbook"),
-    *("sites", "daemons", "_no_daemon", "workqueue", "backoff", "protocols"),
+    *("l3", "ovn", "drivers", "meditation", "rpc", "diagnostics", "runtime"),
+    *("loop", "status", "_leak_filter", "flows", "daemons", "_steps"),
+    *("_failures", "backoff", "protocols"),
 )
+
 # Neutron's own modules change between releases, so only these may use them.
-NEUTRON_USERS = (
-    *("agent.l3", "agent.ovn", "agent.sites"),
-    *("cmd", "db", "extensions", "server"),
-)
+NEUTRON_USERS = ("agent.l3", "agent.ovn", "cmd", "db", "extensions", "server")
+
 # Even so, the first of each pair may not import the second.
 FORBIDDEN = (
-    ("model", ("neutron_vpnaas",)),
-    ("agent.workqueue", ("neutron_vpnaas",)),
+    ("model", tuple(f"neutron_vpnaas.{part}" for part in ("ike", "wire"))),
+    ("agent.loop.workqueue", ("neutron_vpnaas",)),
     ("agent.daemons", ("neutron", "neutron_lib")),
     # The privsep daemon would take seconds to start.
     ("privileged", ("neutron", "neutron_lib")),
 )
+
 # These decide without effects, and need no OpenStack library to do it.
 PURE = (
+    "agent._leak_filter",
     "agent.backoff",
-    "agent.daemons.charon_log",
-    "agent.daemons.conf_dialler",
-    "agent.daemons.keys",
-    "agent.daemons.journal",
-    "agent.daemons.pluto_log",
-    "agent.daemons.pluto_status",
-    "agent.daemons.starter_status",
-    "agent.daemons.strongswan_config",
-    "agent.daemons.strongswan_dialler",
-    "agent.daemons.strongswan_dpd",
-    "agent.daemons.strongswan_sas",
-    "agent.fetcher",
+    "agent.daemons.ike_events",
+    "agent.daemons.initiation",
+    "agent.daemons.libreswan.pluto_log",
+    "agent.daemons.libreswan.pluto_status",
+    "agent.daemons.strongswan.charon_log",
+    "agent.daemons.strongswan.stroke.starter_status",
+    "agent.daemons.strongswan.strongswan_sas",
+    "agent.daemons.strongswan.vici.initiator",
+    "agent.daemons.strongswan.vici.strongswan_config",
+    "agent.daemons.strongswan.vici.strongswan_dpd",
+    "agent.loop",
     "agent.protocols",
-    "agent.readings",
-    "agent.reconciler",
-    "agent.sites._leak_filter",
-    "agent.statusbook",
-    "agent.workqueue",
+    "agent.status",
     "constants",
-    "dialects",
+    "ike",
     "model",
     "privileged._filter_chains",
     "privileged._flows",
-    "reasons",
-    "server._pair_limits",
-    "server.ovn._router_policies",
-    "support",
+    "server.ovn.gateway._router_policies",
+    "server.resources._pair_limits",
     "wire",
 )
 
@@ -169,6 +161,19 @@ class ImportTest(unittest.TestCase):
                 (module, name)
                 for module, name in imports()
                 if within(name, "neutron_vpnaas.server.ovn")
-                and not within(module, "server.ovn", "services", "scheduler")
+                and not within(
+                    module, "server.ovn", "services", "scheduler", "_released"
+                )
+            ],
+        )
+
+    def test_no_module_is_imported_by_its_old_path(self):
+        old = [f"neutron_vpnaas.{path}" for path in _moved.MODULES]
+        self.assertEqual(
+            [],
+            [
+                (module, name)
+                for module, name in imports()
+                if within(name, *old)
             ],
         )

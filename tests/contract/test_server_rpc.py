@@ -12,10 +12,10 @@ from sqlalchemy import orm
 
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
-from neutron_vpnaas.server import replies
 from neutron_vpnaas.server import rpc
-from neutron_vpnaas.server import status
+from neutron_vpnaas.server.desired import replies
 from neutron_vpnaas.server.ovn import rpc as ovn_rpc
+from neutron_vpnaas.server.status import rules
 from tests.contract import test_agent_rpc as recording
 from tests.unit.server import test_status as rows
 
@@ -143,6 +143,6 @@ class CallsTest(unittest.TestCase):
         (entry,) = report
         (connection_id,) = entry["ipsec_site_connections"]
         stored = rows.stored(entry["id"], connection_id, "PENDING_CREATE")
-        changes = status.after_report(status.by_service(report), stored)
+        changes = rules.after_report(rules.by_service(report), stored)
         self.assertEqual({}, changes.services)
         self.assertEqual("DOWN", changes.connections[connection_id].status)

@@ -11,9 +11,9 @@ from oslo_config import cfg
 from oslo_policy import policy
 
 from neutron_vpnaas import policies
-from neutron_vpnaas import reasons
 from neutron_vpnaas.conf import agent
 from neutron_vpnaas.conf import server
+from neutron_vpnaas.model import reasons
 
 ROOT = pathlib.Path(__file__).parents[2]
 

@@ -6,11 +6,11 @@ import logging
 from oslo_config import cfg
 
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons import conf_daemon
-from neutron_vpnaas.agent.daemons import libreswan
-from neutron_vpnaas.agent.daemons import starter
-from neutron_vpnaas.agent.daemons import strongswan
-from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.agent.daemons.files import conf_daemon
+from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
+from neutron_vpnaas.agent.daemons.strongswan.vici import backend as vici
 from neutron_vpnaas.privileged import programs
 
 LOG = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def make_strongswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
     if interface == "stroke":
         return conf_daemon.ConfDaemon(conf, starter.Starter(conf))
     _say_unused("strongswan", custom, "interface = vici reads no such file")
-    return strongswan.StrongSwan(conf)
+    return vici.StrongSwan(conf)
 
 
 def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:

@@ -15,7 +15,7 @@ from ovsdbapp.schema.open_vswitch import impl_idl as local_api
 from ovsdbapp.schema.ovn_southbound import impl_idl as southbound_api
 import tenacity
 
-from neutron_vpnaas.agent.sites import switch
+from neutron_vpnaas.agent.ovn import switch
 
 LOG = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
 from neutron_vpnaas.agent.ovn import heartbeat
+from neutron_vpnaas.agent.ovn import namespace
 from neutron_vpnaas.agent.ovn import ovsdb
-from neutron_vpnaas.agent.sites import switch
-from neutron_vpnaas.agent.sites import transit
+from neutron_vpnaas.agent.ovn import switch
 
 LOG = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class OvnVpnAgent(service.ServiceBase):
         local = ovsdb.connect_local(conf)
         chassis = ovsdb.chassis_name(conf, local)
         southbound = ovsdb.connect_southbound(conf, chassis)
-        site = transit.TransitSite(
+        site = namespace.TransitSite(
             switch.Switch(
                 local, conf.ovs.integration_bridge, conf.ovs_use_veth
             ),

@@ -20,10 +20,10 @@ import sqlalchemy as sa
 
 from neutron_vpnaas.db import models
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server.ovn import _lost_ports
-from neutron_vpnaas.server.ovn import _northbound
 from neutron_vpnaas.server.ovn import driver
-from neutron_vpnaas.server.ovn import liveness
+from neutron_vpnaas.server.ovn.gateway import _lost_ports
+from neutron_vpnaas.server.ovn.gateway import _northbound
+from neutron_vpnaas.server.ovn.hosts import liveness
 
 LOG = log.getLogger(__name__)
 

@@ -24,12 +24,12 @@ from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server.ovn import _northbound
-from neutron_vpnaas.server.ovn import _router_policies
-from neutron_vpnaas.server.ovn import hosting
-from neutron_vpnaas.server.ovn import placement
-from neutron_vpnaas.server.ovn import routes
-from neutron_vpnaas.server.ovn import transit
+from neutron_vpnaas.server.ovn.gateway import _northbound
+from neutron_vpnaas.server.ovn.gateway import _router_policies
+from neutron_vpnaas.server.ovn.gateway import routes
+from neutron_vpnaas.server.ovn.gateway import transit
+from neutron_vpnaas.server.ovn.hosts import placement
+from neutron_vpnaas.server.ovn.hosts import ports
 
 LOG = log.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class OvnDriver:
         with transit.claimed(context, router.id, project_id):
             host = self._placement.place(context, router)
             transit.build(context, router, project_id, host)
-            hosting.follow(context, router.id)
+            ports.follow(context, router.id)
             # Connections may have outlived an earlier gateway and its routes.
             transit.restore_routes(context, router.id)
             yield
@@ -109,13 +109,13 @@ class OvnDriver:
             _log_lag(router_id, error)
 
     def hosts(self, context: Context, router_id: str) -> set[str]:
-        return hosting.hosts(context, router_id)
+        return ports.hosts(context, router_id)
 
     def offer_routers(self, context: Context, host: str) -> None:
         self._placement.offer_routers(context, host)
 
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        return hosting.routers_on(context, host)
+        return ports.routers_on(context, host)
 
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         binding = models.RouterVPNAgentBinding

@@ -7,11 +7,11 @@ from oslo_config import cfg
 
 from neutron_vpnaas.server import plugin
 from neutron_vpnaas.server.ovn import _repair
-from neutron_vpnaas.server.ovn import failover
-from neutron_vpnaas.server.ovn import liveness
-from neutron_vpnaas.server.ovn import operations
 from neutron_vpnaas.server.ovn import rpc
-from neutron_vpnaas.server.ovn import transit
+from neutron_vpnaas.server.ovn.gateway import transit
+from neutron_vpnaas.server.ovn.hosts import failover
+from neutron_vpnaas.server.ovn.hosts import liveness
+from neutron_vpnaas.server.ovn.hosts import operations
 
 
 class OvnVpnPlugin(plugin.VpnPlugin):

@@ -16,7 +16,7 @@ from neutron_vpnaas import wire
 from neutron_vpnaas.conf import agent as options
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
-from neutron_vpnaas.server import replies
+from neutron_vpnaas.server.desired import replies
 from tests.contract.released import pinned
 
 

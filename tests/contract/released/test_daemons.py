@@ -9,14 +9,14 @@ import tempfile
 import unittest
 from unittest import mock
 
-from neutron_vpnaas.agent.daemons import charon_settings
-from neutron_vpnaas.agent.daemons import conf_record
-from neutron_vpnaas.agent.daemons import libreswan
 from neutron_vpnaas.agent.daemons import process
-from neutron_vpnaas.agent.daemons import starter
 from neutron_vpnaas.agent.daemons import statedir
-from neutron_vpnaas.agent.daemons import strongswan_config
-from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.agent.daemons.files import conf_record
+from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
+from neutron_vpnaas.agent.daemons.strongswan import charon_settings
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from neutron_vpnaas.privileged import namespaces
 from tests.contract.released import pinned
 from tests.contract.released import routers

@@ -2,7 +2,7 @@
 
 import unittest
 
-from neutron_vpnaas.server import peer_config
+from neutron_vpnaas.server.diagnostics import peer_config
 from tests.contract.released import pinned
 from tests.contract.released import routers
 

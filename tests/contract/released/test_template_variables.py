@@ -9,9 +9,9 @@ from unittest import mock
 
 import jinja2
 
-from neutron_vpnaas.agent.daemons import charon_settings
-from neutron_vpnaas.agent.daemons import libreswan
-from neutron_vpnaas.agent.daemons import starter
+from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
+from neutron_vpnaas.agent.daemons.strongswan import charon_settings
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
 from tests.contract.released import pinned
 from tests.contract.released import routers
 

@@ -14,8 +14,8 @@ import subprocess
 import vici
 
 from neutron_vpnaas import wire
-from neutron_vpnaas.dialects import libreswan as libreswan_words
-from neutron_vpnaas.dialects import strongswan as strongswan_words
+from neutron_vpnaas.ike import libreswan as libreswan_words
+from neutron_vpnaas.ike import strongswan as strongswan_words
 from neutron_vpnaas.privileged import programs
 from tests.functional.kernel import network
 from tests.functional.kernel import tunnels

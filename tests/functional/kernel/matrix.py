@@ -8,8 +8,8 @@ import collections
 import itertools
 import sys
 
-from neutron_vpnaas.dialects import libreswan as libreswan_words
-from neutron_vpnaas.dialects import strongswan as strongswan_words
+from neutron_vpnaas.ike import libreswan as libreswan_words
+from neutron_vpnaas.ike import strongswan as strongswan_words
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
 from tests.functional.kernel import transit_bed

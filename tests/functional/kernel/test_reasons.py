@@ -4,7 +4,7 @@ import contextlib
 import itertools
 
 from neutron_vpnaas import wire
-from neutron_vpnaas.server import peer_config
+from neutron_vpnaas.server.diagnostics import peer_config
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
 from tests.functional.kernel import network

@@ -16,8 +16,8 @@ from neutron_vpnaas import wire
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
 from neutron_vpnaas.agent.daemons import choice
-from neutron_vpnaas.agent.sites import switch
-from neutron_vpnaas.agent.sites import transit
+from neutron_vpnaas.agent.ovn import namespace
+from neutron_vpnaas.agent.ovn import switch
 from neutron_vpnaas.conf import agent as options
 from tests.functional.kernel import bed
 from tests.functional.kernel import network
@@ -155,7 +155,7 @@ class TransitTestCase(bed.BedTestCase):
         for option, path in templates.items():
             conf.set_override(option, str(path), group)
         daemon = make(conf)
-        site = transit.TransitSite(self.bridges, False, daemon.observe)
+        site = namespace.TransitSite(self.bridges, False, daemon.observe)
         self.agent = runtime.Runtime(conf, self.server, site, daemon)
         self.agent.start()
 

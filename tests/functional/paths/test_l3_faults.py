@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 
-from neutron_vpnaas.agent.sites import _leak_filter
+from neutron_vpnaas.agent import _leak_filter
 from tests.functional import cloud
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf

@@ -5,8 +5,8 @@ from oslo_config import cfg
 from neutron_vpnaas.agent import drivers
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import choice
-from neutron_vpnaas.agent.daemons import conf_daemon
-from neutron_vpnaas.agent.daemons import strongswan
+from neutron_vpnaas.agent.daemons.files import conf_daemon
+from neutron_vpnaas.agent.daemons.strongswan.vici import backend as vici
 from neutron_vpnaas.conf import agent as options
 
 
@@ -70,7 +70,7 @@ class ChoiceTest(unittest.TestCase):
         conf.set_override("interface", "vici", "strongswan")
         with self.assertLogs(level="WARNING") as logs:
             daemon = choice.make_strongswan(conf)
-        self.assertIsInstance(daemon, strongswan.StrongSwan)
+        self.assertIsInstance(daemon, vici.StrongSwan)
         self.assertIn("ipsec_secret_template has no effect", logs.output[0])
 
     def test_option_that_is_no_longer_needed_is_named(self):

@@ -1,8 +1,8 @@
 import unittest
 
-from neutron_vpnaas.agent import fetcher
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent import statusbook
+from neutron_vpnaas.agent.loop import fetcher
+from neutron_vpnaas.agent.status import tracker
 from tests.unit.agent import fakes
 
 
@@ -16,7 +16,7 @@ class FetcherTestCase(unittest.TestCase):
         self.on_host = set()
         self.fetcher = fetcher.Fetcher(
             self.server,
-            statusbook.StatusBook(30),
+            tracker.StatusBook(30),
             fetcher.Listeners(
                 self.woken.append, lambda: None, lambda: self.on_host
             ),

@@ -3,8 +3,8 @@ import unittest
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent import reconciler
-from neutron_vpnaas.agent import statusbook
+from neutron_vpnaas.agent.loop import reconciler
+from neutron_vpnaas.agent.status import tracker
 from tests.unit.agent import fakes
 
 POLL = 60
@@ -18,7 +18,7 @@ class ReconcilerTest(unittest.TestCase):
         self.server.statuses = dict.fromkeys((SERVICE, "c1", "c2"), "DOWN")
         self.site, self.daemon = fakes.Site(), fakes.Daemon()
         self.daemon.answering_peers = {"c1"}
-        self.book = statusbook.StatusBook(30, self.clock)
+        self.book = tracker.StatusBook(30, self.clock)
         self.book.end_fetch(self.server.statuses)
         self.reconciler = reconciler.Reconciler(
             self.server.routers.get, self.site, self.daemon, self.book, POLL
@@ -31,7 +31,7 @@ class ReconcilerTest(unittest.TestCase):
     def settle(self):
         """Make two passes, so that doubts end. Return the statuses."""
         self.clock.now += self.reconciler.reconcile("r")
-        self.clock.now += statusbook.SECOND_LOOK
+        self.clock.now += tracker.SECOND_LOOK
         self.next_pass = self.reconciler.reconcile("r")
         reports = self.book.begin_report()
         self.server.report(reports)

@@ -7,10 +7,10 @@ import unittest
 from unittest import mock
 
 from neutron_vpnaas import privileged
-from neutron_vpnaas.agent import reconciler
-from neutron_vpnaas.agent import statusbook
-from neutron_vpnaas.agent.sites import exemptions
-from neutron_vpnaas.agent.sites import router as site
+from neutron_vpnaas.agent.l3 import namespace as site
+from neutron_vpnaas.agent.l3 import nat_exemptions
+from neutron_vpnaas.agent.loop import reconciler
+from neutron_vpnaas.agent.status import tracker
 from neutron_vpnaas.privileged import namespaces
 from tests.unit.agent import fakes
 
@@ -63,7 +63,7 @@ class RouterSiteTest(unittest.TestCase):
         for owner, name, fake in (
             (namespaces, "FOLDER", folder),
             (site, "router_namespace", self.namespace),
-            (exemptions, "Exemptions", Exemptions),
+            (nat_exemptions, "Exemptions", Exemptions),
         ):
             self.enterContext(mock.patch.object(owner, name, fake))
         self.site = site.RouterSite(self.base, False, clock=self.clock)
@@ -83,7 +83,7 @@ class RouterSiteTest(unittest.TestCase):
             self.routers.get,
             self.site,
             self.daemon,
-            statusbook.StatusBook(30),
+            tracker.StatusBook(30),
             60,
         )
 

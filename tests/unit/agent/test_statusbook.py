@@ -4,7 +4,7 @@ import hypothesis
 from hypothesis import strategies
 
 from neutron_vpnaas import model
-from neutron_vpnaas.agent import statusbook
+from neutron_vpnaas.agent.status import tracker
 from tests.unit.agent import fakes
 
 GRACE = 30
@@ -29,7 +29,7 @@ STEPS = strategies.lists(
 class StatusBookTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
-        self.book = statusbook.StatusBook(GRACE, self.clock)
+        self.book = tracker.StatusBook(GRACE, self.clock)
         self.server = fakes.Server()
         self.server.statuses = dict.fromkeys("sc", "PENDING_CREATE")
         self.fetch()
@@ -39,10 +39,10 @@ class StatusBookTest(unittest.TestCase):
         self.book.end_fetch(self.server.statuses)
 
     def observe(self, up, arriving=False, **why):
-        connection = statusbook.Reading(
+        connection = tracker.Reading(
             "c", "s", "ACTIVE" if up else "DOWN", up, arriving, **why
         )
-        service = statusbook.Reading("s", "s", "ACTIVE", certain=True)
+        service = tracker.Reading("s", "s", "ACTIVE", certain=True)
         return self.book.observe("router", [connection, service])
 
     def report(self):
@@ -73,11 +73,11 @@ class StatusBookTest(unittest.TestCase):
         self.server.statuses["c"] = "ACTIVE"
         self.fetch()
         self.observe(up=False, arriving=True)
-        self.clock.now += statusbook.ARRIVAL - 1
+        self.clock.now += tracker.ARRIVAL - 1
         self.assertEqual(1, self.observe(up=False))
         self.assertEqual("ACTIVE", self.report())
         self.observe(up=True)
-        self.assertEqual(statusbook.SECOND_LOOK, self.observe(up=False))
+        self.assertEqual(tracker.SECOND_LOOK, self.observe(up=False))
 
     def test_what_the_server_knows_is_not_sent(self):
         self.observe(up=True)
@@ -90,8 +90,8 @@ class StatusBookTest(unittest.TestCase):
         self.book.observe(
             "router",
             [
-                statusbook.Reading("c", "s", "ERROR", certain=True),
-                statusbook.Reading("s", "s", "DOWN", certain=False),
+                tracker.Reading("c", "s", "ERROR", certain=True),
+                tracker.Reading("s", "s", "DOWN", certain=False),
             ],
         )
         self.report()

@@ -3,7 +3,7 @@ import unittest
 import hypothesis
 from hypothesis import strategies
 
-from neutron_vpnaas.agent import workqueue
+from neutron_vpnaas.agent.loop import workqueue
 from tests.unit.agent import fakes
 
 STEPS = strategies.lists(

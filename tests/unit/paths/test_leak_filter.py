@@ -7,13 +7,12 @@ import itertools
 import re
 import unittest
 
+from neutron_vpnaas.agent import _leak_filter
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.sites import _leak_filter
 from neutron_vpnaas.privileged import _conntrack
 from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import _policy_routing
-from neutron_vpnaas.privileged import guard
 from neutron_vpnaas.privileged import rules
 from tests.functional.paths import model
 from tests.functional.paths.routers import SUBNETS
@@ -108,7 +107,7 @@ class Namespace:
         if outcome:
             leak_filter.follow(router, outcome)
         wanted = leak_filter.rules(router, 1500)
-        flows = guard.read_flows(wanted.flows)
+        flows = filter_rules.read_flows(wanted.flows)
         self.treatments = _flows.treatments(flows, wanted.nested)
         self.spared = _flows.spared(self.treatments, routers.networks(SUBNETS))
         position = _filter_chains.on_gateway("qg-1", userspace_esp)

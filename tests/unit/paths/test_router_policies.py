@@ -5,7 +5,7 @@ import re
 import unittest
 
 from neutron_vpnaas import constants
-from neutron_vpnaas.server.ovn import _router_policies as policies
+from neutron_vpnaas.server.ovn.gateway import _router_policies as policies
 from tests.functional.paths import model
 from tests.functional.paths.routers import APPLIANCE
 from tests.functional.paths.routers import SUBNETS

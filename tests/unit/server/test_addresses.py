@@ -2,9 +2,9 @@ import socket
 import threading
 import unittest
 
-from neutron_vpnaas.server import public_addresses
-from neutron_vpnaas.server import replies
-from neutron_vpnaas.server import resolver
+from neutron_vpnaas.server.addresses import public_addresses
+from neutron_vpnaas.server.addresses import resolver
+from neutron_vpnaas.server.desired import replies
 
 
 class ResolverTest(unittest.TestCase):

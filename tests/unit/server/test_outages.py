@@ -1,6 +1,6 @@
 import unittest
 
-from neutron_vpnaas.server import outages
+from neutron_vpnaas.server.status import control_plane
 from tests.unit.agent import fakes
 
 
@@ -8,7 +8,7 @@ class ControlPlaneTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
         self.probe = lambda: None
-        self.plane = outages.ControlPlane(
+        self.plane = control_plane.ControlPlane(
             lambda: self.probe(), 75, 135, self.clock
         )
         self.assertEqual(135, self.seconds_until_settled())

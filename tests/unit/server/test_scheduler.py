@@ -1,7 +1,7 @@
 import unittest
 
 from neutron_vpnaas.scheduler import vpn_agent_scheduler as schedulers
-from neutron_vpnaas.server.ovn import scheduler
+from neutron_vpnaas.server.ovn.hosts import scheduler
 
 IDLE = scheduler.Candidate("1", "idle", frozenset({"a"}), routers=0)
 BUSY = scheduler.Candidate("2", "busy", frozenset({"b", "c"}), routers=5)

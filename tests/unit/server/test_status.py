@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from neutron_vpnaas import model
 from neutron_vpnaas.db import statuses
-from neutron_vpnaas.server import status
+from neutron_vpnaas.server.status import rules
 from tests.unit.agent.fakes import seeded
 
 LEGAL = ["ACTIVE", "DOWN", "ERROR"]
@@ -40,8 +40,8 @@ class ReportTest(unittest.TestCase):
     def test_only_new_legal_values_of_known_rows_are_written(
         self, report, old
     ):
-        changes = status.after_report(
-            status.by_service(report), stored("service", "connection", old)
+        changes = rules.after_report(
+            rules.by_service(report), stored("service", "connection", old)
         )
         self.assertLessEqual(changes.services.keys(), {"service"})
         self.assertLessEqual({*changes.services.values()}, {*LEGAL} - {old})
@@ -58,7 +58,7 @@ class ReportTest(unittest.TestCase):
         report["s"]["ipsec_site_connections"]["c"] = {
             "status": "DOWN"
         } | fields
-        found = status.after_report(report, stored("s", "c", old, "OLD", "."))
+        found = rules.after_report(report, stored("s", "c", old, "OLD", "."))
         return [(c.status, c.reason) for c in found.connections.values()]
 
     def test_repeat_is_not_written(self):
@@ -83,6 +83,6 @@ class WithoutAgentTest(unittest.TestCase):
             ("ERROR", "DAEMON_FAILED", ["AGENT_DOWN"]),
             ("ERROR", "UNSUPPORTED_CONFIGURATION", []),
         ):
-            changes = status.without_agent(stored("s", "c", old, code))
+            changes = rules.without_agent(stored("s", "c", old, code))
             found = [c.reason.code for c in changes.connections.values()]
             self.assertEqual(expected, found)

@@ -7,7 +7,7 @@ import hypothesis
 from hypothesis import strategies as st
 from neutron_lib import exceptions
 
-from neutron_vpnaas.server import validation
+from neutron_vpnaas.server.resources import validation
 from tests.unit.agent.fakes import seeded
 
 SUBNETS = {"a": "10.1.0.0/24", "b": "10.2.0.0/24", "c": "fd00:1::/64"}

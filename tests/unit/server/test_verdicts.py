@@ -1,13 +1,13 @@
 import unittest
 
-from neutron_vpnaas.server.ovn import verdicts
+from neutron_vpnaas.server.ovn.hosts import dead_agents
 
 AGENTS = set("abcdefghij")
 
 
 class JudgeTest(unittest.TestCase):
     def setUp(self):
-        self.judge = verdicts.Judge(down_time=75)
+        self.judge = dead_agents.Judge(down_time=75)
 
     def verdict(self, now, silent="", absent=""):
         live = AGENTS - {*silent, *absent}

@@ -13,11 +13,11 @@ from oslo_config import cfg
 
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons import libreswan
-from neutron_vpnaas.agent.daemons import pluto_status
-from neutron_vpnaas.agent.daemons import starter
-from neutron_vpnaas.agent.daemons import starter_status
-from neutron_vpnaas.agent.daemons import templating
+from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
+from neutron_vpnaas.agent.daemons.libreswan import pluto_status
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter_status
 from neutron_vpnaas.conf import agent as options
 from tests.functional.kernel import tunnels
 from tests.unit.agent import fakes

@@ -4,10 +4,10 @@ import unittest
 import hypothesis
 from hypothesis import strategies
 
-from neutron_vpnaas.agent.daemons import charon_log
-from neutron_vpnaas.agent.daemons import journal
-from neutron_vpnaas.agent.daemons import pluto_log
-from neutron_vpnaas.reasons import Cause
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.agent.daemons.libreswan import pluto_log
+from neutron_vpnaas.agent.daemons.strongswan import charon_log
+from neutron_vpnaas.model.reasons import Cause
 from tests.unit.agent import fakes
 
 CALL = "initiating IKE_SA c1[1] to 192.0.2.2"
@@ -20,7 +20,7 @@ RESENT = "retransmit 3 of request with message ID 0"
 class JournalTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
-        self.journal = journal.Journal(charon_log.RULES, self.clock)
+        self.journal = ike_events.Journal(charon_log.RULES, self.clock)
         self.first = fakes.connection("c1")
         self.sibling = fakes.connection(
             "c2", peer=fakes.end("192.0.2.2", "10.3.0.0/24")
@@ -32,7 +32,7 @@ class JournalTest(unittest.TestCase):
 
     def hear(self, sa, conn, *texts):
         self.clock.now += 1
-        lines = [journal.Line(str(sa), conn, text) for text in texts]
+        lines = [ike_events.Line(str(sa), conn, text) for text in texts]
         return [self.journal.read(line) for line in lines][-1]
 
     def causes(self, *whole):
@@ -106,8 +106,8 @@ class JournalTest(unittest.TestCase):
     @hypothesis.given(strategies.lists(strategies.text()))
     def test_unknown_lines_leave_no_trace(self, texts):
         for dialect in (charon_log, pluto_log):
-            log = journal.Journal(dialect.RULES)
+            log = ike_events.Journal(dialect.RULES)
             log.begin_pass([self.first], str)
             for text in texts:
-                self.assertFalse(log.read(journal.Line("1", "c1", text)))
+                self.assertFalse(log.read(ike_events.Line("1", "c1", text)))
             self.assertEqual((), log.events("c1"))

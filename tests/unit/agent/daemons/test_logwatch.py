@@ -3,7 +3,7 @@ import queue
 import tempfile
 import unittest
 
-from neutron_vpnaas.agent.daemons import logwatch
+from neutron_vpnaas.agent.daemons.files import logwatch
 
 
 class LogWatcherTest(unittest.TestCase):

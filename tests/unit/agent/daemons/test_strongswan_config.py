@@ -6,8 +6,8 @@ from hypothesis import strategies
 from neutron_lib.api.definitions import vpn
 
 from neutron_vpnaas import model
-from neutron_vpnaas.agent.daemons import strongswan_config
-from neutron_vpnaas.dialects import strongswan as algorithms
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
+from neutron_vpnaas.ike import strongswan as algorithms
 from tests.unit.agent import fakes
 
 PLAIN = fakes.connection()

@@ -2,9 +2,9 @@ import unittest
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import backoff
-from neutron_vpnaas.agent.daemons import strongswan_config
-from neutron_vpnaas.agent.daemons import strongswan_dialler
-from neutron_vpnaas.agent.daemons import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from tests.unit.agent import fakes
 
 
@@ -17,7 +17,7 @@ class DiallerTest(unittest.TestCase):
         self.wide = (self.tunnel.wide_child,)
         self.pairs = tuple(self.tunnel.pair_children.values())
         self.now = 0.0
-        self.dialler = strongswan_dialler.Dialler(self.tunnel, self.now)
+        self.dialler = initiator.Dialler(self.tunnel, self.now)
 
     def listed(self, *selectors, age=5, ours=True, tasks=()):
         """An IKE SA as charon lists it; with no age, an unanswered one."""
@@ -65,7 +65,7 @@ class DiallerTest(unittest.TestCase):
 
     def test_narrowed_subnets_are_not_offered_again(self):
         narrowed = self.listed(b"10.2.0.0/25[tcp/80]", b"10.3.0.5..10.3.0.9")
-        self.assertEqual(strongswan_dialler.Step(), self.step(narrowed))
+        self.assertEqual(initiator.Step(), self.step(narrowed))
 
     def test_pairs_are_offered_when_the_wide_child_is_refused(self):
         self.step()
@@ -86,7 +86,7 @@ class DiallerTest(unittest.TestCase):
     def test_own_call_is_dropped_once_the_far_end_got_through(self):
         ours = self.listed(age=None, tasks=[b"CHILD_CREATE"])
         step = self.step(ours, self.listed(b"10.0.0.0/8"))
-        self.assertEqual(strongswan_dialler.Step(abandon=("7",)), step)
+        self.assertEqual(initiator.Step(abandon=("7",)), step)
 
     def test_of_two_calls_that_crossed_ours_is_kept(self):
         both = [
@@ -105,13 +105,13 @@ class DiallerTest(unittest.TestCase):
             # The listing comes before the log has told.
             self.assertEqual((), self.step(*both).abandon)
             self.assertEqual(
-                strongswan_dialler.Step(), self.step(*both, replaced={"7"})
+                initiator.Step(), self.step(*both, replaced={"7"})
             )
 
     def test_later_call_of_the_far_end_is_left_to_replace_ours(self):
         ours = self.listed(b"10.0.0.0/8", age=600)
         theirs = self.listed(b"10.0.0.0/8", age=0, ours=False)
-        self.assertEqual(strongswan_dialler.Step(), self.step(ours, theirs))
+        self.assertEqual(initiator.Step(), self.step(ours, theirs))
 
     def test_ikev1_caller_gets_a_moment_to_make_its_children(self):
         self.setUp(ike=model.IkePolicy(1, False, fakes.PROPOSAL, 3600))

@@ -8,11 +8,11 @@ import unittest
 
 import vici.protocol
 
-from neutron_vpnaas.agent.daemons import _vici_listing
-from neutron_vpnaas.agent.daemons import _vici_loader
-from neutron_vpnaas.agent.daemons import charon
-from neutron_vpnaas.agent.daemons import strongswan_config
-from neutron_vpnaas.agent.daemons import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
+from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
+from neutron_vpnaas.agent.daemons.strongswan.vici import charon
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from tests.unit.agent import fakes
 
 SALT = b"salt"
@@ -96,7 +96,7 @@ def ids(child_names):
 
 class LoaderTest(unittest.TestCase):
     def setUp(self):
-        self.charon, self.loader = Charon(), _vici_loader.Loader()
+        self.charon, self.loader = Charon(), _loader.Loader()
 
     def load(self, *connections):
         self.loader.plan(self.charon, connections, SALT, False)
@@ -137,7 +137,7 @@ class LoaderTest(unittest.TestCase):
         self.load(kept, sibling, connection("alone", "192.0.2.3"))
         self.charon.establish_all()
         # An agent that has just started can do this too.
-        self.loader = _vici_loader.Loader()
+        self.loader = _loader.Loader()
         plan = strongswan_config.plan([kept], SALT, False, ())
         self.loader.keep_only(self.charon, {"kept"}, lambda: plan)
         self.assertEqual({"kept"}, self.loaded_ids())
@@ -150,7 +150,7 @@ class LoaderTest(unittest.TestCase):
 class ListingTest(unittest.TestCase):
     def setUp(self):
         self.charon, self.clock = Charon(), fakes.Clock()
-        self.listing = _vici_listing.Listing(self.clock)
+        self.listing = _listing.Listing(self.clock)
 
     def is_listed_again(self, children, change=lambda: None, token=1):
         self.charon.ike_sas = [ike_sa("ike", children)]
@@ -166,7 +166,7 @@ class ListingTest(unittest.TestCase):
         many = [child_sa(f"c_{number}") for number in range(101)]
 
         def wait():
-            self.clock.now += _vici_listing.RELIST_AFTER
+            self.clock.now += _listing.RELIST_AFTER
 
         def lose_ike_sa():
             self.charon.ike_sas = []

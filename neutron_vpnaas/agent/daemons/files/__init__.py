@@ -1,0 +1,1 @@
+"""What the daemons that read an ipsec.conf have in common."""

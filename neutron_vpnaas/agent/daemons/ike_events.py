@@ -1,0 +1,273 @@
+"""What a daemon's log says about each connection of its router.
+
+Only recognised lines are kept, and in our own words, so no key can get in.
+"""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Sequence
+import dataclasses
+import enum
+import math
+import re
+import threading
+import time
+
+from neutron_vpnaas import model
+from neutron_vpnaas.model.reasons import Cause
+
+MAX_EVENTS = 20
+_MAX_ATTEMPTS = 512
+_MAX_QUOTE = 300
+# For so long, a finding outranks one that is vaguer, and the peer's call
+# outranks its silence. Else two ends that call in turn would flip the reason.
+SHARPER_FOR = 300.0
+HEARD_FOR = 45.0
+_SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
+_SHARPER = {
+    Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP},
+    Cause.IKE_PROPOSAL_OR_STRANGER: {Cause.IKE_PROPOSAL},
+}
+
+
+class Step(enum.Enum):
+    WE_CALL = "We started a negotiation."
+    PEER_CALLS = "The peer started a negotiation."
+    PEER_OFFERS = "The peer offered algorithms."
+    PEER_CLAIMS = "The peer named itself."
+    IKE_UP = "The IKE SA is established."
+    IKE_REPLACED = "A newer IKE SA takes the place of an older one."
+    WE_ASK = "We asked for an IPsec SA."
+    PEER_ASKS = "The peer asked for an IPsec SA."
+    CHILD_UP = "An IPsec SA is established."
+    CHILD_CLOSED = "An IPsec SA was closed."
+    PEER_CLOSES = "The peer closed the IKE SA."
+    PEER_DEAD = "The peer stopped answering."
+
+
+class Stage(enum.Flag):
+    # Before the IKE SA is established.
+    EARLY = enum.auto()
+    # The peer called, has heard who we are, and has asked for nothing since.
+    GREETED = enum.auto()
+    # The peer called, and got its SAs a moment ago.
+    JUST_SERVED = enum.auto()
+    LATER = enum.auto()
+    ESTABLISHED = GREETED | JUST_SERVED | LATER
+    ANY = EARLY | ESTABLISHED
+
+
+# The seconds after which these stages turn into LATER.
+_PASSING = {Stage.GREETED: 10.0, Stage.JUST_SERVED: 1.0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """The first that fits counts. Groups are `peer`, `child` and `quote`."""
+
+    pattern: str
+    meaning: Step | Cause
+    stage: Stage = Stage.ANY
+    # Whether we are answering, and so cannot tell whose child is meant.
+    answering: bool = False
+    # Whether the line's conn is the child's own, and not the IKE SA's.
+    of_child: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Line:
+    # The daemon's number for the SA, and its name for the conn, if any.
+    sa: str
+    conn: str
+    text: str
+
+
+@dataclasses.dataclass
+class _Attempt:
+    # An SA whose start we did not see was adopted, or comes from a rekey.
+    stage: Stage = Stage.LATER
+    peer: str = ""
+    child: str = ""
+    peer_called: bool = False
+    is_judged: bool = False
+    is_replaced: bool = False
+    staged_at: float = 0
+
+    def stage_at(self, now: float) -> Stage:
+        if now > self.staged_at + _PASSING.get(self.stage, math.inf):
+            self.stage = Stage.LATER
+        return self.stage
+
+    def follow(self, meaning: Step | Cause, now: float) -> bool:
+        """Move on; say whether the line is worth heeding."""
+        if meaning in (Step.WE_CALL, Step.PEER_CALLS):
+            self.stage = Stage.EARLY
+            self.peer_called = meaning is Step.PEER_CALLS
+        elif meaning is Step.IKE_UP:
+            self.stage = Stage.GREETED if self.peer_called else Stage.LATER
+            self.staged_at = now
+        elif meaning is Step.IKE_REPLACED:
+            self.is_replaced = True
+        elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
+            # What follows a refusal, such as garbage or silence, is its echo.
+            if self.is_judged:
+                return False
+            self.is_judged = meaning not in _SILENCES
+        elif self.stage is Stage.GREETED and meaning is Step.CHILD_UP:
+            self.stage, self.staged_at = Stage.JUST_SERVED, now
+        elif self.stage is Stage.GREETED and meaning is not Cause.HUNG_UP:
+            self.stage = Stage.LATER
+        return True
+
+
+@dataclasses.dataclass
+class _Page:
+    connection: model.Connection
+    events: collections.deque[model.Event]
+    cause: Cause | None = None
+    found_at: float = 0
+    peer_called_at: float = float("-inf")
+    is_whole: bool = False
+
+
+class Journal:
+    def __init__(
+        self, rules: Sequence[Rule], clock: Callable[[], float] = time.time
+    ) -> None:
+        self._rules = rules
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._pages: dict[str, _Page] = {}
+        self._owner: Callable[[str], str] = str
+        self._attempts: dict[str, _Attempt] = {}
+        self._pass_began = 0.0
+
+    def begin_pass(
+        self,
+        connections: Sequence[model.Connection],
+        owner: Callable[[str], str],
+    ) -> None:
+        """`owner` gives the connection's id for any name in the daemon."""
+        with self._lock:
+            self._owner, self._pass_began = owner, self._clock()
+            earlier, self._pages = self._pages, {}
+            for connection in connections:
+                page = earlier.get(connection.id)
+                if page is None or page.connection != connection:
+                    events = page.events if page else ()
+                    page = _Page(
+                        connection, collections.deque(events, MAX_EVENTS)
+                    )
+                self._pages[connection.id] = page
+
+    def end_pass(self, whole: Collection[str]) -> dict[str, Cause]:
+        """Learn which connections lack nothing; give the others' causes."""
+        with self._lock:
+            for id_, page in self._pages.items():
+                page.is_whole = id_ in whole
+                if page.is_whole and page.found_at <= self._pass_began:
+                    page.cause = None
+            return {
+                id_: page.cause
+                for id_, page in self._pages.items()
+                if page.cause and not page.is_whole
+            }
+
+    def daemon_restarts(self) -> None:
+        """It will number its SAs from one again."""
+        with self._lock:
+            self._attempts.clear()
+
+    def note_reset(self, connection_id: str) -> None:
+        with self._lock:
+            if page := self._pages.get(connection_id):
+                page.cause = None
+                text = "The connection was reset through the API."
+                page.events.append(model.Event(self._clock(), text))
+
+    def events(self, connection_id: str) -> tuple[model.Event, ...]:
+        with self._lock:
+            page = self._pages.get(connection_id)
+            return tuple(page.events) if page else ()
+
+    def replaced_sas(self) -> set[str]:
+        """Give the SAs that the daemon lists as up, but will soon end."""
+        with self._lock:
+            return {
+                sa for sa, each in self._attempts.items() if each.is_replaced
+            }
+
+    def read(self, line: Line) -> bool:
+        """Say whether the line has changed a connection's cause."""
+        with self._lock:
+            attempt = self._attempts.get(line.sa) or _Attempt()
+            stage = attempt.stage_at(self._clock())
+            for rule in self._rules:
+                if stage in rule.stage and (
+                    found := re.match(rule.pattern, line.text)
+                ):
+                    self._keep(line.sa, attempt)
+                    return self._take(line, attempt, rule, found.groupdict())
+            return False
+
+    def _keep(self, sa: str, attempt: _Attempt) -> None:
+        if sa:
+            self._attempts[sa] = attempt
+        if len(self._attempts) > _MAX_ATTEMPTS:
+            del self._attempts[next(iter(self._attempts))]
+
+    def _take(
+        self, line: Line, attempt: _Attempt, rule: Rule, groups: dict[str, str]
+    ) -> bool:
+        attempt.peer = groups.get("peer") or attempt.peer
+        if rule.meaning is Step.WE_ASK:
+            attempt.child = groups.get("child") or ""
+        child = line.conn if rule.of_child else groups.get("child") or ""
+        if isinstance(rule.meaning, Cause) and not rule.answering:
+            child = child or attempt.child
+        meaning, now = rule.meaning, self._clock()
+        if not attempt.follow(meaning, now):
+            return False
+        pages = self._about(line.conn, child, attempt.peer)
+        text = meaning.finding if isinstance(meaning, Cause) else meaning.value
+        # With several candidates, the quotation could be another's.
+        if len(pages) == 1 and (quote := groups.get("quote")):
+            text += f" ({quote[:_MAX_QUOTE]})"
+        changed, is_early = False, attempt.stage is Stage.EARLY
+        for page in pages:
+            if len(pages) == 1 or not page.is_whole or is_early:
+                page.events.append(model.Event(now, text))
+            if isinstance(meaning, Cause):
+                changed |= _judge(page, meaning, rule.answering, now)
+            elif meaning is Step.CHILD_UP:
+                page.cause = None
+        return changed
+
+    def _about(self, conn: str, child: str, peer: str) -> list[_Page]:
+        """Give the connections that a line may be about."""
+        pages = self._pages.values()
+        if not (conn or child):
+            return [p for p in pages if str(p.connection.peer.address) == peer]
+        named = self._pages.get(self._owner(child or conn))
+        if named is None or child:
+            return [named] if named else []
+        return [
+            page
+            for page in pages
+            if page.connection.may_share_ike_sa(named.connection)
+        ]
+
+
+def _judge(page: _Page, cause: Cause, answering: bool, now: float) -> bool:
+    if answering:
+        page.peer_called_at = now
+    is_sharper = page.cause in _SHARPER.get(cause, ())
+    was_heard = page.cause and now - page.peer_called_at < HEARD_FOR
+    if (is_sharper and now - page.found_at < SHARPER_FOR) or (
+        was_heard and cause in _SILENCES
+    ):
+        return False
+    is_new = page.cause is not cause
+    page.cause, page.found_at = cause, now
+    return is_new

@@ -1,0 +1,218 @@
+"""Libreswan: one pluto per router, and a file for each connection."""
+
+from collections.abc import Sequence
+from collections.abc import Set
+import re
+import time
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.agent.daemons import process
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons.files import conf_daemon
+from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import pluto_log
+from neutron_vpnaas.agent.daemons.libreswan import pluto_status
+from neutron_vpnaas.ike import ipsec_conf
+from neutron_vpnaas.ike import keys
+from neutron_vpnaas.ike import libreswan as dialect
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import pluto
+from neutron_vpnaas.privileged import programs
+
+_MAX_LIFETIME = 24 * 3600
+_ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
+
+
+class Libreswan:
+    name = "pluto"
+    log = pluto.LOG
+    news = re.compile(r'" #\d+: ')
+    rules: Sequence[ike_events.Rule] = pluto_log.RULES
+    read_line = staticmethod(pluto_log.from_file)
+    owner = staticmethod(pluto_status.owner)
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conns, self._secrets = (
+            templating.Template(
+                packaged,
+                f"[libreswan] {option}",
+                conf.libreswan[option] or conf.openswan[option],
+            )
+            for packaged, option in (
+                ("libreswan.conf.j2", "ipsec_config_template"),
+                ("libreswan.secrets.j2", "ipsec_secret_template"),
+            )
+        )
+
+    def find(self) -> str:
+        daemon = host.require(
+            programs.libreswan("pluto"), "Libreswan", "libreswan"
+        )
+        host.require(
+            programs.command("certutil"),
+            "certutil",
+            "libnss3-tools (Debian) or nss-tools",
+        )
+        return f"Libreswan {host.version(daemon, '--version')}"
+
+    def settings(self) -> str:
+        _render(self._secrets, [])
+        return _render(self._conns, [])
+
+    def key_scope(self, connection: model.Connection) -> object:
+        return keys.by_both_ends(connection)
+
+    def describe(self, connection: model.Connection) -> str:
+        if reason := dialect.refusal(connection):
+            raise protocols.Failure(reason)
+        return "".join(
+            _render(each, [connection])
+            for each in (self._conns, self._secrets)
+        )
+
+    def launch(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> None:
+        home = place.folder.path
+        text = _render(self._conns, connections, daemon_wide=True)
+        # Since release 5 it is off by default, and the API's default is on.
+        if "ikev1-policy" not in templating.essence(text):
+            text = _ACCEPT_IKEV1 + text
+        (home / pluto.CONNS).mkdir(exist_ok=True)
+        statedir.write(home / pluto.SETTINGS, text.encode())
+        statedir.write(home / pluto.SECRETS, b"")
+        pluto.start(str(home), place.namespace)
+
+    def look(self, place: conf_daemon.Place) -> pluto_status.View | None:
+        try:
+            listing = pluto.list_children(str(place.folder.path))
+        except privileged.Error:
+            return None
+        return pluto_status.View.read(listing)
+
+    def change(
+        self,
+        place: conf_daemon.Place,
+        connections: conf_daemon.Connections,
+        outdated: Set[str],
+        new: Set[str],
+    ) -> dict[str, str]:
+        home = place.folder.path
+        for id_ in outdated:
+            try:
+                pluto.delete(str(home), id_)
+            except privileged.Error:
+                # Release 5 also fails if it never took the conn.
+                if _has_conn(pluto.list_conns(str(home)), id_):
+                    raise
+            (home / pluto.CONNS / f"{id_}.conf").unlink(missing_ok=True)
+        secrets = _render(self._secrets, connections)
+        statedir.write(home / pluto.SECRETS, secrets.encode())
+        pluto.listen(str(home))
+        errors = {
+            connection.id: self._add(place, connection)
+            for connection in connections
+            if connection.id in new
+        }
+        # Release 4 can fail in silence, and gives its reasons only to the log.
+        loaded = pluto.list_conns(str(home)) if new else ""
+        refused = {}
+        for id_, error in errors.items():
+            if error or not _has_conn(loaded, id_):
+                logged = process.last_lines(home / pluto.LOG)
+                words = [error, *[ln for ln in logged if id_ in ln][-1:]]
+                refused[id_] = f"Libreswan did not take it. {' '.join(words)}"
+        return refused
+
+    def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
+        for id_ in ids:
+            pluto.terminate(str(place.folder.path), id_)
+
+    def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
+        # Our address may have come after the conn.
+        pluto.listen(str(place.folder.path))
+        for name in names:
+            pluto.initiate(str(place.folder.path), name)
+
+    def inspect(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> model.Inspection:
+        home = str(place.folder.path)
+        try:
+            listings = pluto.list_children(home), pluto.list_conns(home)
+            packets = dict(ipsec.count_packets(place.namespace))
+        except privileged.Error as error:
+            raise protocols.Failure(str(error)) from None
+        return pluto_status.inspect(
+            connection, *listings, packets, time.time()
+        )
+
+    def _add(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> str:
+        """Return the error, if there is one."""
+        home = place.folder.path
+        # One bad line fails every conn of a file, so each has its own.
+        text = _render(self._conns, [connection])
+        statedir.write(
+            home / pluto.CONNS / f"{connection.id}.conf", text.encode()
+        )
+        own = rf"^conn +({re.escape(connection.id)}(?:/\w+)?)\s"
+        if not (names := re.findall(own, text, re.MULTILINE)):
+            return "ipsec_config_template has no conn with its id"
+        try:
+            pluto.add(str(home), place.namespace, connection.id, names)
+        except privileged.Error as error:
+            return str(error)
+        return ""
+
+
+def _has_conn(listing: str, connection_id: str) -> bool:
+    return bool(re.search(f'"{re.escape(connection_id)}["/]', listing))
+
+
+def _render(
+    template: templating.Template,
+    connections: conf_daemon.Connections,
+    daemon_wide: bool = False,
+) -> str:
+    rows = [] if daemon_wide else list(map(_variables, connections))
+    networks = {
+        f"%v{cidr.version}:{cidr}"
+        for connection in connections
+        for cidr in connection.local.cidrs + connection.peer.cidrs
+    }
+    return template.render(
+        vpnservice=templating.service_variables(connections, rows),
+        virtual_privates=",".join(sorted(networks)),
+    )
+
+
+def _variables(connection: model.Connection) -> templating.Variables:
+    row = templating.connection_variables(connection, dialect.words)
+    for field, end in (
+        ("local_id", connection.local),
+        ("peer_id", connection.peer),
+    ):
+        row[field] = ipsec_conf.identity(end.identity)
+        if row[field] is None:
+            raise protocols.Failure(
+                f"its {field} has characters that Libreswan cannot be given"
+            )
+    for policy in (row["ikepolicy"], row["ipsecpolicy"]):
+        policy["lifetime_value"] = min(policy["lifetime_value"], _MAX_LIFETIME)
+    is_v2 = connection.ike.version == 2
+    row["ikepolicy"]["ike_version"] = "insist" if is_v2 else "never"
+    if connection.dpd.action == "disabled":
+        row |= {"dpd_action": "clear", "dpd_interval": 0, "dpd_timeout": 0}
+    return row | {
+        "dpd_action": row["dpd_action"].removesuffix("-by-peer"),
+        "ike_proposal": dialect.ike(connection.ike.proposal),
+        "ipsec_proposal": dialect.ipsec(connection.ipsec),
+    }

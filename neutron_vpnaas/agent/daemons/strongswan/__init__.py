@@ -1,0 +1,1 @@
+"""strongSwan's settings and log, which both of its interfaces share."""

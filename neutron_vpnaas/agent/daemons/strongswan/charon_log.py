@@ -1,0 +1,88 @@
+"""The lines of charon's log that tell how a negotiation goes."""
+
+import functools
+import re
+
+from neutron_vpnaas.agent.daemons.ike_events import Line
+from neutron_vpnaas.agent.daemons.ike_events import Rule
+from neutron_vpnaas.agent.daemons.ike_events import Stage
+from neutron_vpnaas.agent.daemons.ike_events import Step
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.model.reasons import Cause
+
+_FILE_LINE = re.compile(
+    r"\S+ \S+ \d+\[(?:IKE|CFG)\] <(?:(\S+)\|)?(\d+)> (.*)", re.ASCII
+)
+_CHILD = r"CHILD_SA (?P<child>[\w-]+)"
+_NO_PROPOSAL = "received NO_PROPOSAL_CHOSEN"
+_BAD_ID = "received INVALID_ID_INFORMATION"
+# The third comes five seconds after the request.
+_RESENT = "(sending )?retransmit 3 of request (with )?message ID"
+_DELETE = "received DELETE for IKE_SA"
+_answering = functools.partial(Rule, answering=True)
+
+RULES = (
+    Rule(r"initiating (\w+ Mode )?IKE_SA ", Step.WE_CALL),
+    Rule(r"(?P<peer>\S+) is initiating an? ", Step.PEER_CALLS),
+    Rule("received proposals: (?P<quote>.*)", Step.PEER_OFFERS),
+    Rule(
+        r"looking for .*peer configs matching .*?\.\.\.[^[]+\[(?P<quote>.*)\]",
+        Step.PEER_CLAIMS,
+    ),
+    Rule(r"IKE_SA \S+ established between", Step.IKE_UP),
+    Rule("schedule delete of duplicate IKE_SA", Step.IKE_REPLACED),
+    Rule(f"establishing {_CHILD}", Step.WE_ASK),
+    Rule(rf"(inbound )?{_CHILD}\S+ established", Step.CHILD_UP),
+    Rule(f"closing (expired )?{_CHILD}", Step.CHILD_CLOSED),
+    Rule(f"{_DELETE}|{_BAD_ID}", Cause.HUNG_UP, Stage.GREETED),
+    Rule("received AUTHENTICATION_FAILED", Cause.HUNG_UP, Stage.ESTABLISHED),
+    Rule(_DELETE, Step.PEER_CLOSES),
+    Rule("giving up after|DPD check timed", Step.PEER_DEAD, Stage.ESTABLISHED),
+    # The peer refuses us.
+    Rule(_NO_PROPOSAL, Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
+    Rule(_NO_PROPOSAL, Cause.IPSEC_PROPOSAL),
+    Rule("requested DH group not acceptable", Cause.IKE_PROPOSAL, Stage.EARLY),
+    Rule("received AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
+    Rule("ignore malformed INFORMATIONAL", Cause.KEY, Stage.EARLY),
+    Rule(_BAD_ID, Cause.IDENTITY, Stage.EARLY),
+    Rule(f"{_BAD_ID}|received TS_UNACCEPTABLE", Cause.SUBNETS),
+    Rule(f"{_RESENT} 0(, seq 1)?$", Cause.SILENCE, Stage.EARLY),
+    Rule(_RESENT, Cause.LATE_SILENCE, Stage.EARLY),
+    # We refuse its answer.
+    Rule("IDir '(?P<quote>.*)' does not match", Cause.IDENTITY),
+    Rule("constraint check failed: identity", Cause.IDENTITY),
+    Rule("no shared key found for", Cause.IDENTITY),
+    Rule("calculated HASH does not match", Cause.KEY),
+    Rule("no acceptable traffic selectors found", Cause.SUBNETS),
+    # We refuse its call.
+    _answering(r"no IKE config .*\.\.\.(?P<peer>[^,]+)", Cause.IKE_PROPOSAL),
+    _answering("received proposals unacceptable", Cause.IKE_PROPOSAL),
+    _answering("no proposal found", Cause.IKE_PROPOSAL),
+    _answering(r"found \d+ matching configs?, but", Cause.IKE_PROPOSAL),
+    _answering("no (matching )?peer config found", Cause.IDENTITY),
+    _answering(r"tried \d+ shared keys? for .* MAC mismatched", Cause.KEY),
+    _answering("ID_PROT request .* processing failed", Cause.KEY, Stage.EARLY),
+    _answering(
+        "no (acceptable|matching) proposal found", Cause.IPSEC_PROPOSAL
+    ),
+    _answering(
+        "traffic selectors (?P<quote>.*?) +unacceptable", Cause.SUBNETS
+    ),
+    _answering(
+        "no matching CHILD_SA config.* for (?P<quote>.*)", Cause.SUBNETS
+    ),
+)
+
+
+def from_file(text: str) -> Line | None:
+    found = _FILE_LINE.match(text)
+    return Line(found[2], found[1] or "", found[3]) if found else None
+
+
+def from_event(event: dict[str, bytes]) -> Line:
+    """Read VICI's log event."""
+    sa, name, text = (
+        event.get(key, b"").decode(errors="replace")
+        for key in ("ikesa-uniqueid", "ikesa-name", "msg")
+    )
+    return Line(sa, "" if name == strongswan_sas.UNNAMED else name, text)

@@ -1,0 +1,53 @@
+"""strongswan.conf, for both ways of driving charon."""
+
+import grp
+import os
+
+from oslo_config import cfg
+
+from neutron_vpnaas.agent.daemons.files import templating
+
+
+class Settings:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._frame = templating.Template("charon.conf.j2")
+        self._operators = templating.Template(
+            "strongswan.conf.j2",
+            "[strongswan] strongswan_config_template",
+            conf.strongswan.strongswan_config_template,
+        )
+
+    def for_vici(self) -> str:
+        return self._render(
+            templating.NO_SERVICE,
+            interface="vici",
+            modular=False,
+            config_area=self._conf.strongswan.default_config_area,
+            # It lets an agent without privileges use the socket.
+            group=grp.getgrgid(os.getegid()).gr_name,
+        )
+
+    def for_stroke(
+        self, service: templating.Variables, log: str, custom_conns: bool
+    ) -> str:
+        return self._render(
+            service,
+            interface="stroke",
+            # The operator's files may need any of the host's plugins.
+            modular=custom_conns or self._operators.is_custom,
+            config_area="strongswan.d",
+            log=log,
+        )
+
+    def _render(self, service: templating.Variables, **more: object) -> str:
+        variables = {
+            "vpnservice": service,
+            "state_path": self._conf.state_path,
+            "userspace_esp": self._conf.strongswan.esp == "userspace",
+            "detailed_logging": self._conf.ipsec.enable_detailed_logging,
+            **more,
+        }
+        return self._frame.render(
+            operators_settings=self._operators.render(**variables), **variables
+        )

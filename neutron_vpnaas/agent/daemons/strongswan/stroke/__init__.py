@@ -1,0 +1,1 @@
+"""Driving strongSwan through ipsec.conf, starter and stroke."""

@@ -1,0 +1,254 @@
+"""strongSwan through ipsec.conf, starter and stroke."""
+
+from collections.abc import Sequence
+from collections.abc import Set
+import dataclasses
+import functools
+import logging
+import os
+import pathlib
+import re
+import secrets
+import shutil
+import time
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons.files import conf_daemon
+from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.strongswan import charon_log
+from neutron_vpnaas.agent.daemons.strongswan import charon_settings
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter_status
+from neutron_vpnaas.agent.daemons.strongswan.stroke import wrapper
+from neutron_vpnaas.ike import keys
+from neutron_vpnaas.ike import strongswan as dialect
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import namespaces
+from neutron_vpnaas.privileged import programs
+
+LOG = logging.getLogger(__name__)
+
+_PACKAGES = "strongswan-starter (Debian) or strongswan"
+_UPDATE_TIMEOUT = 10.0
+# starter reads its file in the background. Once charon lists this last conn,
+# it has all the others.
+_END_MARK = """
+conn {name}
+    auto=add
+    type=passthrough
+    left=127.0.0.1
+    right=127.0.0.1
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Installation:
+    command: str
+    version: str
+    confdir: str
+    piddir: str
+
+
+class Starter:
+    name = "starter"
+    log = f"var/run/{ipsec.CHARON_LOG}"
+    news = re.compile(r"CHILD_SA|IKE_SA|giving up|timed out|error notify")
+    rules: Sequence[ike_events.Rule] = charon_log.RULES
+    read_line = staticmethod(charon_log.from_file)
+    owner = staticmethod(starter_status.owner)
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self._settings = charon_settings.Settings(conf)
+        self._conns, self._secrets = (
+            templating.Template(
+                packaged, f"[strongswan] {option}", conf.strongswan[option]
+            )
+            for packaged, option in (
+                ("starter.conf.j2", "ipsec_config_template"),
+                ("starter.secrets.j2", "ipsec_secret_template"),
+            )
+        )
+        self._is_custom = self._conns.is_custom or self._secrets.is_custom
+
+    @functools.cached_property
+    def _installed(self) -> _Installation:
+        # On the Red Hat family, `ipsec` is Libreswan's.
+        for command in ("strongswan", "ipsec"):
+            if version := host.version(command, "--version"):
+                confdir, piddir = (
+                    namespaces.run(command, option).strip()
+                    for option in ("--confdir", "--piddir")
+                )
+                return _Installation(command, version, confdir, piddir)
+        raise protocols.Failure(f"starter is missing. Install {_PACKAGES}")
+
+    def find(self) -> str:
+        if not programs.has_charon_plugin("stroke"):
+            raise protocols.Failure(f"stroke is missing. Install {_PACKAGES}")
+        return f"strongSwan {self._installed.version}, through stroke"
+
+    def settings(self) -> str:
+        self._render(self._secrets, [])
+        return self._render(self._conns, []) + self._settings.for_stroke(
+            templating.NO_SERVICE, self.log, self._is_custom
+        )
+
+    def key_scope(self, connection: model.Connection) -> object:
+        return keys.by_peer(connection)
+
+    def describe(self, connection: model.Connection) -> str:
+        userspace_esp = self._conf.strongswan.esp == "userspace"
+        if reason := dialect.refusal(connection, userspace_esp):
+            raise protocols.Failure(reason)
+        return "".join(
+            self._render(template, [connection])
+            for template in (self._conns, self._secrets)
+        )
+
+    def launch(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> None:
+        settings = self._settings.for_stroke(
+            _service(connections),
+            f"{self._installed.piddir}/{ipsec.CHARON_LOG}",
+            self._is_custom,
+        )
+        statedir.write(place.folder.etc / "strongswan.conf", settings.encode())
+        self._copy_config_area(place.folder.etc / "strongswan.d")
+        self._write(place, [])
+        # The pids in them may by now belong to any other process.
+        for file in place.folder.run.glob("*.pid"):
+            file.unlink()
+        ipsec.flush_daemon_state(place.namespace)
+        self._run(place, "start")
+
+    def look(self, place: conf_daemon.Place) -> starter_status.View | None:
+        try:
+            report = self._run(place, "statusall")
+        except wrapper.Hung:
+            return None
+        # Its exit code is 0 only while starter lives as well.
+        is_whole = report.startswith("0 ")
+        return starter_status.View.read(report) if is_whole else None
+
+    def change(
+        self,
+        place: conf_daemon.Place,
+        connections: conf_daemon.Connections,
+        outdated: Set[str],
+        new: Set[str],
+    ) -> dict[str, str]:
+        mark = self._write(place, connections)
+        self._run(place, "rereadsecrets")
+        self._run(place, "update")
+        deadline = time.monotonic() + _UPDATE_TIMEOUT
+        while (view := self.look(place)) and mark not in view.loaded:
+            if time.monotonic() > deadline:
+                break
+        # An update leaves the old SAs running.
+        self._take_down(place, view, outdated)
+        if not (view and mark in view.loaded):
+            raise protocols.Failure(
+                f"starter does not take {place.folder.etc}/ipsec.conf; "
+                "the system log says why"
+            )
+        return dict.fromkeys(
+            new - set(map(starter_status.owner, view.loaded)),
+            "strongSwan has no conn with its id; the system log may say why",
+        )
+
+    def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
+        self._take_down(place, self.look(place), ids)
+
+    def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
+        for name in names:
+            self._run(place, "stroke", "up-nb", name)
+
+    def inspect(
+        self, place: conf_daemon.Place, connection: model.Connection
+    ) -> model.Inspection:
+        if view := self.look(place):
+            return view.inspect(connection)
+        raise protocols.Failure("starter does not answer")
+
+    def _take_down(
+        self,
+        place: conf_daemon.Place,
+        view: starter_status.View | None,
+        ids: Set[str],
+    ) -> None:
+        for name in view.sas_of(ids) if view else ():
+            self._run(place, "stroke", "down-nb", name)
+
+    def _run(self, place: conf_daemon.Place, *arguments: str) -> str:
+        installed = self._installed
+        return wrapper.run(
+            self._conf.AGENT.root_helper,
+            place.namespace,
+            {
+                installed.confdir: place.folder.etc,
+                installed.piddir: place.folder.run,
+            },
+            installed.command,
+            *arguments,
+        )
+
+    def _write(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> str:
+        mark = f"end-{secrets.token_hex(4)}"
+        conns = self._render(self._conns, connections)
+        for name, text in (
+            ("ipsec.conf", conns + _END_MARK.format(name=mark)),
+            ("ipsec.secrets", self._render(self._secrets, connections)),
+        ):
+            # charon gives up root's right to read any file. The router's
+            # folder keeps everyone else out.
+            statedir.write(place.folder.etc / name, text.encode(), mode=0o644)
+        return mark
+
+    def _render(
+        self,
+        template: templating.Template,
+        connections: conf_daemon.Connections,
+    ) -> str:
+        return template.render(
+            vpnservice=_service(connections), state_path=self._conf.state_path
+        )
+
+    def _copy_config_area(self, copy: pathlib.Path) -> None:
+        area = pathlib.Path(self._conf.strongswan.default_config_area)
+        if not os.path.exists(area):
+            # The Red Hat family has it in strongSwan's own folder.
+            area = pathlib.Path(self._installed.confdir, "strongswan.d")
+        statedir.remove(copy)
+        try:
+            shutil.copytree(area, copy)
+        except OSError as error:
+            LOG.warning("[strongswan] default_config_area: %s", error)
+
+
+def _service(connections: conf_daemon.Connections) -> templating.Variables:
+    rows = list(map(_variables, connections))
+    return templating.service_variables(connections, rows)
+
+
+def _variables(connection: model.Connection) -> templating.Variables:
+    row = templating.connection_variables(connection, dialect.words)
+    row["ikepolicy"]["ike_version"] = f"ikev{connection.ike.version}"
+    action = connection.dpd.action.removesuffix("-by-peer")
+    only = "!" if connection.strict else ""
+    return row | {
+        "local_id": dialect.conf_identity(connection.local.identity),
+        "peer_id": dialect.conf_identity(connection.peer.identity),
+        "dpd_action": "none" if action == "disabled" else action,
+        "ike_proposal": dialect.ike(connection.ike.proposal) + only,
+        "ipsec_proposal": dialect.ipsec(connection.ipsec) + only,
+        "children": starter_status.conns(connection),
+    }

@@ -1,0 +1,46 @@
+"""Listing a charon's SAs, without reading a thousand children each time."""
+
+from collections.abc import Callable
+import dataclasses
+import time
+
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import charon
+
+# Up to this many child SAs are cheap enough to list in every pass.
+FEW_CHILDREN = 100
+# More are listed after an event, and this often in case one was missed.
+RELIST_AFTER = 300.0
+
+
+class Listing:
+    """Serves one router."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._token: object = None
+        self._valid_until = float("-inf")
+        # By the unique id of their IKE SA.
+        self._children: dict[str, tuple[strongswan_sas.ChildSa, ...]] = {}
+
+    def sas(
+        self, session: charon.Charon, token: object
+    ) -> list[strongswan_sas.IkeSa]:
+        """`token` must change whenever charon raises an event about an SA."""
+        if token == self._token and self._clock() < self._valid_until:
+            sas = session.sas_without_children()
+            if {sa.unique_id for sa in sas} == self._children.keys():
+                return [
+                    dataclasses.replace(
+                        sa, children=self._children[sa.unique_id]
+                    )
+                    for sa in sas
+                ]
+        sas = session.sas()
+        children = [child for sa in sas for child in sa.children]
+        self._token, self._valid_until = token, float("-inf")
+        self._children = {sa.unique_id: sa.children for sa in sas}
+        # A child that is being set up or closed can change with no event.
+        if len(children) > FEW_CHILDREN and all(c.carrying for c in children):
+            self._valid_until = self._clock() + RELIST_AFTER
+        return sas

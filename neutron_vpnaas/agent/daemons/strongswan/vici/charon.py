@@ -1,0 +1,129 @@
+"""Talking to running charons over VICI."""
+
+from collections.abc import Iterator
+import contextlib
+import os
+import pathlib
+import socket
+from typing import Any
+
+import vici
+import vici.exception
+
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
+
+TIMEOUT = 5.0
+# Makes charon answer at once, whatever the far end does.
+_NO_WAIT = {"timeout": -1}
+
+
+class Refused(Exception):
+    """charon rejected a command; the text is its own."""
+
+
+class Charon:
+    """One conversation. Methods raise OSError if charon is gone or silent."""
+
+    def __init__(self, path: pathlib.Path) -> None:
+        self._socket = connect(path)
+        self._session = vici.Session(self._socket)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def keys(self) -> set[str]:
+        return {key.decode() for key in self._session.get_shared()["keys"]}
+
+    def conns(self) -> dict[str, strongswan_config.Outline]:
+        return {
+            name: strongswan_config.Outline(
+                frozenset(conn["children"]),
+                conn["unique"].decode().removeprefix("UNIQUE_").lower(),
+            )
+            for listed in list(self._session.list_conns())
+            for name, conn in listed.items()
+        }
+
+    def conn_names(self) -> set[str]:
+        return {name.decode() for name in self._session.get_conns()["conns"]}
+
+    def sas_without_children(self) -> list[strongswan_sas.IkeSa]:
+        """A charon that lacks this filter lists the children all the same."""
+        return [
+            strongswan_sas.read(*each)
+            for listed in list(self._session.list_sas({"child": "none"}))
+            for each in listed.items()
+        ]
+
+    def sas(self) -> list[strongswan_sas.IkeSa]:
+        return [strongswan_sas.read(*each) for each in self.listing()]
+
+    def listing(self) -> list[tuple[str, dict[str, Any]]]:
+        """Give each IKE SA's name, and all that charon says of it."""
+        # Any value of "noblock", even "no", would hide SAs that are busy.
+        return [
+            each
+            for listed in list(self._session.list_sas())
+            for each in listed.items()
+        ]
+
+    def load_key(self, name: str, key: strongswan_config.Section) -> None:
+        with _refusals():
+            self._session.load_shared({"id": name, **key})
+
+    def unload_key(self, name: str) -> None:
+        self._session.unload_shared({"id": name})
+
+    def load_conn(self, name: str, conn: strongswan_config.Section) -> None:
+        with _refusals():
+            self._session.load_conn({name: conn})
+
+    def unload_conn(self, name: str) -> None:
+        self._session.unload_conn({"name": name})
+
+    def initiate(self, ike_name: str, child_name: str) -> None:
+        request = {"ike": ike_name, "child": child_name, **_NO_WAIT}
+        with _refusals():
+            self._session.request("initiate", request)
+
+    def terminate_ike(self, unique_id: str, force: bool = True) -> None:
+        """Without force, the SA lives on until the peer has answered."""
+        self._terminate(
+            {"ike-id": unique_id, "force": "yes" if force else "no"}
+        )
+
+    def terminate_conn(self, name: str) -> None:
+        """End all IKE SAs of the conn at once."""
+        self._terminate({"ike": name, "force": "yes"})
+
+    def terminate_child(self, unique_id: str) -> None:
+        self._terminate({"child-id": unique_id})
+
+    def _terminate(self, request: dict[str, str]) -> None:
+        # It fails only if the SA has gone by itself since it was listed.
+        with contextlib.suppress(vici.exception.CommandException):
+            self._session.request("terminate", {**request, **_NO_WAIT})
+
+
+def connect(path: pathlib.Path) -> socket.socket:
+    # Going through the open folder lifts the 107-byte limit on the path.
+    folder = os.open(path.parent, os.O_PATH)
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.settimeout(TIMEOUT)
+        connection.connect(f"/proc/self/fd/{folder}/{path.name}")
+    except OSError:
+        connection.close()
+        raise
+    finally:
+        os.close(folder)
+    return connection
+
+
+@contextlib.contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except vici.exception.CommandException as error:
+        raise Refused(str(error)) from None

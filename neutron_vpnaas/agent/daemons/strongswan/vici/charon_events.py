@@ -1,0 +1,134 @@
+"""Hearing the events of running charons."""
+
+import contextlib
+import dataclasses
+import logging
+import pathlib
+import selectors
+import socket
+import threading
+import time
+
+import vici.protocol
+
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.agent.daemons.strongswan import charon_log
+from neutron_vpnaas.agent.daemons.strongswan.vici import charon
+
+LOG = logging.getLogger(__name__)
+
+_HEADER = vici.protocol.Transport.HEADER_LENGTH
+_EVENTS = ("log", "ike-updown", "child-updown", "ike-rekey", "child-rekey")
+_LOG_GROUPS = (b"IKE", b"CFG")
+
+
+@dataclasses.dataclass
+class _Feed:
+    socket: socket.socket
+    journal: ike_events.Journal
+    unread: bytes = b""
+    # It is replaced at each event that concerns an SA.
+    token: object = dataclasses.field(default_factory=object)
+    # Until then, events about child SAs wake nobody.
+    muted_until: float = float("-inf")
+
+    def has_news(self, data: bytes) -> bool:
+        self.unread += data
+        has_news, start = False, 0
+        while len(self.unread) >= start + _HEADER:
+            body = start + _HEADER
+            end = body + int.from_bytes(self.unread[start:body])
+            if len(self.unread) < end:
+                break
+            has_news |= self._is_news(self.unread[body:end])
+            start = end
+        self.unread = self.unread[start:]
+        return has_news
+
+    def _is_news(self, frame: bytes) -> bool:
+        packet = vici.protocol.Packet.parse(frame)
+        # Of any other event, only a fresh listing tells the truth.
+        if (kind := getattr(packet, "event_type", None)) != b"log":
+            self.token = object()
+            is_muted = time.monotonic() < self.muted_until
+            return not (is_muted and kind == b"child-updown")
+        event = vici.protocol.Message.deserialize(packet.payload)
+        return event["group"] in _LOG_GROUPS and self.journal.read(
+            charon_log.from_event(event)
+        )
+
+
+class Watcher:
+    """One thread that wakes a router when its charon has news, or dies."""
+
+    def __init__(self, wake: protocols.Wake) -> None:
+        self._wake = wake
+        # With epoll, a socket registered during a wait is seen at once.
+        self._selector = selectors.EpollSelector()
+        self._lock = threading.Lock()
+        self._feeds: dict[str, _Feed] = {}
+
+    def start(self) -> None:
+        threading.Thread(
+            name="vpn-charon-events", target=self._run, daemon=True
+        ).start()
+
+    def watch(
+        self, router_id: str, path: pathlib.Path, log: ike_events.Journal
+    ) -> None:
+        if router_id in self._feeds:
+            return
+        with contextlib.ExitStack() as on_error:
+            events = on_error.enter_context(charon.connect(path))
+            # charon's confirmations wake the router like any event, which
+            # covers whatever happened before they took effect.
+            transport = vici.protocol.Transport(events)
+            for event in _EVENTS:
+                transport.send(vici.protocol.Packet.register_event(event))
+            events.setblocking(False)
+            on_error.pop_all()
+        with self._lock:
+            self._feeds[router_id] = _Feed(events, log)
+            self._selector.register(events, selectors.EVENT_READ, router_id)
+
+    def token(self, router_id: str) -> object:
+        """Give a value that stays equal until an SA has come or gone."""
+        feed = self._feeds.get(router_id)
+        return feed.token if feed else object()
+
+    def mute_children(self, router_id: str, seconds: float) -> None:
+        """The caller must make a pass of its own after that time."""
+        if feed := self._feeds.get(router_id):
+            feed.muted_until = time.monotonic() + seconds
+
+    def forget(self, router_id: str) -> None:
+        with self._lock:
+            self._close(router_id)
+
+    def _run(self) -> None:
+        while True:
+            for key, _ in self._selector.select():
+                if self._has_news(key.data):
+                    self._wake(key.data)
+
+    def _has_news(self, router_id: str) -> bool:
+        with self._lock:
+            if not (feed := self._feeds.get(router_id)):
+                return False
+            try:
+                if data := feed.socket.recv(1 << 16):
+                    return feed.has_news(data)
+            except BlockingIOError:
+                return False
+            except OSError:
+                pass
+            except Exception:
+                LOG.exception("Router %s: unreadable event", router_id)
+            self._close(router_id)
+            return True
+
+    def _close(self, router_id: str) -> None:
+        if feed := self._feeds.pop(router_id, None):
+            self._selector.unregister(feed.socket)
+            feed.socket.close()

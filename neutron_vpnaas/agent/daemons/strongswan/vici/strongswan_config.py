@@ -1,0 +1,318 @@
+"""Connections, turned into what charon is given. Nothing here has effects.
+
+Each name ends in a digest of what it stands for. So the names that a daemon
+lists tell exactly what is outdated, with no record on our side to get lost,
+and a change to one connection renames nothing of another.
+"""
+
+import collections
+from collections.abc import Collection
+from collections.abc import Mapping
+from collections.abc import Sequence
+from collections.abc import Set
+import dataclasses
+import functools
+import hmac
+import json
+from typing import Any
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.ike import keys
+from neutron_vpnaas.ike import strongswan as dialect
+
+Section = Mapping[str, Any]
+
+# charon hangs up on a longer request. The rest is for the request's head.
+_MAX_CONN_BYTES = (512 << 10) - 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Tunnel:
+    """One connection of the API, in charon's terms."""
+
+    connection: model.Connection
+    key_name: str
+    key: Section = dataclasses.field(repr=False)
+    # Connections that agree on all of IKE get the same name and share an
+    # IKE SA. As separate conns, charon would refuse the second's children.
+    ike_name: str
+    ike: Section
+    children: Mapping[str, Section]
+    pair_children: Mapping[model.Pair, str]
+    # The IKEv2 child that holds all pairs at once, if there are several.
+    wide_child: str | None
+
+    @property
+    def identities(self) -> tuple[model.Identity, model.Identity]:
+        return self.connection.local.identity, self.connection.peer.identity
+
+    def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
+        # Judged by selectors: a far end may narrow the wide child to one
+        # pair and still report success.
+        local, peer = self._sides
+        carried: list[set[int]] = [set() for _ in local.networks]
+        for sa in sas:
+            for child in sa.children if sa.name == self.ike_name else ():
+                if child.carrying and child.name in self.children:
+                    columns = peer.overlapping(child.peer)
+                    for row in local.overlapping(child.local):
+                        carried[row] |= columns
+        return [
+            (ours, theirs)
+            for ours, columns in zip(local.networks, carried, strict=True)
+            for column, theirs in enumerate(peer.networks)
+            if column not in columns
+        ]
+
+    @functools.cached_property
+    def _sides(self) -> list["_Side"]:
+        return list(map(_Side, self.connection.selectors))
+
+
+class _Side:
+    """The networks of one end, indexed by the selectors that overlap them."""
+
+    def __init__(self, networks: Sequence[model.Network]) -> None:
+        self.networks = networks
+        self._spans = list(map(_span, networks))
+        # The far end chooses the selectors, so the cache has a limit.
+        self._find = functools.lru_cache(2 * len(networks))(self._search)
+
+    def overlapping(self, selectors: Sequence[model.Network]) -> set[int]:
+        """Give the positions of those that any of the selectors overlaps."""
+        return set().union(*map(self._find, selectors))
+
+    def _search(self, selector: model.Network) -> list[int]:
+        first, last = _span(selector)
+        return [
+            position
+            for position, (start, end) in enumerate(self._spans)
+            if start <= last and first <= end
+        ]
+
+
+def _span(network: model.Network) -> tuple[tuple[int, int], tuple[int, int]]:
+    ends = network.network_address, network.broadcast_address
+    first, last = ((network.version, int(end)) for end in ends)
+    return first, last
+
+
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """All that can differ between two conns of one name."""
+
+    children: frozenset[str]
+    unique: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    tunnels: tuple[Tunnel, ...]
+    refused: Mapping[str, str]
+
+    @property
+    def conns(self) -> dict[str, Section]:
+        sharing = collections.defaultdict(set)
+        for tunnel in self.tunnels:
+            sharing[tunnel.identities].add(tunnel.ike_name)
+        conns: dict[str, dict[str, Any]] = {}
+        for tunnel in self.tunnels:
+            # "replace" also announces INITIAL_CONTACT, so that a peer drops
+            # the SA of a daemon that crashed. It goes by identities alone,
+            # so conns that share those would end each other.
+            alone = len(sharing[tunnel.identities]) == 1
+            unique = "replace" if alone else "no"
+            conn = conns.setdefault(
+                tunnel.ike_name,
+                {**tunnel.ike, "unique": unique, "children": {}},
+            )
+            conn["children"].update(tunnel.children)
+        return dict(conns)
+
+    def owner(self, name: str) -> str:
+        """Give the id of a connection that has this child or conn."""
+        sharing = (t for t in self.tunnels if t.ike_name == name)
+        return next((t.connection.id for t in sharing), connection_id(name))
+
+    def without(
+        self, ike_name: str, loaded_children: Set[str], reason: str
+    ) -> "Plan":
+        """Refuse the tunnels of a conn, except those loaded earlier."""
+        lost = {
+            tunnel.connection.id: reason
+            for tunnel in self.tunnels
+            if tunnel.ike_name == ike_name
+            and not tunnel.children.keys() <= loaded_children
+        }
+        return self.refusing(lost)
+
+    def refusing(self, reasons: Mapping[str, str]) -> "Plan":
+        """Refuse the connections that have these ids."""
+        kept = self.except_for(reasons).tunnels
+        return Plan(kept, {**self.refused, **reasons})
+
+    def except_for(self, connection_ids: Collection[str]) -> "Plan":
+        kept = (
+            t for t in self.tunnels if t.connection.id not in connection_ids
+        )
+        return Plan(tuple(kept), self.refused)
+
+
+def plan(
+    connections: Sequence[model.Connection],
+    salt: bytes,
+    userspace_esp: bool,
+    loaded_children: Collection[str],
+) -> Plan:
+    """The salt keeps the names from giving away a guessable key."""
+    refused = {}
+    candidates = []
+    for connection in connections:
+        if reason := dialect.refusal(connection, userspace_esp):
+            refused[connection.id] = reason
+        else:
+            candidates.append(_tunnel(connection, salt))
+    # In a clash, what already runs wins over what is new or changed.
+    candidates.sort(
+        key=lambda t: not any(name in loaded_children for name in t.children)
+    )
+    refused |= keys.clashes((t.connection for t in candidates), keys.by_peer)
+    candidates = [t for t in candidates if t.connection.id not in refused]
+    return Plan(tuple(candidates), refused).refusing(_too_large(candidates))
+
+
+def outline(conn: Section) -> Outline:
+    return Outline(frozenset(conn["children"]), conn["unique"])
+
+
+def connection_id(child_name: str) -> str:
+    return child_name.rpartition("_")[0]
+
+
+def _too_large(tunnels: Sequence[Tunnel]) -> dict[str, str]:
+    """Refuse, by id, those that do not fit in their conn after the earlier."""
+    sizes: dict[str, int] = {}
+    refused = {}
+    for tunnel in tunnels:
+        size = sizes.get(tunnel.ike_name) or _encoded_size(tunnel.ike)
+        size += _encoded_size(tunnel.children)
+        if size <= _MAX_CONN_BYTES:
+            sizes[tunnel.ike_name] = size
+        else:
+            refused[tunnel.connection.id] = (
+                "with the other connections to its peer, it has more subnet "
+                "pairs than strongSwan takes for one IKE SA"
+            )
+    return refused
+
+
+def _encoded_size(section: Section) -> int:
+    """Count the bytes that the section's members take in a VICI message."""
+    size = 0
+    for name, value in section.items():
+        size += 2 + len(name)
+        if isinstance(value, dict):
+            size += 1 + _encoded_size(value)
+        elif isinstance(value, list):
+            size += 1 + sum(3 + len(str(item).encode()) for item in value)
+        else:
+            size += 2 + len(str(value).encode())
+    return size
+
+
+def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
+    def name(prefix: str, *content: object) -> str:
+        text = json.dumps(content, sort_keys=True).encode()
+        return f"{prefix}_{hmac.digest(salt, text, 'sha256')[:6].hex()}"
+
+    def add_child(*cidrs: Sequence[model.Network]) -> str:
+        section = _child(connection, *cidrs)
+        child_name = name(connection.id, ike_name, section)
+        children[child_name] = section
+        return child_name
+
+    # With our own identity among the owners, charon would accept this key
+    # from every other peer of the router as well.
+    key = {
+        "type": "IKE",
+        "data": connection.psk,
+        "owners": [dialect.identity(connection.peer.identity)],
+    }
+    ike = _ike(connection)
+    ike_name = name("ike", ike, key)
+    children: dict[str, Section] = {}
+    local, peer = connection.selectors
+    # A responder takes the first of the children that fit equally well, so
+    # the wide one comes last.
+    pair_children = {
+        (ours, theirs): add_child([ours], [theirs])
+        for ours, theirs in connection.pairs
+    }
+    wide = connection.ike.version == 2 and len(pair_children) > 1
+    return Tunnel(
+        connection=connection,
+        key_name=name("key", key),
+        key=key,
+        ike_name=ike_name,
+        ike=ike,
+        wide_child=add_child(local, peer) if wide else None,
+        children=children,
+        pair_children=pair_children,
+    )
+
+
+def _ike(connection: model.Connection) -> Section:
+    policy, dpd = connection.ike, connection.dpd
+    margin = _rekey_margin(policy.lifetime)
+    return {
+        "version": policy.version,
+        "aggressive": "yes" if policy.aggressive else "no",
+        "local_addrs": [str(connection.local.address)],
+        "remote_addrs": [str(connection.peer.address)],
+        "local": {
+            "auth": "psk",
+            "id": dialect.identity(connection.local.identity),
+        },
+        "remote": {
+            "auth": "psk",
+            "id": dialect.identity(connection.peer.identity),
+        },
+        "proposals": _proposals(connection, dialect.ike(policy.proposal)),
+        "rekey_time": policy.lifetime - margin,
+        "over_time": margin,
+        "rand_time": margin,
+        "dpd_delay": 0 if dpd.action == "disabled" else dpd.interval,
+        "dpd_timeout": dpd.timeout,
+        "mobike": "no",
+        # Retries are the agent's: charon gives up after any refusal.
+        "keyingtries": 1,
+    }
+
+
+def _child(
+    connection: model.Connection,
+    local: Sequence[model.Network],
+    peer: Sequence[model.Network],
+) -> Section:
+    policy = connection.ipsec
+    margin = _rekey_margin(policy.lifetime)
+    setting = "ah_proposals" if policy.protocol == "ah" else "esp_proposals"
+    return {
+        "local_ts": [str(cidr) for cidr in local],
+        "remote_ts": [str(cidr) for cidr in peer],
+        setting: _proposals(connection, dialect.ipsec(policy)),
+        "mode": policy.mode,
+        "life_time": policy.lifetime,
+        "rekey_time": policy.lifetime - margin,
+        "rand_time": margin,
+        "dpd_action": "clear",
+    }
+
+
+def _proposals(connection: model.Connection, proposal: str) -> list[str]:
+    return [proposal] if connection.strict else [proposal, "default"]
+
+
+def _rekey_margin(lifetime: int) -> int:
+    return max(lifetime // 10, 1)

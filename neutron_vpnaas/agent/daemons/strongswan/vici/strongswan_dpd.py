@@ -1,0 +1,54 @@
+"""Giving up on a silent IKEv2 peer in time. It only decides.
+
+charon applies dpd_timeout to IKEv1 alone. With IKEv2 it waits as long for
+every peer, so a shorter timeout is ours to keep.
+"""
+
+from collections.abc import Sequence
+
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
+
+# The sum of the retransmission delays in charon.conf.j2.
+CHARON_PATIENCE = 109
+# Time for the first two retransmissions.
+LEAST_PATIENCE = 3
+# So that one long wait is told from several short ones.
+_LOOKS = 7
+
+
+class Probes:
+    def __init__(self) -> None:
+        self._waiting_since: dict[str, float] = {}
+
+    def step(
+        self,
+        tunnels: Sequence[strongswan_config.Tunnel],
+        sas: Sequence[strongswan_sas.IkeSa],
+        now: float,
+    ) -> initiator.Step:
+        settings = {
+            tunnel.ike_name: tunnel.connection.dpd
+            for tunnel in tunnels
+            if tunnel.connection.ike.version == 2 and tunnel.ike["dpd_delay"]
+        }
+        earlier, self._waiting_since = self._waiting_since, {}
+        dead = []
+        waits: list[float] = []
+        for sa in sas:
+            dpd = settings.get(sa.name)
+            if not (dpd and sa.established) or dpd.timeout >= CHARON_PATIENCE:
+                continue
+            if not sa.probing:
+                waits.append(dpd.interval)
+                continue
+            patience = max(dpd.timeout - dpd.interval, LEAST_PATIENCE)
+            since = earlier.get(sa.unique_id, now)
+            self._waiting_since[sa.unique_id] = since
+            if now - since >= patience:
+                dead.append(sa.unique_id)
+            waits.append(patience / _LOOKS)
+        return initiator.Step(
+            abandon=tuple(dead), look_again=min(waits, default=None)
+        )

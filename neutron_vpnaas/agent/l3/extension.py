@@ -1,0 +1,185 @@
+"""The vpnaas extension of Neutron's L3 agent.
+
+An exception in a hook would fail Neutron's own work on the router, and a
+wait would hold that work up. So the hooks take note, queue and return. Only a
+router that arrives or leaves waits for us, and for a bounded time.
+"""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+import functools
+import logging
+import pathlib
+from typing import Any
+
+from neutron_lib import constants
+from neutron_lib.agent import l3_extension
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from oslo_config import cfg
+
+from neutron_vpnaas.agent import drivers
+from neutron_vpnaas.agent import meditation
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent import rpc
+from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.agent.daemons import _no_daemon
+from neutron_vpnaas.agent.l3 import _router_info
+from neutron_vpnaas.agent.l3 import namespace
+from neutron_vpnaas.conf import agent as options
+
+LOG = logging.getLogger(__name__)
+
+Data = Mapping[str, Any]
+
+REMOVAL_TIMEOUT = 10.0
+_ARRIVAL_TIMEOUT = 10.0
+_COMPUTE_MODES = (
+    constants.L3_AGENT_MODE_DVR,
+    constants.L3_AGENT_MODE_DVR_NO_EXTERNAL,
+)
+
+
+def _never_fails(hook: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(hook)
+    def shielded(self: "VpnExtension", *args: Any, **kwargs: Any) -> None:
+        try:
+            if self.is_running:
+                hook(self, *args, **kwargs)
+        except Exception:
+            LOG.exception("The VPN extension failed in %s", hook.__name__)
+
+    return shielded
+
+
+class VpnExtension(l3_extension.L3AgentExtension):
+    is_running = False
+
+    def consume_api(self, agent_api: Any) -> None:
+        self._agent = agent_api
+
+    def initialize(self, connection: object, driver_type: str) -> None:
+        # An exception here would keep the L3 agent from starting.
+        try:
+            self._start(cfg.CONF)
+        except Exception as error:
+            LOG.error(
+                "No VPN will run on this agent: %s",
+                error,
+                exc_info=not isinstance(error, protocols.Failure | cfg.Error),
+            )
+
+    def _start(self, conf: cfg.ConfigOpts) -> None:
+        options.register_l3_options(conf)
+        self._site = namespace.RouterSite(
+            pathlib.Path(conf.ipsec.config_base_dir),
+            userspace_esp=conf.strongswan.esp == "userspace",
+            observe=lambda router_id: daemon.observe(router_id),
+        )
+        # This comes first. Whatever fails below, the daemons of the last run
+        # live on, and NAT would send their traffic out in clear.
+        for event in (events.BEFORE_CREATE, events.BEFORE_UPDATE):
+            registry.subscribe(
+                self._before_processing, resources.ROUTER, event
+            )
+        daemon = _make_daemon(conf)
+        server = rpc.ServerClient(conf.host, False, self._site.forwarding)
+        self._runtime = runtime.Runtime(conf, server, self._site, daemon)
+        runtime.start_privsep()
+        rpc.listen(conf.host, self._runtime)
+        meditation.register(self._runtime)
+        self._runtime.start()
+        self.is_running = True
+
+    @_never_fails
+    def add_router(self, context: object, data: Data) -> None:
+        self._follow(data["id"])
+
+    @_never_fails
+    def update_router(self, context: object, data: Data) -> None:
+        self._follow(data["id"])
+
+    @_never_fails
+    def ha_state_change(self, context: object, data: Data) -> None:
+        router_id = data["router_id"]
+        self._runtime.wake(router_id)
+        if self._runtime.fetcher.get(router_id):
+            # To learn what the other host has reported meanwhile.
+            self._runtime.fetcher.refresh(router_id)
+
+    @_never_fails
+    def delete_router(self, context: object, data: Data) -> None:
+        router_id = data["id"]
+        had_vpn = self._runtime.fetcher.get(router_id) is not None
+        self._site.forget(router_id)
+        # Neutron deletes the namespace as soon as we return.
+        if not self._runtime.remove(router_id, REMOVAL_TIMEOUT):
+            LOG.warning("Router %s: its VPN is still being removed", router_id)
+        if had_vpn:
+            # The server then notices if no other host has the router.
+            self._runtime.fetcher.refresh(router_id)
+
+    def update_network(self, context: object, data: Data) -> None:
+        """Nothing to do: the routers on the network are updated as well."""
+
+    def _before_processing(self, *_: object, payload: Any) -> None:
+        info = payload.states[0]
+        try:
+            if self._site.before_processing(info) and self.is_running:
+                self._runtime.wake(info.router_id)
+                self._runtime.fetcher.refresh(info.router_id)
+                # Neutron has no event between making a namespace and
+                # connecting it to the outside. The second method makes the
+                # snat namespace of a gateway that moves here.
+                for method in ("process_external", "external_gateway_added"):
+                    _call_first(info, method, self._await_leak_filter)
+        except Exception:
+            LOG.exception("The VPN extension failed to prepare a router")
+
+    @_never_fails
+    def _await_leak_filter(self, info: Any, method: str) -> None:
+        if not self._site.is_arriving(info.router_id):
+            return
+        if method == "external_gateway_added":
+            if not _router_info.awaits_snat_namespace(info):
+                return
+            info.snat_namespace.create()
+        if not self._runtime.await_pass(info.router_id, _ARRIVAL_TIMEOUT):
+            LOG.warning(
+                "Router %s: its leak filter is not ready, so the traffic of "
+                "any VPN on it may leave in clear until it is",
+                info.router_id,
+            )
+
+    def _follow(self, router_id: str) -> None:
+        info = self._agent.get_router_info(router_id)
+        gateway_moved = self._site.after_processing(info)
+        self._runtime.wake(router_id)
+        # The server tells us of new VPNs, but not of routers that move.
+        if gateway_moved:
+            self._runtime.fetcher.refresh(router_id)
+
+
+def _make_daemon(conf: cfg.ConfigOpts) -> protocols.Daemon:
+    if getattr(conf, "agent_mode", None) in _COMPUTE_MODES:
+        return _no_daemon.NoDaemon()
+    driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
+    return driver.make_daemon(conf)
+
+
+def _call_first(
+    info: Any, method: str, hook: Callable[[Any, str], None]
+) -> None:
+    """Have the hook run before each call of this router's method."""
+    original = getattr(info, method)
+    if hasattr(original, "awaits_vpn"):
+        return
+
+    @functools.wraps(original)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        hook(info, method)
+        return original(*args, **kwargs)
+
+    hooked.awaits_vpn = True  # type: ignore[attr-defined]
+    setattr(info, method, hooked)

@@ -1,0 +1,1 @@
+"""The fetcher, the work queue, and the pass over one router."""

@@ -1,1 +1,0 @@
-"""The places where a router's IKE daemon can run."""

@@ -1,0 +1,1 @@
+"""From what a pass saw to what the server hears."""

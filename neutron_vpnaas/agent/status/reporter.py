@@ -1,0 +1,57 @@
+"""The thread that tells the server about changed statuses."""
+
+import logging
+import threading
+
+from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.status import tracker
+
+LOG = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(
+        self, server: protocols.Server, book: tracker.StatusBook
+    ) -> None:
+        self._server = server
+        self._book = book
+        self._wanted = threading.Event()
+        self._stopped = threading.Event()
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._wanted.set()
+
+    def run(self) -> None:
+        retry = backoff.Backoff(first=1, cap=10)
+        while self._wanted.wait() and not self._stopped.is_set():
+            self._wanted.clear()
+            try:
+                self._report()
+            except Exception as error:
+                delay = retry.next_delay()
+                LOG.warning(
+                    "Cannot report statuses; trying again in %d s: %s",
+                    delay,
+                    error,
+                )
+                self._stopped.wait(delay)
+                self._wanted.set()
+            else:
+                retry.reset()
+
+    def _report(self) -> None:
+        reports = self._book.begin_report()
+        if not reports:
+            return
+        self._server.report(reports)
+        self._book.end_report(reports)
+        for report in reports:
+            for connection_id, status in report.connections:
+                reason = report.reasons.get(connection_id)
+                why = f": {reason.code}" if reason else ""
+                LOG.info("Connection %s is %s%s", connection_id, status, why)

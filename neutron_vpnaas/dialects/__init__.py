@@ -1,1 +1,0 @@
-"""How each IKE daemon spells the values of the API."""

@@ -1,0 +1,60 @@
+"""What an IKE daemon knows about a connection's SAs."""
+
+from collections.abc import Iterable
+import dataclasses
+
+from neutron_vpnaas.model.connection import Network
+from neutron_vpnaas.model.connection import Pair
+
+
+@dataclasses.dataclass(frozen=True)
+class Event:
+    # Seconds since the epoch.
+    time: float
+    text: str
+
+
+def covers(
+    local: Iterable[Network], peer: Iterable[Network], pair: Pair
+) -> bool:
+    """Say whether an SA with these selectors counts for the pair."""
+    # Part of a subnet does: a far end that narrowed it once would only narrow
+    # it again.
+    near, far = pair
+    return any(map(near.overlaps, local)) and any(map(far.overlaps, peer))
+
+
+@dataclasses.dataclass(frozen=True)
+class Traffic:
+    bytes_in: int
+    bytes_out: int
+    packets_in: int
+    packets_out: int
+
+
+@dataclasses.dataclass(frozen=True)
+class IkeFacts:
+    """An established IKE SA. Times are seconds from now."""
+
+    algorithms: str
+    nat_traversal: bool
+    age: int
+    next_rekey: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class ChildFacts:
+    local: tuple[Network, ...]
+    peer: tuple[Network, ...]
+    algorithms: str
+    next_rekey: int | None
+    traffic: Traffic
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    """What a daemon knows of one connection."""
+
+    ike: IkeFacts | None = None
+    children: tuple[ChildFacts, ...] = ()
+    events: tuple[Event, ...] = ()

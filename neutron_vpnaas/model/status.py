@@ -1,0 +1,36 @@
+"""What an agent reports."""
+
+from collections.abc import Mapping
+import dataclasses
+import re
+
+MAX_DETAIL = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Reason:
+    """Why a tunnel is not whole."""
+
+    code: str
+    detail: str
+
+    @classmethod
+    def of(cls, code: str, detail: str) -> "Reason":
+        """Make one that any database can store, and any terminal show."""
+        plain = detail.encode("ascii", "backslashreplace").decode()
+        return cls(code, re.sub(r"[^ -~]", " ", plain)[:MAX_DETAIL])
+
+
+@dataclasses.dataclass(frozen=True)
+class ServiceReport:
+    """The statuses to store for one service and some of its connections."""
+
+    id: str
+    status: str
+    # Whether the status may replace PENDING_CREATE.
+    ends_pending: bool
+    connections: tuple[tuple[str, str], ...]
+    # For those connections, and for any that is to stay pending.
+    reasons: Mapping[str, Reason | None] = dataclasses.field(
+        default_factory=dict
+    )

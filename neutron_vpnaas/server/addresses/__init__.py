@@ -1,0 +1,1 @@
+"""The services' public addresses, and peers that are given by name."""

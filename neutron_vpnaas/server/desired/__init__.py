@@ -1,0 +1,1 @@
+"""What agents fetch, and telling them to fetch it."""

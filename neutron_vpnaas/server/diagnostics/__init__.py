@@ -1,0 +1,1 @@
+"""A connection's diagnostics, reset and peer_config."""

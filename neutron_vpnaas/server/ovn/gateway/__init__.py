@@ -1,0 +1,1 @@
+"""A router's VPN gateway: its ports, transit network and routes."""

@@ -1,0 +1,165 @@
+"""The static routes that lead a router's peer CIDRs to its VPN.
+
+Router policies decide which packets take the VPN. The routes give those
+packets a route to be rerouted from, catch most of them if a policy is lost,
+and are all that upstream has after a switch back.
+"""
+
+from collections.abc import Iterable
+import ipaddress
+from typing import Any
+
+from neutron.db.models import l3 as l3_models
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.plugins import directory
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import hosting
+from neutron_vpnaas.db import models
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.desired import replies
+from neutron_vpnaas.server.ovn.gateway import _router_policies
+from neutron_vpnaas.server.ovn.gateway import ipv6_link
+
+_HOPS = _router_policies.NEXT_HOPS
+_Route = l3_models.RouterRoute
+
+
+class NoIpv6Link(Exception):
+    """A route is due that has no next hop yet."""
+
+
+@retried
+def update(
+    context: Context, router_id: str, *, may_add: bool, quota: bool = True
+) -> None:
+    """Joins the caller's transaction, so a refusal undoes its change."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        wanted = _wanted(session, router_id)
+        stored = session.scalars(
+            sa.select(_Route).filter_by(router_id=router_id)
+        ).all()
+        ours = {
+            route: (_plain(route.destination), route.nexthop)
+            for route in stored
+            if route.nexthop in _HOPS.values()
+        }
+        stale = [route for route, plain in ours.items() if plain not in wanted]
+        missing = sorted(wanted - set(ours.values())) if may_add else []
+        if not stale and not missing:
+            return
+        if _has_ipv6(missing) and not ipv6_link.is_attached(
+            session, router_id
+        ):
+            raise NoIpv6Link
+        # Neutron checks the quota even when a list shrinks, which could
+        # make a connection impossible to delete. So remove rows directly;
+        # the update below still carries that to OVN.
+        kept = [(r.destination, r.nexthop) for r in stored if r not in stale]
+        for route in stale:
+            session.delete(route)
+        if not quota:
+            session.add_all(
+                _Route(router_id=router_id, destination=cidr, nexthop=hop)
+                for cidr, hop in missing
+            )
+        session.flush()
+        changes = {}
+        if missing and quota:
+            changes["routes"] = [
+                {"destination": destination, "nexthop": hop}
+                for destination, hop in kept + missing
+            ]
+        session.expire_all()
+        directory.get_plugin(plugin_constants.L3).update_router(
+            context, router_id, {"router": changes}
+        )
+
+
+def forget_unused(context: Context, router_id: str) -> None:
+    """Delete the rows in the caller's transaction, and leave OVN for later."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        wanted = _wanted(session, router_id)
+        for route in session.scalars(
+            sa.select(_Route)
+            .filter_by(router_id=router_id)
+            .where(_Route.nexthop.in_(_HOPS.values()))
+        ).all():
+            if (_plain(route.destination), route.nexthop) not in wanted:
+                session.delete(route)
+
+
+@retried
+def announce(context: Context, router_id: str) -> None:
+    """Have Neutron publish the routes, and record their revision in OVN."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        # Neutron would undo in OVN the routes of a change that is under way.
+        neutron_facts.lock_router(session, router_id)
+        directory.get_plugin(plugin_constants.L3).update_router(
+            context, router_id, {"router": {}}
+        )
+
+
+def keep(payload: Any) -> None:
+    """Refuse a router update that drops a route of a connection."""
+    dropped = {
+        (_plain(route["destination"]), str(route["nexthop"]))
+        for route in (payload.request_body or {}).get("routes_removed", ())
+        if str(route["nexthop"]) in _HOPS.values()
+    }
+    if dropped:
+        session = payload.context.session
+        if needed := dropped & _wanted(session, payload.resource_id):
+            raise exceptions.RouteInUseByVPN(
+                destinations=", ".join(sorted(cidr for cidr, _ in needed))
+            )
+
+
+def needs_ipv6(context: Context, router_id: str) -> bool:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return _has_ipv6(_wanted(session, router_id))
+
+
+def lacking_ipv6(context: Context) -> list[str]:
+    """Name the routers whose IPv6 connections upstream has stored."""
+    connection, service = models.IPsecSiteConnection, models.VPNService
+    in_group = sa.exists().where(
+        models.VPNEndpoint.endpoint_group_id == connection.peer_ep_group_id,
+        models.VPNEndpoint.endpoint.contains(":"),
+    )
+    listed = connection.peer_cidrs.any(models.IPsecPeerCidr.cidr.contains(":"))
+    routed = sa.select(_Route.router_id).filter_by(nexthop=_HOPS[6])
+    query = (
+        sa.select(service.router_id)
+        .distinct()
+        .join_from(service, connection)
+        .where(in_group | listed, service.router_id.not_in(routed))
+    )
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return list(session.scalars(query))
+
+
+def _has_ipv6(routes: Iterable[tuple[str, str]]) -> bool:
+    return any(hop == _HOPS[6] for _, hop in routes)
+
+
+def _plain(destination: object) -> str:
+    """Older releases stored a peer CIDR's host bits in its route."""
+    return str(ipaddress.ip_network(str(destination), strict=False))
+
+
+def _wanted(session: Session, router_id: str) -> set[tuple[str, str]]:
+    # Connections that are turned off count too: their traffic must not
+    # take the default route in clear.
+    return {
+        (str(network), _HOPS[network.version])
+        for each in hosting.subnets(
+            session, models.VPNService.router_id == router_id
+        )
+        for network in replies.readable_networks(each.peer_cidrs)
+    }

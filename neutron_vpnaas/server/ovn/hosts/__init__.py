@@ -1,0 +1,1 @@
+"""Which VPN agents are alive, and which of them hosts each router."""

@@ -1,0 +1,130 @@
+"""Noticing dead VPN agents, in the OVN maintenance worker."""
+
+import threading
+import time
+from typing import Any
+
+from futurist import periodics
+from neutron_lib import context as neutron_context
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_config import cfg
+from oslo_log import log
+
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.ovn.hosts import dead_agents
+from neutron_vpnaas.server.ovn.hosts import liveness
+from neutron_vpnaas.server.ovn.hosts import moves
+from neutron_vpnaas.server.ovn.hosts import placement
+from neutron_vpnaas.server.status import agent_down
+from neutron_vpnaas.server.status import control_plane
+
+LOG = log.getLogger(__name__)
+
+# A look at the agents costs no query, so it can be frequent.
+_LOOK_INTERVAL = 0.5
+
+
+class Failover:
+    def __init__(
+        self, configured: providers.Providers, ovn_client: Any
+    ) -> None:
+        self._providers = configured
+        self._ovn_client = ovn_client
+        self._placement = placement.Placement()
+        self._control_plane = control_plane.ControlPlane.configured(_probe)
+        self._judge = dead_agents.Judge(cfg.CONF.agent_down_time)
+        self._next_round = self._next_reminder = float("-inf")
+        self._silent: set[str] = set()
+        self._handled: frozenset[str] = frozenset()
+
+    @periodics.periodic(spacing=1, run_immediately=True)
+    def start(self) -> None:
+        """Neutron's tasks share one thread, and some keep it for minutes."""
+        threading.Thread(
+            name="vpn-failover", target=self._run, daemon=True
+        ).start()
+        raise periodics.NeverAgain
+
+    def _run(self) -> None:
+        while True:
+            try:
+                self.check_vpn_agents()
+            except Exception:
+                LOG.exception("Cannot check the VPN agents")
+                time.sleep(control_plane.probe_interval())
+            time.sleep(_LOOK_INTERVAL)
+
+    def check_vpn_agents(self) -> None:
+        has_lock = liveness.has_lock(self._ovn_client)
+        agents = liveness.agents()
+        if has_lock and agents:
+            liveness.ping()
+        silent = {agent.id for agent in agents if not agent.alive}
+        is_news, self._silent = not silent <= self._silent, silent
+        if is_news or time.monotonic() >= self._next_round:
+            # Also without the lock, so as to be ready when it comes to us.
+            is_settled = self._control_plane.is_settled()
+            self._next_round = (
+                time.monotonic() + control_plane.probe_interval()
+            )
+            if is_settled and has_lock:
+                self._act(neutron_context.get_admin_context())
+
+    def _act(self, context: Context) -> None:
+        agents = liveness.agents()
+        live = [agent for agent in agents if agent.alive]
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            busy = set(bindings.router_counts(session))
+        now = time.monotonic()
+        verdict = self._judge.judge(
+            busy,
+            {agent.id for agent in live},
+            {a.id for a in agents if not a.alive and not a.is_starting},
+            now,
+        )
+        # A dead agent may still report. We seldom argue with it.
+        is_news = (
+            not verdict.dead <= self._handled or now >= self._next_reminder
+        )
+        if verdict.dead:
+            agent_down.mark_down(
+                context,
+                self._providers,
+                dead_agents=verdict.dead,
+                only_pending=not is_news,
+            )
+        self._handled = verdict.dead
+        if is_news:
+            self._next_reminder = now + 2 * cfg.CONF.agent_down_time
+        if verdict.dead and cfg.CONF.allow_automatic_vpnagent_failover:
+            level = log.WARNING if is_news else log.DEBUG
+            self._move(context, verdict, live, level)
+
+    def _move(
+        self,
+        context: Context,
+        verdict: dead_agents.Verdict,
+        live: list[liveness.Agent],
+        level: int,
+    ) -> None:
+        if not verdict.may_move:
+            LOG.log(
+                level,
+                "%d VPN agents are dead and only %d alive, which looks like "
+                "a network fault. Drain those that are really gone",
+                len(verdict.dead),
+                len(live),
+            )
+            return
+        plan, homeless = self._placement.spread(context, verdict.dead, live)
+        failures = moves.carry_out(moves.Move(*each) for each in plan)
+        failures |= dict.fromkeys(homeless, "no live agent can take it")
+        for router_id, why in failures.items():
+            LOG.log(level, "Router %s: no VPN failover: %s", router_id, why)
+
+
+def _probe() -> None:
+    liveness.check_pings_arrive()
+    control_plane.report_nothing()

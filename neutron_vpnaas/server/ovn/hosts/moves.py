@@ -1,0 +1,145 @@
+"""Moving routers between agents: the binding, the agents and the ports."""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent import futures
+import dataclasses
+import functools
+
+from neutron_lib import context as neutron_context
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_log import log
+
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.ovn.hosts import liveness
+from neutron_vpnaas.server.ovn.hosts import ports
+
+LOG = log.getLogger(__name__)
+
+# As many as an agent works on at once.
+_BATCH = 8
+
+# The reason, by the id of each router whose tunnels stay where they were.
+Failures = dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Move:
+    router_id: str
+    # None if the router has no agent.
+    old_agent_id: str | None
+    new: liveness.Agent
+
+
+def carry_out(moves: Iterable[Move]) -> Failures:
+    """Move them side by side. A router always keeps one agent or the other."""
+    by_host = collections.defaultdict(list)
+    for move in moves:
+        by_host[move.new.host].append(move)
+    live = {agent.id for agent in liveness.agents() if agent.alive}
+    failures: Failures = {}
+
+    def to_one_host(queue: Sequence[Move]) -> None:
+        for start in range(0, len(queue), _BATCH):
+            _move_batch(queue[start : start + _BATCH], live, failures)
+
+    _side_by_side(functools.partial(to_one_host, q) for q in by_host.values())
+    return failures
+
+
+def _move_batch(
+    batch: Sequence[Move], live: set[str], failures: Failures
+) -> None:
+    context = neutron_context.get_admin_context()
+    host = batch[0].new.host
+    old_hosts: dict[Move, set[str]] = {}
+    for move in batch:
+        try:
+            hosts = ports.hosts(context, move.router_id)
+            if _rebind(
+                context, move.router_id, move.old_agent_id, move.new.id
+            ):
+                old_hosts[move] = hosts - {host}
+            else:
+                failures[move.router_id] = "its agent or its VPN has changed"
+        except Exception as error:
+            LOG.exception("Router %s: cannot rebind its VPN", move.router_id)
+            failures[move.router_id] = f"cannot rebind it: {error}"
+    # A working tunnel stays where it is until the new host is ready.
+    working = [move for move in old_hosts if move.old_agent_id in live]
+    notifier.routers_added(
+        context, host, [m.router_id for m in old_hosts if m not in working]
+    )
+    unready = notifier.prepare(context, host, [m.router_id for m in working])
+    jobs = []
+    for move, hosts in old_hosts.items():
+        if move.router_id in unready:
+            failures[move.router_id] = f"the agent on {host} did not get ready"
+            jobs.append(functools.partial(_undo, move))
+        else:
+            jobs.append(functools.partial(_finish, move, hosts, failures))
+    _side_by_side(jobs)
+
+
+def _undo(move: Move) -> None:
+    context = neutron_context.get_admin_context()
+    assert move.old_agent_id
+    _rebind(context, move.router_id, move.new.id, move.old_agent_id)
+    # The new agent may have fetched all its work, and so the ports.
+    ports.follow(context, move.router_id)
+    dismiss(context, move.router_id, [move.new.host])
+
+
+def _finish(move: Move, old_hosts: Iterable[str], failures: Failures) -> None:
+    context = neutron_context.get_admin_context()
+    try:
+        ports.follow(context, move.router_id)
+    except Exception as error:
+        # The old host carries on until the new one's next fetch moves them.
+        LOG.exception("Router %s: cannot move its VPN ports", move.router_id)
+        failures[move.router_id] = (
+            f"it is bound, but its ports are not: {error}"
+        )
+    else:
+        dismiss(context, move.router_id, old_hosts)
+        LOG.info("Router %s: VPN is on %s", move.router_id, move.new.host)
+
+
+def dismiss(context: Context, router_id: str, hosts: Iterable[str]) -> None:
+    """Tell these hosts to drop the router, unless it has come back to them."""
+    told = set(hosts) - ports.hosts(context, router_id)
+    for host in told:
+        notifier.router_removed(context, host, router_id)
+    # Its return may also have crossed with that message.
+    for host in told & ports.hosts(context, router_id):
+        notifier.routers_added(context, host, [router_id])
+
+
+@retried
+def _rebind(
+    context: Context, router_id: str, expected: str | None, agent_id: str
+) -> bool:
+    """Of two servers that try the same move, only one gets True."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        neutron_facts.lock_router(session, router_id)
+        if bindings.agent_of(session, router_id) != expected:
+            return False
+        bindings.unbind(session, router_id)
+        # Older releases left a binding behind with the last service.
+        if not bindings.gateway(session, router_id):
+            return False
+        bindings.bind(session, router_id, agent_id)
+        return True
+
+
+def _side_by_side(jobs: Iterable[Callable[[], None]]) -> None:
+    with futures.ThreadPoolExecutor(_BATCH) as pool:
+        for job in [pool.submit(job) for job in jobs]:
+            if error := job.exception():
+                LOG.error("A VPN's move is unfinished", exc_info=error)

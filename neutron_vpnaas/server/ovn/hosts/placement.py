@@ -1,0 +1,116 @@
+"""Choosing an agent for each router."""
+
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_config import cfg
+from oslo_log import log
+from oslo_utils import importutils
+
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import usage
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.ovn.hosts import liveness
+from neutron_vpnaas.server.ovn.hosts import ports
+from neutron_vpnaas.server.ovn.hosts import scheduler
+
+LOG = log.getLogger(__name__)
+
+
+class Placement:
+    def __init__(self) -> None:
+        self._scheduler: scheduler.Scheduler = importutils.import_object(
+            cfg.CONF.vpn_scheduler_driver
+        )
+
+    def place(self, context: Context, router: neutron_facts.Router) -> str:
+        """Bind the router for a new service, and return the agent's host."""
+        liveness.ping()
+        return self._place(context, router, liveness.agents())
+
+    @retried
+    def _place(
+        self,
+        context: Context,
+        router: neutron_facts.Router,
+        agents: Sequence[liveness.Agent],
+    ) -> str:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            neutron_facts.lock_router(session, router.id)
+            # Older releases left a binding behind with the last service.
+            bound = ports.bound_hosts(session, router.id, agents)
+            if bound and usage.service_on_router(session, router.id):
+                return min(bound)
+            bindings.unbind(session, router.id)
+            live = [agent for agent in agents if agent.alive]
+            load = bindings.router_counts(session)
+            if not (chosen := self._choose(load, router, live)):
+                raise exceptions.RouterReschedulingFailed(router_id=router.id)
+            bindings.bind(session, router.id, chosen.id)
+            return chosen.host
+
+    @retried
+    def spread(
+        self,
+        context: Context,
+        old_agent_ids: Iterable[str],
+        agents: Sequence[liveness.Agent],
+    ) -> tuple[list[tuple[str, str, liveness.Agent]], list[str]]:
+        """Plan (router, old agent, new one), and name the routers left."""
+        plan, homeless = [], []
+        by_id = {agent.id: agent for agent in agents}
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            load = bindings.router_counts(session)
+            for old in old_agent_ids:
+                for id_ in session.scalars(bindings.routers_of([old])).all():
+                    router = neutron_facts.router(session, id_)
+                    if chosen := self._choose(load, router, agents):
+                        load[chosen.id] = chosen.routers + 1
+                        plan.append((id_, old, by_id[chosen.id]))
+                    else:
+                        homeless.append(id_)
+        return plan, homeless
+
+    def _choose(
+        self,
+        load: Mapping[str, int],
+        router: neutron_facts.Router,
+        agents: Iterable[liveness.Agent],
+    ) -> scheduler.Candidate | None:
+        candidates = [
+            scheduler.Candidate(a.id, a.host, a.zones, load.get(a.id, 0))
+            for a in agents
+        ]
+        zones = router.zone_hints or cfg.CONF.default_availability_zones
+        return self._scheduler.choose(candidates, zones)
+
+    def offer_routers(self, context: Context, host: str) -> None:
+        if not (agents := ports.agents_on(host)):
+            return
+        try:
+            caller = max(agents, key=lambda agent: agent.alive)
+            if cfg.CONF.vpn_auto_schedule and caller.alive:
+                self._take_unplaced(context, caller)
+            ports.fetch_ports(context, [agent.id for agent in agents], host)
+        except Exception:
+            # The agent's other routers must not wait for this.
+            LOG.exception("Could not move VPN routers to %s", host)
+
+    @retried
+    def _take_unplaced(self, context: Context, agent: liveness.Agent) -> None:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            router_ids = bindings.unplaced_routers(session)
+        for router_id in router_ids:
+            with db_api.CONTEXT_WRITER.using(context) as session:
+                neutron_facts.lock_router(session, router_id)
+                if not bindings.unplaced_routers(session, router_id):
+                    continue
+                router = neutron_facts.router(session, router_id)
+                if self._choose({}, router, [agent]):
+                    bindings.bind(session, router_id, agent.id)
+                    LOG.info("Router %s: VPN is on %s", router_id, agent.host)

@@ -1,0 +1,1 @@
+"""The five API resources, and the path that every change takes."""

@@ -1,0 +1,74 @@
+"""The plugin's show, list and count methods, alike for every resource."""
+
+from collections.abc import Callable
+from collections.abc import Collection
+from typing import Any
+
+from neutron import policy
+from neutron_lib import exceptions
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_db import exception as db_errors
+import sqlalchemy as sa
+
+from neutron_vpnaas import policies
+from neutron_vpnaas.db import resources
+from neutron_vpnaas.db.resources import Filters
+from neutron_vpnaas.db.resources import Kind
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server.resources import views
+from neutron_vpnaas.server.resources.views import View
+
+Fields = Collection[str] | None
+
+
+def show(kind: Kind[Any]) -> Callable[..., View]:
+    @retried
+    def method(
+        self: object, context: Context, row_id: str, fields: Fields = None
+    ) -> View:
+        with db_api.CONTEXT_READER.using(context):
+            row = resources.get(context, kind, row_id)
+            return views.render(kind, row, fields)
+
+    return method
+
+
+def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
+    @retried
+    def method(
+        self: object,
+        context: Context,
+        filters: Filters | None = None,
+        fields: Fields = None,
+        **paging: Any,
+    ) -> list[View]:
+        if filters and "psk" in filters:
+            # A match would confirm a guess.
+            policy.enforce(
+                context, policies.SEE_KEY, {"project_id": context.project_id}
+            )
+        try:
+            with db_api.CONTEXT_READER.using(context):
+                rows = resources.page(context, kind, filters, **paging)
+                return [views.render(kind, row, fields) for row in rows]
+        except (db_errors.DBError, sa.exc.OperationalError) as error:
+            if "Illegal mix of collations" not in str(error):
+                raise
+            raise exceptions.InvalidInput(
+                error_message="a filter holds a character that this cloud's "
+                "database cannot store"
+            ) from None
+
+    return method
+
+
+def count(kind: Kind[Any]) -> Callable[..., int]:
+    @retried
+    def method(
+        self: object, context: Context, filters: Filters | None = None
+    ) -> int:
+        with db_api.CONTEXT_READER.using(context):
+            return resources.count(context, kind, filters)
+
+    return method

@@ -1,0 +1,111 @@
+"""Rows as the API shows them."""
+
+from collections.abc import Collection
+import datetime
+from typing import Any
+
+from neutron_lib.db import resource_extend
+from neutron_lib.db import utils as db_utils
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import wire
+from neutron_vpnaas.db import models
+from neutron_vpnaas.db import resources
+from neutron_vpnaas.server.resources import summary
+
+View = dict[str, Any]
+
+# The fields that show the column of the same name.
+_COLUMNS: dict[type[models.Resource], tuple[str, ...]] = {
+    models.VPNService: (
+        "router_id",
+        "subnet_id",
+        "flavor_id",
+        "admin_state_up",
+        "status",
+        "external_v4_ip",
+        "external_v6_ip",
+    ),
+    models.IKEPolicy: (
+        *constants.ALGORITHM_FIELDS,
+        "ike_version",
+        "phase1_negotiation_mode",
+    ),
+    models.IPsecPolicy: (
+        *constants.ALGORITHM_FIELDS,
+        "transform_protocol",
+        "encapsulation_mode",
+    ),
+    models.VPNEndpointGroup: (),
+    models.IPsecSiteConnection: (
+        "vpnservice_id",
+        "ikepolicy_id",
+        "ipsecpolicy_id",
+        "local_ep_group_id",
+        "peer_ep_group_id",
+        "local_id",
+        "peer_id",
+        "psk",
+        "mtu",
+        "initiator",
+        "route_mode",
+        "auth_mode",
+        "admin_state_up",
+        "status",
+    ),
+}
+
+
+def render(
+    kind: resources.Kind[resources.Row],
+    row: resources.Row,
+    fields: Collection[str] | None = None,
+) -> View:
+    names = ("id", "project_id", "name", "description", *_COLUMNS[kind.model])
+    view = {name: getattr(row, name) for name in names} | _composed(row)
+    resource_extend.apply_funcs(kind.collection, view, row)
+    chosen: View = db_utils.resource_fields(view, fields)
+    return chosen
+
+
+def _composed(row: models.Resource) -> View:
+    match row:
+        case models.VPNService():
+            return {"status_detail": summary.of_service(row)}
+        case models.IKEPolicy() | models.IPsecPolicy():
+            units, value = row.lifetime_units, row.lifetime_value
+            return {"lifetime": {"units": units, "value": value}}
+        case models.VPNEndpointGroup():
+            return {
+                "type": row.endpoint_type,
+                "endpoints": [entry.endpoint for entry in row.endpoints],
+            }
+        case models.IPsecSiteConnection():
+            code, detail = summary.reason(row)
+            return {
+                "status_reason": code,
+                "status_detail": detail,
+                "status_changed_at": timestamp(row.status_changed_at),
+                "peer_address": row.peer_hostname or row.peer_address,
+                "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
+                "dpd": {
+                    "action": row.dpd_action,
+                    "interval": row.dpd_interval,
+                    "timeout": row.dpd_timeout,
+                },
+            }
+    return {}
+
+
+def timestamp(moment: datetime.datetime | None) -> str | None:
+    return moment.strftime(wire.TIME_FORMAT) if moment else None
+
+
+def columns(model: type[models.Resource], body: View) -> dict[str, Any]:
+    """The columns that the fields of a request set one to one."""
+    flat = dict(body)
+    for record in ("lifetime", "dpd"):
+        for part, value in flat.pop(record, {}).items():
+            flat[f"{record}_{part}"] = value
+    stored = model.__table__.columns
+    return {name: value for name, value in flat.items() if name in stored}

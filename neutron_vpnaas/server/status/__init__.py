@@ -1,0 +1,1 @@
+"""Storing, expiring and announcing statuses."""

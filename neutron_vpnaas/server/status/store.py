@@ -1,0 +1,57 @@
+"""Storing changes of status, and announcing them."""
+
+from collections.abc import Iterator
+import contextlib
+import datetime
+
+from neutron_lib import rpc
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_utils import timeutils
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.db import statuses
+from neutron_vpnaas.server.resources import views
+from neutron_vpnaas.server.status import rules
+
+EVENT = "ipsec_site_connection.status_change"
+
+
+class Recorder:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.now = timeutils.utcnow().replace(microsecond=0)
+        self.stored: list[statuses.Change] = []
+
+    def store(self, changes: rules.Changes) -> None:
+        connections = changes.connections.values()
+        statuses.write_services(self.session, changes.services)
+        statuses.write_connections(self.session, connections, self.now)
+        self.stored += connections
+
+
+@contextlib.contextmanager
+def recording(context: Context) -> Iterator[Recorder]:
+    """A transaction whose commit is followed by the notifications."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        recorder = Recorder(session)
+        yield recorder
+    notifier = rpc.get_notifier("network")
+    for change in recorder.stored if notifier.is_enabled() else ():
+        notifier.info(context, EVENT, _payload(change, recorder.now))
+
+
+def _payload(change: statuses.Change, now: datetime.datetime) -> views.View:
+    before, reason = change.before, change.reason
+    moment = now if change.is_new_status else before.status_changed_at
+    return {
+        "ipsec_site_connection": vars(before)
+        | {
+            "tenant_id": before.project_id,
+            "previous_status": before.status,
+            "status": change.status,
+            "status_reason": reason and reason.code,
+            "status_detail": reason and reason.detail,
+            "status_changed_at": views.timestamp(moment),
+        }
+    }

@@ -1,0 +1,13 @@
+"""Each RPC payload, with its writer and its reader side by side."""
+
+from neutron_vpnaas.wire.desired import Payload as Payload
+from neutron_vpnaas.wire.desired import read_routers as read_routers
+from neutron_vpnaas.wire.diagnostics import TIME_FORMAT as TIME_FORMAT
+from neutron_vpnaas.wire.diagnostics import (
+    write_diagnostics as write_diagnostics,
+)
+from neutron_vpnaas.wire.status import read_reason as read_reason
+from neutron_vpnaas.wire.status import read_reasons as read_reasons
+from neutron_vpnaas.wire.status import read_statuses as read_statuses
+from neutron_vpnaas.wire.status import write_reports as write_reports
+from neutron_vpnaas.wire.transit import read_transit as read_transit

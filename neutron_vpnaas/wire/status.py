@@ -1,0 +1,69 @@
+"""The statuses that the server holds, and those that an agent reports."""
+
+from collections.abc import Iterable
+import re
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import model
+from neutron_vpnaas.wire.desired import Payload
+
+_CODE = re.compile(r"[A-Z][A-Z_]{0,63}")
+
+
+def read_statuses(services: Iterable[Payload]) -> dict[str, str]:
+    """Give the stored status of each service and connection in that reply."""
+    return {
+        resource["id"]: resource["status"]
+        for service in services
+        for resource in (service, *service["ipsec_site_connections"])
+    }
+
+
+def read_reasons(
+    services: Iterable[Payload],
+) -> dict[str, model.Reason | None]:
+    """Give each connection's stored reason, if the server keeps reasons."""
+    return {
+        row["id"]: read_reason(row)
+        for service in services
+        for row in service["ipsec_site_connections"]
+        if "status_reason" in row
+    }
+
+
+def read_reason(fields: Payload) -> model.Reason | None:
+    code, detail = fields.get("status_reason"), fields.get("status_detail")
+    if not (isinstance(code, str) and isinstance(detail, str)):
+        return None
+    return model.Reason.of(code, detail) if _CODE.fullmatch(code) else None
+
+
+def write_reports(reports: Iterable[model.ServiceReport]) -> list[Payload]:
+    """Build the argument of update_status."""
+    return [
+        {
+            "id": report.id,
+            "status": report.status,
+            "updated_pending_status": report.ends_pending,
+            "ipsec_site_connections": _connection_entries(report),
+        }
+        for report in reports
+    ]
+
+
+def _connection_entries(report: model.ServiceReport) -> dict[str, Payload]:
+    statuses = dict(report.connections)
+    entries: dict[str, Payload] = {}
+    for id_, reason in (
+        dict.fromkeys(statuses) | dict(report.reasons)
+    ).items():
+        # Any server leaves a pending status alone unless it is told not to.
+        entry = {
+            "status": statuses.get(id_, constants.DOWN),
+            "updated_pending_status": id_ in statuses,
+        }
+        if reason:
+            entry["status_reason"] = reason.code
+            entry["status_detail"] = reason.detail
+        entries[id_] = entry
+    return entries
