@@ -14,6 +14,7 @@ import types
 from typing import Any
 
 _PACKAGE = f"{__package__}."
+_VICI = "agent.daemons.strongswan.vici"
 
 # The new path of each module that has moved.
 MODULES = {
@@ -104,6 +105,35 @@ MODULES = {
 
 # By old module, the names that its new path lacks or uses for something else.
 NAMES: dict[str, dict[str, str]] = {
+    "agent.daemons.journal": {"Journal": "agent.daemons.ike_events:EventLog"},
+    "agent.daemons.conf_dialler": {
+        "Dialler": "agent.daemons.initiation:Initiator"
+    },
+    "agent.daemons.strongswan_config": {
+        "Tunnel": f"{_VICI}.strongswan_config:Rendered"
+    },
+    "agent.daemons.strongswan_dialler": {
+        "Dialler": f"{_VICI}.initiator:Initiator"
+    },
+    "agent.backoff": {"MAX_DIAL_DELAY": "agent.backoff:MAX_INITIATION_DELAY"},
+    "agent.fetcher": {"Fetcher": "_released:Fetcher"},
+    "agent.reconciler": {"Reconciler": "_released:Reconciler"},
+    "agent.reporter": {"Reporter": "_released:Reporter"},
+    "agent.statusbook": {"StatusBook": "agent.status.tracker:StatusTracker"},
+    "constants": {"INQUIRY_TOPIC": "constants:DIAGNOSTICS_TOPIC"},
+    "db.hosting": {
+        "Tunnel": "db.hosting:StoredConnection",
+        "tunnels": "db.hosting:connections",
+        "tunnels_of_router": "db.hosting:connections_of_router",
+    },
+    "server.inquiries": {
+        "Inquiries": "server.diagnostics.actions:Diagnostics"
+    },
+    "server.ovn.verdicts": {
+        "Judge": "server.ovn.hosts.dead_agents:DeadAgentTracker",
+        "Verdict": "server.ovn.hosts.dead_agents:DeadAgents",
+    },
+    "agent.ovn.heartbeat": {"Heartbeat": "_released:Heartbeat"},
     "agent.daemons.libreswan": {
         "Libreswan": "agent.daemons.libreswan.backend:Libreswan",
     },
@@ -126,7 +156,19 @@ NAMES: dict[str, dict[str, str]] = {
 
 # By today's module and class, the members that were renamed or removed. A
 # value is the new name, or an adapter that computes an attribute.
-MEMBERS: dict[str, dict[str, dict[str, str]]] = {}
+MEMBERS: dict[str, dict[str, dict[str, str]]] = {
+    "agent.daemons.ike_events": {
+        "Step": {"PEER_CALLS": "PEER_INITIATES", "WE_CALL": "WE_INITIATE"}
+    },
+    "agent.daemons.initiation": {
+        "Initiator": {"should_dial": "should_initiate"}
+    },
+    "agent.daemons.strongswan.strongswan_sas": {
+        "IkeSa": {"dialling": "initiating"}
+    },
+    "server.ovn.hosts.dead_agents": {"DeadAgentTracker": {"judge": "update"}},
+    "server.plugin": {"VpnPlugin": {"inquiries": "diagnostics"}},
+}
 
 _OLD_PACKAGES = ("agent.sites", "dialects")
 

@@ -2,7 +2,7 @@
 
 SERVER_TOPIC = "ipsec_driver"
 AGENT_TOPIC = "ipsec_agent"
-INQUIRY_TOPIC = "ipsec_agent_inquiries"
+DIAGNOSTICS_TOPIC = "ipsec_agent_inquiries"
 RPC_VERSION = "1.0"
 # Adds the server's get_vpn_services_on_routers.
 RPC_VERSION_BY_ROUTER = "1.1"

@@ -1,6 +1,6 @@
 """Delays that double up to a cap."""
 
-MAX_DIAL_DELAY = 30.0
+MAX_INITIATION_DELAY = 30.0
 # A tunnel that keeps dropping sooner than this goes on backing off.
 TUNNEL_STEADY_AFTER = 10.0
 

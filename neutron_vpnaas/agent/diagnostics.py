@@ -48,6 +48,8 @@ class Endpoint:
 
 
 def listen(host: str, machinery: runtime.Runtime) -> None:
-    target = oslo_messaging.Target(topic=constants.INQUIRY_TOPIC, server=host)
+    target = oslo_messaging.Target(
+        topic=constants.DIAGNOSTICS_TOPIC, server=host
+    )
     server = rpc.get_server(target, [Endpoint(machinery)])
     server.start(override_pool_size=_THREADS)

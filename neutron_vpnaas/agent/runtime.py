@@ -1,6 +1,6 @@
 """The machinery that both profiles share, wired together.
 
-fetcher -> desired state -> queue -> workers -> status book -> reporter
+fetcher -> desired state -> queue -> workers -> status tracker -> reporter
 """
 
 from collections.abc import Callable
@@ -55,12 +55,12 @@ class Runtime:
         self._queue = workqueue.WorkQueue()
         self._idle_workers = threading.Semaphore(WORKERS)
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
-        book = tracker.StatusBook(conf.ipsec.first_status_grace_period)
-        self._book = book
-        self._reporter = reporter.Reporter(server, book)
+        statuses = tracker.StatusTracker(conf.ipsec.first_status_grace_period)
+        self._statuses = statuses
+        self._reporter = reporter.Reporter(server, statuses)
         self.fetcher = fetcher.Fetcher(
             server,
-            book,
+            statuses,
             fetcher.Listeners(
                 wake_router=self._queue.add,
                 wake_reporter=self._reporter.wake,
@@ -69,7 +69,7 @@ class Runtime:
             conf.ipsec.resync_interval,
         )
         self._reconciler = reconciler.Reconciler(
-            self.fetcher.get, site, daemon, book, self._poll_interval
+            self.fetcher.get, site, daemon, statuses, self._poll_interval
         )
 
     def start(self) -> None:
@@ -170,7 +170,7 @@ class Runtime:
     def describe(self) -> dict[str, object]:
         return {
             "queue": self._queue.describe(),
-            "statuses": self._book.describe(),
+            "statuses": self._statuses.describe(),
             "seconds_unanswered": round(self.fetcher.seconds_unanswered()),
         }
 

@@ -24,7 +24,7 @@ _TABLES = [
 
 
 @dataclasses.dataclass(frozen=True)
-class Tunnel:
+class StoredConnection:
     """A connection and all that it refers to, as stored and unchecked."""
 
     service: Columns
@@ -48,7 +48,9 @@ class Subnets:
     peer_cidrs: list[str]
 
 
-def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
+def connections(
+    session: Session, among: sa.ColumnElement[bool]
+) -> list[StoredConnection]:
     """The connections of the services that match the condition."""
     rows = session.execute(
         sa.select(*_TABLES, _Subnet.cidr)
@@ -76,17 +78,21 @@ def tunnels(session: Session, among: sa.ColumnElement[bool]) -> list[Tunnel]:
         else:
             sides = local[key], peer[key]
         found.append(
-            Tunnel(service, connection, ikepolicy, ipsecpolicy, *sides)
+            StoredConnection(
+                service, connection, ikepolicy, ipsecpolicy, *sides
+            )
         )
     return found
 
 
-def tunnels_of_router(session: Session, router_id: str) -> list[Tunnel]:
-    return tunnels(session, _Service.router_id == router_id)
+def connections_of_router(
+    session: Session, router_id: str
+) -> list[StoredConnection]:
+    return connections(session, _Service.router_id == router_id)
 
 
 def subnets(session: Session, among: sa.ColumnElement[bool]) -> list[Subnets]:
-    """Give the same connections as tunnels(), without reading their keys."""
+    """Give the subnets of the connections, without reading their keys."""
     rows = session.execute(
         sa.select(
             _Service.router_id,
@@ -119,7 +125,7 @@ def _cidr_lists(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[dict[str, list[Any]]]:
     """By connection: its local group, peer group and own peer CIDRs."""
-    connections = (
+    matching = (
         sa.select(_Connection.id)
         .select_from(_Connection)
         .join(_Service)
@@ -127,7 +133,7 @@ def _cidr_lists(
     )
 
     def members(group_id: Any) -> Any:
-        return connections.join(
+        return matching.join(
             _Endpoint, _Endpoint.endpoint_group_id == group_id
         ).order_by(_Endpoint.position, _Endpoint.endpoint)
 
@@ -136,7 +142,7 @@ def _cidr_lists(
         .outerjoin(_Subnet, _Subnet.id == _Endpoint.endpoint)
         .add_columns(_Subnet.cidr),
         members(_Connection.peer_ep_group_id).add_columns(_Endpoint.endpoint),
-        connections.join(_Connection.peer_cidrs)
+        matching.join(_Connection.peer_cidrs)
         .order_by(_PeerCidr.position, _PeerCidr.cidr)
         .add_columns(_PeerCidr.cidr),
     ]

@@ -55,7 +55,7 @@ class VpnPlugin(base.ServicePluginBase):
         self._providers.check_stored()
         self._services = services.Services(self._providers)
         self._connections = connections.Connections(self._providers)
-        self.inquiries = actions.Inquiries(self._providers)
+        self.diagnostics = actions.Diagnostics(self._providers)
         guards.subscribe()
         key_redaction.subscribe()
         housekeeping.follow_ports(self._providers)

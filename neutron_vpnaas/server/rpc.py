@@ -87,7 +87,7 @@ class Endpoint:
             is_here = _Service.router_id.in_(driver.routers_on(context, host))
             # A replica may lag behind the cast that caused this call.
             with db_api.CONTEXT_WRITER.using(context) as session:
-                tunnels = hosting.tunnels(
+                tunnels = hosting.connections(
                     session, is_here & is_its_own & among
                 )
                 reply = replies.build(

@@ -73,7 +73,7 @@ class ServicesTest(RecordingTestCase):
                 for connection in service["ipsec_site_connections"]:
                     self._store_connection(connection)
                     connection |= _ADDED
-            tunnels = hosting.tunnels(self.session, sa.true())
+            tunnels = hosting.connections(self.session, sa.true())
             reply = replies.build(tunnels, lambda networks: None)
             self.assertEqual(services, reply.services)
 

@@ -32,8 +32,8 @@ _SHARPER = {
 
 
 class Step(enum.Enum):
-    WE_CALL = "We started a negotiation."
-    PEER_CALLS = "The peer started a negotiation."
+    WE_INITIATE = "We started a negotiation."
+    PEER_INITIATES = "The peer started a negotiation."
     PEER_OFFERS = "The peer offered algorithms."
     PEER_CLAIMS = "The peer named itself."
     IKE_UP = "The IKE SA is established."
@@ -89,8 +89,8 @@ class _Attempt:
     stage: Stage = Stage.LATER
     peer: str = ""
     child: str = ""
-    peer_called: bool = False
-    is_judged: bool = False
+    peer_initiated: bool = False
+    has_cause: bool = False
     is_replaced: bool = False
     staged_at: float = 0
 
@@ -101,19 +101,19 @@ class _Attempt:
 
     def follow(self, meaning: Step | Cause, now: float) -> bool:
         """Move on; say whether the line is worth heeding."""
-        if meaning in (Step.WE_CALL, Step.PEER_CALLS):
+        if meaning in (Step.WE_INITIATE, Step.PEER_INITIATES):
             self.stage = Stage.EARLY
-            self.peer_called = meaning is Step.PEER_CALLS
+            self.peer_initiated = meaning is Step.PEER_INITIATES
         elif meaning is Step.IKE_UP:
-            self.stage = Stage.GREETED if self.peer_called else Stage.LATER
+            self.stage = Stage.GREETED if self.peer_initiated else Stage.LATER
             self.staged_at = now
         elif meaning is Step.IKE_REPLACED:
             self.is_replaced = True
         elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
             # What follows a refusal, such as garbage or silence, is its echo.
-            if self.is_judged:
+            if self.has_cause:
                 return False
-            self.is_judged = meaning not in _SILENCES
+            self.has_cause = meaning not in _SILENCES
         elif self.stage is Stage.GREETED and meaning is Step.CHILD_UP:
             self.stage, self.staged_at = Stage.JUST_SERVED, now
         elif self.stage is Stage.GREETED and meaning is not Cause.HUNG_UP:
@@ -122,23 +122,23 @@ class _Attempt:
 
 
 @dataclasses.dataclass
-class _Page:
+class _ConnectionLog:
     connection: model.Connection
     events: collections.deque[model.Event]
     cause: Cause | None = None
     found_at: float = 0
-    peer_called_at: float = float("-inf")
+    peer_initiated_at: float = float("-inf")
     is_whole: bool = False
 
 
-class Journal:
+class EventLog:
     def __init__(
         self, rules: Sequence[Rule], clock: Callable[[], float] = time.time
     ) -> None:
         self._rules = rules
         self._clock = clock
         self._lock = threading.Lock()
-        self._pages: dict[str, _Page] = {}
+        self._logs: dict[str, _ConnectionLog] = {}
         self._owner: Callable[[str], str] = str
         self._attempts: dict[str, _Attempt] = {}
         self._pass_began = 0.0
@@ -151,27 +151,27 @@ class Journal:
         """`owner` gives the connection's id for any name in the daemon."""
         with self._lock:
             self._owner, self._pass_began = owner, self._clock()
-            earlier, self._pages = self._pages, {}
+            earlier, self._logs = self._logs, {}
             for connection in connections:
-                page = earlier.get(connection.id)
-                if page is None or page.connection != connection:
-                    events = page.events if page else ()
-                    page = _Page(
+                log = earlier.get(connection.id)
+                if log is None or log.connection != connection:
+                    events = log.events if log else ()
+                    log = _ConnectionLog(
                         connection, collections.deque(events, MAX_EVENTS)
                     )
-                self._pages[connection.id] = page
+                self._logs[connection.id] = log
 
     def end_pass(self, whole: Collection[str]) -> dict[str, Cause]:
         """Learn which connections lack nothing; give the others' causes."""
         with self._lock:
-            for id_, page in self._pages.items():
-                page.is_whole = id_ in whole
-                if page.is_whole and page.found_at <= self._pass_began:
-                    page.cause = None
+            for id_, log in self._logs.items():
+                log.is_whole = id_ in whole
+                if log.is_whole and log.found_at <= self._pass_began:
+                    log.cause = None
             return {
-                id_: page.cause
-                for id_, page in self._pages.items()
-                if page.cause and not page.is_whole
+                id_: log.cause
+                for id_, log in self._logs.items()
+                if log.cause and not log.is_whole
             }
 
     def daemon_restarts(self) -> None:
@@ -181,15 +181,15 @@ class Journal:
 
     def note_reset(self, connection_id: str) -> None:
         with self._lock:
-            if page := self._pages.get(connection_id):
-                page.cause = None
+            if log := self._logs.get(connection_id):
+                log.cause = None
                 text = "The connection was reset through the API."
-                page.events.append(model.Event(self._clock(), text))
+                log.events.append(model.Event(self._clock(), text))
 
     def events(self, connection_id: str) -> tuple[model.Event, ...]:
         with self._lock:
-            page = self._pages.get(connection_id)
-            return tuple(page.events) if page else ()
+            log = self._logs.get(connection_id)
+            return tuple(log.events) if log else ()
 
     def replaced_sas(self) -> set[str]:
         """Give the SAs that the daemon lists as up, but will soon end."""
@@ -229,45 +229,47 @@ class Journal:
         meaning, now = rule.meaning, self._clock()
         if not attempt.follow(meaning, now):
             return False
-        pages = self._about(line.conn, child, attempt.peer)
+        logs = self._about(line.conn, child, attempt.peer)
         text = meaning.finding if isinstance(meaning, Cause) else meaning.value
         # With several candidates, the quotation could be another's.
-        if len(pages) == 1 and (quote := groups.get("quote")):
+        if len(logs) == 1 and (quote := groups.get("quote")):
             text += f" ({quote[:_MAX_QUOTE]})"
         changed, is_early = False, attempt.stage is Stage.EARLY
-        for page in pages:
-            if len(pages) == 1 or not page.is_whole or is_early:
-                page.events.append(model.Event(now, text))
+        for log in logs:
+            if len(logs) == 1 or not log.is_whole or is_early:
+                log.events.append(model.Event(now, text))
             if isinstance(meaning, Cause):
-                changed |= _judge(page, meaning, rule.answering, now)
+                changed |= _set_cause(log, meaning, rule.answering, now)
             elif meaning is Step.CHILD_UP:
-                page.cause = None
+                log.cause = None
         return changed
 
-    def _about(self, conn: str, child: str, peer: str) -> list[_Page]:
+    def _about(self, conn: str, child: str, peer: str) -> list[_ConnectionLog]:
         """Give the connections that a line may be about."""
-        pages = self._pages.values()
+        logs = self._logs.values()
         if not (conn or child):
-            return [p for p in pages if str(p.connection.peer.address) == peer]
-        named = self._pages.get(self._owner(child or conn))
+            return [p for p in logs if str(p.connection.peer.address) == peer]
+        named = self._logs.get(self._owner(child or conn))
         if named is None or child:
             return [named] if named else []
         return [
-            page
-            for page in pages
-            if page.connection.may_share_ike_sa(named.connection)
+            log
+            for log in logs
+            if log.connection.may_share_ike_sa(named.connection)
         ]
 
 
-def _judge(page: _Page, cause: Cause, answering: bool, now: float) -> bool:
+def _set_cause(
+    log: _ConnectionLog, cause: Cause, answering: bool, now: float
+) -> bool:
     if answering:
-        page.peer_called_at = now
-    is_sharper = page.cause in _SHARPER.get(cause, ())
-    was_heard = page.cause and now - page.peer_called_at < HEARD_FOR
-    if (is_sharper and now - page.found_at < SHARPER_FOR) or (
+        log.peer_initiated_at = now
+    is_sharper = log.cause in _SHARPER.get(cause, ())
+    was_heard = log.cause and now - log.peer_initiated_at < HEARD_FOR
+    if (is_sharper and now - log.found_at < SHARPER_FOR) or (
         was_heard and cause in _SILENCES
     ):
         return False
-    is_new = page.cause is not cause
-    page.cause, page.found_at = cause, now
+    is_new = log.cause is not cause
+    log.cause, log.found_at = cause, now
     return is_new

@@ -7,17 +7,17 @@ from neutron_vpnaas.agent import backoff
 _FIRST_DELAY = 2.0
 
 
-class Dialler:
+class Initiator:
     """Serves one version of one connection: a change gets an eager one."""
 
     def __init__(self) -> None:
         # Both ends lose a tunnel together, but should not dial together.
         first = _FIRST_DELAY * random.uniform(1, 1.5)
-        self._retry = backoff.Backoff(first, backoff.MAX_DIAL_DELAY)
+        self._retry = backoff.Backoff(first, backoff.MAX_INITIATION_DELAY)
         self._whole_since: float | None = None
         self.due = float("-inf")
 
-    def should_dial(self, is_whole: bool, now: float) -> bool:
+    def should_initiate(self, is_whole: bool, now: float) -> bool:
         if is_whole:
             self._whole_since = self._whole_since or now
             return False

@@ -32,12 +32,12 @@ class Fetcher:
     def __init__(
         self,
         server: protocols.Server,
-        book: tracker.StatusBook,
+        statuses: tracker.StatusTracker,
         listeners: Listeners,
         resync_interval: float,
     ) -> None:
         self._server = server
-        self._book = book
+        self._statuses = statuses
         self._listeners = listeners
         self._resync_interval = resync_interval
         self._lock = threading.Condition()
@@ -121,7 +121,7 @@ class Fetcher:
                 self._resync_at = now + self._resync_interval * jitter
         try:
             if resync or stale:
-                self._book.begin_fetch()
+                self._statuses.begin_fetch()
                 self._asking_since = self._asking_since or now
                 snapshot = self._server.fetch(None if resync else stale)
                 self._asking_since = None
@@ -138,7 +138,7 @@ class Fetcher:
 
     def _take(self, snapshot: protocols.Snapshot, stale: set[str]) -> None:
         """Publish a reply, and leave in `stale` what needs another."""
-        self._book.end_fetch(
+        self._statuses.end_fetch(
             snapshot.statuses, snapshot.scope is None, snapshot.reasons
         )
         self._listeners.wake_reporter()

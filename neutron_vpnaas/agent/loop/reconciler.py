@@ -43,13 +43,13 @@ class Reconciler:
         desired: Callable[[str], model.Router | None],
         site: protocols.Site,
         daemon: protocols.Daemon,
-        book: tracker.StatusBook,
+        statuses: tracker.StatusTracker,
         poll_interval: float,
     ) -> None:
         self._desired = desired
         self._site = site
         self._daemon = daemon
-        self._book = book
+        self._statuses = statuses
         self._poll_interval = poll_interval
         self._memories: dict[str, _Memory] = {}
 
@@ -64,14 +64,14 @@ class Reconciler:
         memory = self._memories.setdefault(router_id, _Memory())
         try:
             if router is None:
-                self._book.observe(router_id, ())
+                self._statuses.observe(router_id, ())
                 self._remove(router_id)
                 return None
             self._end_unwanted(router, memory)
             role = self._read_role(router, memory)
             if role is not protocols.Role.ACTIVE:
                 # It is not for this host to say how the tunnels are.
-                self._book.observe(router_id, ())
+                self._statuses.observe(router_id, ())
                 return self._stand_by(router, role, memory)
             outcome = self._apply(router, memory)
         except Exception as error:
@@ -224,7 +224,7 @@ class Reconciler:
     def _record(
         self, router: model.Router, outcome: protocols.Outcome, failed: bool
     ) -> float:
-        doubt_ends = self._book.observe(
+        doubt_ends = self._statuses.observe(
             router.id,
             [
                 reading

@@ -27,16 +27,16 @@ def agent_id(chassis: str) -> str:
     return str(uuid.uuid5(chassis_id, "vpn_agent"))
 
 
-class Heartbeat:
+class ChassisHeartbeat:
     def __init__(
         self,
         southbound: impl_idl.OvnSbApiIdlImpl,
         chassis: str,
         on_registered: Callable[[], None],
-        handicap: Callable[[], str | None],
+        not_ready_reason: Callable[[], str | None],
     ) -> None:
-        """`handicap` says why the agent cannot do its work, if so."""
-        self._handicap = handicap
+        """`not_ready_reason` says why the agent cannot do its work, if so."""
+        self._not_ready_reason = not_ready_reason
         self._is_silent = threading.Event()
         self._southbound = southbound
         self._chassis = chassis
@@ -54,9 +54,9 @@ class Heartbeat:
 
     def beat(self) -> None:
         """Write whichever of our two keys is missing or behind."""
-        if handicap := self._handicap():
+        if reason := self._not_ready_reason():
             if not self._is_silent.is_set():
-                LOG.warning("No longer answering pings: %s", handicap)
+                LOG.warning("No longer answering pings: %s", reason)
             self._is_silent.set()
         elif self._is_silent.is_set():
             LOG.info("Answering pings again")
@@ -75,7 +75,7 @@ class Heartbeat:
                 constants.OVN_AGENT_ID_KEY: agent_id(self._chassis),
                 **present,
             }
-            if not handicap:
+            if not reason:
                 wanted[constants.OVN_AGENT_HEARTBEAT_KEY] = str(
                     sequence.nb_cfg
                 )
@@ -96,7 +96,7 @@ class Heartbeat:
             return row.hostname if row else None
 
     def _resume(self) -> None:
-        """Answer the last ping as soon as the handicap has gone."""
+        """Answer the last ping as soon as the agent is ready again."""
         while self._is_silent.wait():
             time.sleep(_RESUME_POLL)
             try:

@@ -46,7 +46,7 @@ class OvnVpnAgent(service.ServiceBase):
         machinery = runtime.Runtime(conf, server, site, self._daemon)
         self._runtime, desired = machinery, machinery.fetcher
 
-        def handicap() -> str | None:
+        def not_ready_reason() -> str | None:
             if pulse.hostname() not in (None, conf.host):
                 return (
                     f"[DEFAULT] host is {conf.host!r}, but must be "
@@ -61,8 +61,8 @@ class OvnVpnAgent(service.ServiceBase):
         # Listening comes before the first fetch, so that no change falls
         # between the two, and before the server may place routers here.
         rpc.listen(conf.host, machinery)
-        pulse: heartbeat.Heartbeat = heartbeat.Heartbeat(
-            southbound, chassis, desired.refresh_all, handicap
+        pulse: heartbeat.ChassisHeartbeat = heartbeat.ChassisHeartbeat(
+            southbound, chassis, desired.refresh_all, not_ready_reason
         )
         pulse.start()
         meditation.register(machinery)

@@ -12,10 +12,10 @@ LOG = logging.getLogger(__name__)
 
 class Reporter:
     def __init__(
-        self, server: protocols.Server, book: tracker.StatusBook
+        self, server: protocols.Server, statuses: tracker.StatusTracker
     ) -> None:
         self._server = server
-        self._book = book
+        self._statuses = statuses
         self._wanted = threading.Event()
         self._stopped = threading.Event()
 
@@ -45,11 +45,11 @@ class Reporter:
                 retry.reset()
 
     def _report(self) -> None:
-        reports = self._book.begin_report()
+        reports = self._statuses.begin_report()
         if not reports:
             return
         self._server.report(reports)
-        self._book.end_report(reports)
+        self._statuses.end_report(reports)
         for report in reports:
             for connection_id, status in report.connections:
                 reason = report.reasons.get(connection_id)

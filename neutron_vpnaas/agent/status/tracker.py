@@ -37,7 +37,7 @@ class Reading:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Verdict:
+class _Observation:
     reading: Reading
     # None while in doubt.
     status: str | None
@@ -67,14 +67,14 @@ class _Stored(Generic[T]):
         self.values = {k: v for k, v in self.values.items() if k in ids}
 
 
-class StatusBook:
+class StatusTracker:
     def __init__(
         self, grace_period: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._grace_period = grace_period
         self._clock = clock
         self._lock = threading.Lock()
-        self._verdicts: dict[str, dict[str, _Verdict]] = {}
+        self._observations: dict[str, dict[str, _Observation]] = {}
         # The routers that may have news.
         self._touched: set[str] = set()
         self._statuses = _Stored[str]()
@@ -89,12 +89,12 @@ class StatusBook:
         now = self._clock()
         waits: list[float] = []
         with self._lock:
-            earlier = self._verdicts.pop(router_id, {})
-            if verdicts := {
-                each.id: self._judge(each, earlier.get(each.id), now, waits)
+            earlier = self._observations.pop(router_id, {})
+            if observations := {
+                each.id: self._settle(each, earlier.get(each.id), now, waits)
                 for each in readings
             }:
-                self._verdicts[router_id] = verdicts
+                self._observations[router_id] = observations
                 self._touched.add(router_id)
         return min(waits, default=None)
 
@@ -118,16 +118,16 @@ class StatusBook:
             self._reasons.fetched(reasons or {})
             self._touched.update(
                 router_id
-                for router_id, verdicts in self._verdicts.items()
-                if not stored.keys().isdisjoint(verdicts)
+                for router_id, observations in self._observations.items()
+                if not stored.keys().isdisjoint(observations)
             )
 
     def begin_report(self) -> list[model.ServiceReport]:
         """Give all that the server may not know yet."""
         with self._lock:
             news = {
-                router_id: list(self._news(self._verdicts[router_id]))
-                for router_id in self._touched & self._verdicts.keys()
+                router_id: list(self._news(self._observations[router_id]))
+                for router_id in self._touched & self._observations.keys()
             }
             self._touched = {id_ for id_, some in news.items() if some}
             reports = [report for some in news.values() for report in some]
@@ -144,26 +144,26 @@ class StatusBook:
             # What was seen meanwhile was compared with the old values.
             self._touched.update(
                 router_id
-                for router_id, verdicts in self._verdicts.items()
-                if any(report.id in verdicts for report in reports)
+                for router_id, observations in self._observations.items()
+                if any(report.id in observations for report in reports)
             )
 
     def describe(self) -> dict[str, str]:
         with self._lock:
             return {
-                id_: f"seen as {verdict.status or 'in doubt'}, stored as "
+                id_: f"seen as {observed.status or 'in doubt'}, stored as "
                 f"{self._statuses.values.get(id_)}"
-                for verdicts in self._verdicts.values()
-                for id_, verdict in verdicts.items()
+                for observations in self._observations.values()
+                for id_, observed in observations.items()
             }
 
-    def _judge(
+    def _settle(
         self,
         reading: Reading,
-        last: _Verdict | None,
+        last: _Observation | None,
         now: float,
         waits: list[float],
-    ) -> _Verdict:
+    ) -> _Observation:
         status: str | None = reading.status
         since, arriving = None, False
         if not reading.certain:
@@ -182,7 +182,7 @@ class StatusBook:
         wait = reason_since + SECOND_LOOK - now if reading.tentative else 0
         if wait > 0 and status:
             waits.append(wait)
-        return _Verdict(
+        return _Observation(
             reading, status, since, arriving, reason_since, wait <= 0
         )
 
@@ -195,15 +195,17 @@ class StatusBook:
         return self._statuses.values.get(id_) == constants.PENDING_CREATE
 
     def _news(
-        self, verdicts: Mapping[str, _Verdict]
+        self, observations: Mapping[str, _Observation]
     ) -> Iterable[model.ServiceReport]:
         changed: dict[str, dict[str, model.Reason | None]] = {}
-        for id_, verdict in verdicts.items():
-            if id_ in self._statuses.values and (news := self._due(verdict)):
-                changed.setdefault(verdict.reading.service_id, {}).update(news)
+        for id_, observed in observations.items():
+            if id_ in self._statuses.values and (news := self._due(observed)):
+                changed.setdefault(observed.reading.service_id, {}).update(
+                    news
+                )
         for service_id, reasons in changed.items():
             reasons.pop(service_id, None)
-            known = verdicts[service_id].status
+            known = observations[service_id].status
             yield model.ServiceReport(
                 id=service_id,
                 status=known or self._harmless_status(service_id),
@@ -211,24 +213,24 @@ class StatusBook:
                 connections=tuple(
                     (id_, status)
                     for id_ in reasons
-                    if (status := verdicts[id_].status)
+                    if (status := observations[id_].status)
                 ),
                 reasons=reasons,
             )
 
-    def _due(self, verdict: _Verdict) -> Reasons:
+    def _due(self, observed: _Observation) -> Reasons:
         """Give its id and the reason to send, if anything is to be sent."""
-        id_, reason = verdict.reading.id, verdict.reading.reason
+        id_, reason = observed.reading.id, observed.reading.reason
         is_unsure = id_ in self._unanswered
-        if verdict.status is None:
-            if not self._is_pending(id_) or id_ == verdict.reading.service_id:
+        if observed.status is None:
+            if not self._is_pending(id_) or id_ == observed.reading.service_id:
                 return {}
-            reason = None if verdict.reading.tentative else reason
-        elif is_unsure or verdict.status != self._statuses.values[id_]:
-            is_up = verdict.status == constants.ACTIVE
-            is_told = verdict.reason_is_ripe or not is_up
+            reason = None if observed.reading.tentative else reason
+        elif is_unsure or observed.status != self._statuses.values[id_]:
+            is_up = observed.status == constants.ACTIVE
+            is_told = observed.reason_is_ripe or not is_up
             return {id_: reason if is_told else None}
-        elif not verdict.reason_is_ripe:
+        elif not observed.reason_is_ripe:
             return {}
         is_new = is_unsure or reason != self._reasons.values.get(id_)
         return {id_: reason} if is_new else {}

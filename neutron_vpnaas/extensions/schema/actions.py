@@ -66,5 +66,5 @@ class _PecanAction(utils.NeutronPecanController):
 
 
 def _perform(name: str, context: object, row_id: str) -> dict[str, Any]:
-    inquiries = directory.get_plugin(plugin_constants.VPN).inquiries
-    return {name: getattr(inquiries, name)(context, row_id)}
+    diagnostics = directory.get_plugin(plugin_constants.VPN).diagnostics
+    return {name: getattr(diagnostics, name)(context, row_id)}

@@ -10,8 +10,8 @@ import ipaddress
 from typing import Any
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
-from neutron_vpnaas.db.hosting import Tunnel
 from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
 
@@ -25,11 +25,11 @@ _network = functools.lru_cache(maxsize=16384)(parsers.network)
 class Reply:
     services: list[dict[str, Any]]
     # The connections that were left out, each with the reason.
-    broken: list[tuple[Tunnel, str]]
+    broken: list[tuple[StoredConnection, str]]
 
 
 def build(
-    tunnels: Iterable[Tunnel],
+    tunnels: Iterable[StoredConnection],
     check_networks: NetworkCheck,
     all_strict: bool = False,
 ) -> Reply:
@@ -79,7 +79,7 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
 
 
 def _connection(
-    tunnel: Tunnel, check_networks: NetworkCheck, all_strict: bool
+    tunnel: StoredConnection, check_networks: NetworkCheck, all_strict: bool
 ) -> dict[str, Any]:
     stored = tunnel.connection
     local = _networks("local", tunnel.local_cidrs)

@@ -37,18 +37,18 @@ _STATUS_FIELDS = (
     "status_changed_at",
 )
 _TARGET = oslo_messaging.Target(
-    topic=constants.INQUIRY_TOPIC, version=constants.RPC_VERSION
+    topic=constants.DIAGNOSTICS_TOPIC, version=constants.RPC_VERSION
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class _Subject:
     view: View = dataclasses.field(repr=False)
-    tunnel: hosting.Tunnel
+    tunnel: hosting.StoredConnection
     driver: providers.Driver
 
 
-class Inquiries:
+class Diagnostics:
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
 
@@ -82,7 +82,7 @@ class Inquiries:
         with db_api.CONTEXT_READER.using(context) as session:
             row = resources.get(context, _KIND, connection_id)
             view = views.render(_KIND, row)
-            (tunnel,) = hosting.tunnels(
+            (tunnel,) = hosting.connections(
                 session, models.IPsecSiteConnection.id == row.id
             )
             driver = self._providers.driver_of(session, row.vpnservice_id)

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from collections.abc import Sequence
 
 from neutron_vpnaas import exceptions
-from neutron_vpnaas.db.hosting import Tunnel
+from neutron_vpnaas.db.hosting import StoredConnection
 
 PER_ROUTER = 4096
 # strongSwan loads and lists an IKE SA in one message, whose size is limited.
@@ -28,7 +28,9 @@ _IKE_FIELDS = (
 
 
 def check(
-    before: Tunnel | None, after: Tunnel, others: Sequence[Tunnel]
+    before: StoredConnection | None,
+    after: StoredConnection,
+    others: Sequence[StoredConnection],
 ) -> None:
     """Refuse a change that takes the router past a limit, or further past."""
     grows = before is None or _pairs(after) > _pairs(before)
@@ -50,11 +52,11 @@ def check(
             )
 
 
-def _pairs(tunnel: Tunnel) -> int:
+def _pairs(tunnel: StoredConnection) -> int:
     return len(set(tunnel.local_cidrs)) * len(set(tunnel.peer_cidrs))
 
 
-def _ike_sa(tunnel: Tunnel) -> Hashable:
+def _ike_sa(tunnel: StoredConnection) -> Hashable:
     """The key is left out, so that keys can be changed one at a time."""
     row = tunnel.connection
     own_addresses = [tunnel.service[f"external_v{v}_ip"] for v in (4, 6)]

@@ -47,7 +47,7 @@ _SUBNETS = frozenset({"peer_cidrs", "local_ep_group_id", "peer_ep_group_id"})
 
 
 @dataclasses.dataclass(frozen=True)
-class _Site:
+class _Locked:
     """A service, locked with its router for one transaction."""
 
     context: Context
@@ -75,18 +75,18 @@ class Connections:
         values = _DEFAULTS | _values(body, service)
         values["status_changed_at"] = timeutils.utcnow().replace(microsecond=0)
         with changes.transaction(context) as change:
-            site = self._lock(context, change, service)
+            locked = self._lock(context, change, service)
             if not resources.may_use(context, service.project_id):
                 raise resources.SERVICE.missing(service.id)
             _check_policies(context, values)
-            _check(site, values, changed=values.keys())
+            _check(locked, values, changed=values.keys())
             connection = models.IPsecSiteConnection(**_stored(values))
             view = change.create(_KIND, connection, body)
-            tunnels = _tunnels(site)
+            tunnels = _tunnels(locked)
             own = tunnels.pop(connection.id)
             _check_unique(own, tunnels.values())
             _pair_limits.check(None, own, list(tunnels.values()))
-            _apply(site, change, reroute=True)
+            _apply(locked, change, reroute=True)
             return view
 
     @retried
@@ -100,53 +100,53 @@ class Connections:
             wanted.pop("peer_address", None)
         values = _values(wanted, service)
         with changes.transaction(context) as change:
-            site = self._lock(context, change, service)
+            locked = self._lock(context, change, service)
             connection = resources.get_to_change(context, _KIND, connection_id)
             current = dict(connection) | {
                 "peer_cidrs": [entry.cidr for entry in connection.peer_cidrs]
             }
             values = {k: v for k, v in values.items() if current[k] != v}
-            _check(site, current | values, changed=values.keys())
+            _check(locked, current | values, changed=values.keys())
             before = None
             if values.keys() & _pair_limits.FIELDS:
-                before = _tunnels(site)[connection.id]
+                before = _tunnels(locked)[connection.id]
             view = change.update(_KIND, connection, _stored(values), body)
             if before:
-                tunnels = _tunnels(site)
+                tunnels = _tunnels(locked)
                 own = tunnels.pop(connection.id)
                 if values.keys() & {"peer_address", *_SUBNETS}:
                     _check_unique(own, tunnels.values())
                 _pair_limits.check(before, own, list(tunnels.values()))
             if values.keys() - changes.LABELS:
-                _apply(site, change, reroute=bool(values.keys() & _SUBNETS))
+                _apply(locked, change, reroute=bool(values.keys() & _SUBNETS))
             return view
 
     @retried
     def delete(self, context: Context, connection_id: str) -> None:
         _, service = _find(context, connection_id)
         with changes.transaction(context) as change:
-            site = self._lock(context, change, service)
+            locked = self._lock(context, change, service)
             change.delete(
                 _KIND, resources.get_to_change(context, _KIND, connection_id)
             )
-            if not usage.has_connections(site.session, site.service):
+            if not usage.has_connections(locked.session, locked.service):
                 # Agents stop reporting it, so it reads as when it was new.
-                site.service.status = constants.PENDING_CREATE
-            _apply(site, change, reroute=True, may_add=False)
+                locked.service.status = constants.PENDING_CREATE
+            _apply(locked, change, reroute=True, may_add=False)
 
     def _lock(
         self,
         context: Context,
         change: changes.Transaction,
         service: models.VPNService,
-    ) -> _Site:
+    ) -> _Locked:
         neutron_facts.lock_router(change.session, service.router_id)
         # An admin may have put a project's connection on another's service.
         service = resources.get_to_change(
             context.elevated(), resources.SERVICE, service.id
         )
         driver = self._providers.driver_of(change.session, service.id)
-        return _Site(context, change.session, service, driver)
+        return _Locked(context, change.session, service, driver)
 
 
 def _prepared(attempt: Callable[[], View]) -> View:
@@ -190,26 +190,30 @@ def _stored(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _apply(
-    site: _Site,
+    locked: _Locked,
     change: changes.Transaction,
     *,
     reroute: bool,
     may_add: bool = True,
 ) -> None:
-    admin, router_id = site.context.elevated(), site.service.router_id
+    admin, router_id = locked.context.elevated(), locked.service.router_id
     # The agent hears first, so that a tunnel ends even if the routes cannot.
-    services.notify_after(site.context, change, site.driver, router_id)
+    services.notify_after(locked.context, change, locked.driver, router_id)
     if reroute:
-        site.driver.update_routes(admin, router_id, may_add=may_add)
-        if isinstance(site.driver, providers.FinishesRoutes):
+        locked.driver.update_routes(admin, router_id, may_add=may_add)
+        if isinstance(locked.driver, providers.FinishesRoutes):
             change.after_commit.append(
-                functools.partial(site.driver.finish_routes, admin, router_id)
+                functools.partial(
+                    locked.driver.finish_routes, admin, router_id
+                )
             )
 
 
-def _tunnels(site: _Site) -> dict[str, hosting.Tunnel]:
+def _tunnels(locked: _Locked) -> dict[str, hosting.StoredConnection]:
     """Give all connections of the router, by id."""
-    found = hosting.tunnels_of_router(site.session, site.service.router_id)
+    found = hosting.connections_of_router(
+        locked.session, locked.service.router_id
+    )
     return {tunnel.connection["id"]: tunnel for tunnel in found}
 
 
@@ -227,7 +231,7 @@ def _check_policies(context: Context, values: dict[str, Any]) -> None:
 
 
 def _check(
-    site: _Site, values: dict[str, Any], changed: Collection[str]
+    locked: _Locked, values: dict[str, Any], changed: Collection[str]
 ) -> None:
     """Apply the rules that a change touches.
 
@@ -238,33 +242,33 @@ def _check(
     selectors = None
     # The least MTU depends on the subnets' IP version.
     if touched & {"mtu", *_SUBNETS}:
-        selectors = _selectors(site, values, touched)
-        site.driver.check_networks(selectors.local | selectors.peer)
+        selectors = _selectors(locked, values, touched)
+        locked.driver.check_networks(selectors.local | selectors.peer)
     if touched & {"dpd_interval", "dpd_timeout"}:
         validation.check_dpd(values["dpd_interval"], values["dpd_timeout"])
     if selectors:
         validation.check_mtu(values["mtu"], selectors.ip_version)
     if touched & {"peer_address", *_SUBNETS}:
-        mode = site.session.get_one(
+        mode = locked.session.get_one(
             models.IPsecPolicy, values["ipsecpolicy_id"]
         ).encapsulation_mode
         if mode == "transport":
             validation.check_transport(
-                values["peer_address"], _selectors(site, values, touched)
+                values["peer_address"], _selectors(locked, values, touched)
             )
     if "peer_address" in touched:
         version = ipaddress.ip_address(values["peer_address"]).version
-        site.driver.check_gateway(site.session, site.service.router_id)
-        if not site.service[f"external_v{version}_ip"]:
+        locked.driver.check_gateway(locked.session, locked.service.router_id)
+        if not locked.service[f"external_v{version}_ip"]:
             raise errors.ExternalNetworkHasNoSubnet(
-                router_id=site.service.router_id, ip_version=f"IPv{version}"
+                router_id=locked.service.router_id, ip_version=f"IPv{version}"
             )
 
 
 def _selectors(
-    site: _Site, values: dict[str, Any], changed: Collection[str]
+    locked: _Locked, values: dict[str, Any], changed: Collection[str]
 ) -> validation.Selectors:
-    subnet_id = site.service.subnet_id
+    subnet_id = locked.service.subnet_id
     group_fields = ("local_ep_group_id", "peer_ep_group_id")
     validation.check_style(
         bool(subnet_id),
@@ -272,7 +276,7 @@ def _selectors(
         *(values[field] for field in group_fields),
     )
     attached = neutron_facts.router_subnets(
-        site.session, site.service.router_id
+        locked.session, locked.service.router_id
     )
     if subnet_id:
         return validation.selectors_of_subnet(
@@ -281,7 +285,9 @@ def _selectors(
     groups = []
     for field in group_fields:
         # Only a newly named group has to be the caller's own.
-        viewer = site.context if field in changed else site.context.elevated()
+        viewer = (
+            locked.context if field in changed else locked.context.elevated()
+        )
         group = resources.get_to_use(viewer, resources.GROUP, values[field])
         endpoints = [entry.endpoint for entry in group.endpoints]
         groups.append(
@@ -291,7 +297,7 @@ def _selectors(
 
 
 def _check_unique(
-    own: hosting.Tunnel, others: Iterable[hosting.Tunnel]
+    own: hosting.StoredConnection, others: Iterable[hosting.StoredConnection]
 ) -> None:
     """Refuse a copy of another connection of the router.
 
@@ -299,7 +305,7 @@ def _check_unique(
     without a gap.
     """
 
-    def essence(tunnel: hosting.Tunnel) -> tuple[object, ...]:
+    def essence(tunnel: hosting.StoredConnection) -> tuple[object, ...]:
         return (
             tunnel.connection["peer_address"].lower(),
             tunnel.connection["ikepolicy_id"],

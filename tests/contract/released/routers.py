@@ -31,7 +31,7 @@ def todays_replies():
             _insert(session, models.VPNService, rows["service"])
             for each in rows["connections"]:
                 _insert_connection(session, each)
-            tunnels = hosting.tunnels(session, sa.true())
+            tunnels = hosting.connections(session, sa.true())
             reply = replies.build(tunnels, lambda networks: None)
         found[case] = json.loads(json.dumps(reply.services))
     engine.dispose()

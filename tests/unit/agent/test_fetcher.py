@@ -16,7 +16,7 @@ class FetcherTestCase(unittest.TestCase):
         self.on_host = set()
         self.fetcher = fetcher.Fetcher(
             self.server,
-            tracker.StatusBook(30),
+            tracker.StatusTracker(30),
             fetcher.Listeners(
                 self.woken.append, lambda: None, lambda: self.on_host
             ),

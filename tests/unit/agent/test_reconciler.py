@@ -18,7 +18,7 @@ class ReconcilerTest(unittest.TestCase):
         self.server.statuses = dict.fromkeys((SERVICE, "c1", "c2"), "DOWN")
         self.site, self.daemon = fakes.Site(), fakes.Daemon()
         self.daemon.answering_peers = {"c1"}
-        self.book = tracker.StatusBook(30, self.clock)
+        self.book = tracker.StatusTracker(30, self.clock)
         self.book.end_fetch(self.server.statuses)
         self.reconciler = reconciler.Reconciler(
             self.server.routers.get, self.site, self.daemon, self.book, POLL

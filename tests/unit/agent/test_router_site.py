@@ -83,7 +83,7 @@ class RouterSiteTest(unittest.TestCase):
             self.routers.get,
             self.site,
             self.daemon,
-            tracker.StatusBook(30),
+            tracker.StatusTracker(30),
             60,
         )
 

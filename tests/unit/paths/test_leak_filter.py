@@ -13,6 +13,7 @@ from neutron_vpnaas.privileged import _conntrack
 from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import _policy_routing
+from neutron_vpnaas.privileged import leak_filter as filter_rules
 from neutron_vpnaas.privileged import rules
 from tests.functional.paths import model
 from tests.functional.paths.routers import SUBNETS

@@ -101,14 +101,14 @@ class Backend(Protocol):
 class _Router:
     process: process.Process
     record: conf_record.Record
-    journal: ike_events.Journal
+    journal: ike_events.EventLog
     to_reset: set[str] = dataclasses.field(default_factory=set)
     misses: int = 0
     retry_refused_at: float = float("-inf")
     # When we first ended the SAs of each connection that is still loaded.
     ending_since: dict[str, float] = dataclasses.field(default_factory=dict)
     # By the digest of the connection.
-    diallers: dict[str, initiation.Dialler] = dataclasses.field(
+    diallers: dict[str, initiation.Initiator] = dataclasses.field(
         default_factory=dict
     )
 
@@ -202,7 +202,7 @@ class ConfDaemon:
             self._routers[router_id] = _Router(
                 process.Process(folder, self._backend.name, self._backend.log),
                 conf_record.Record(folder),
-                ike_events.Journal(self._backend.rules),
+                ike_events.EventLog(self._backend.rules),
             )
         return self._routers[router_id]
 
@@ -392,7 +392,7 @@ class ConfDaemon:
         """Initiate what is due; return the seconds until more may be."""
         now = time.monotonic()
         router.diallers = {
-            digest: router.diallers.get(digest) or initiation.Dialler()
+            digest: router.diallers.get(digest) or initiation.Initiator()
             for digest in callers
         }
         names: list[str] = []
@@ -403,7 +403,7 @@ class ConfDaemon:
                 view.missing(connection),
             )
             is_whole = connection.id in view.up and not missing
-            if dialler.should_dial(is_whole, now):
+            if dialler.should_initiate(is_whole, now):
                 names += missing
             if not is_whole:
                 waits.append(dialler.due - now)

@@ -19,10 +19,10 @@ _answering = functools.partial(Rule, answering=True)
 _of_child = functools.partial(Rule, of_child=True)
 
 RULES = (
-    Rule(r"initiating IKEv\d (\w+ Mode )?connection", Step.WE_CALL),
+    Rule(r"initiating IKEv\d (\w+ Mode )?connection", Step.WE_INITIATE),
     Rule(
         r"responding to (Main|Aggr)|sent IKE_SA_INIT re[ps]",
-        Step.PEER_CALLS,
+        Step.PEER_INITIATES,
         Stage.LATER,
     ),
     Rule(".*?(established IKE SA;|(IKE|ISAKMP) SA established)", Step.IKE_UP),

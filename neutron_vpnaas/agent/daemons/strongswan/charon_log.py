@@ -22,8 +22,8 @@ _DELETE = "received DELETE for IKE_SA"
 _answering = functools.partial(Rule, answering=True)
 
 RULES = (
-    Rule(r"initiating (\w+ Mode )?IKE_SA ", Step.WE_CALL),
-    Rule(r"(?P<peer>\S+) is initiating an? ", Step.PEER_CALLS),
+    Rule(r"initiating (\w+ Mode )?IKE_SA ", Step.WE_INITIATE),
+    Rule(r"(?P<peer>\S+) is initiating an? ", Step.PEER_INITIATES),
     Rule("received proposals: (?P<quote>.*)", Step.PEER_OFFERS),
     Rule(
         r"looking for .*peer configs matching .*?\.\.\.[^[]+\[(?P<quote>.*)\]",

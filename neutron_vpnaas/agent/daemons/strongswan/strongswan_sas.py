@@ -52,7 +52,7 @@ class IkeSa:
         return self.age is not None
 
     @property
-    def dialling(self) -> bool:
+    def initiating(self) -> bool:
         return self.ours and self.connecting
 
 

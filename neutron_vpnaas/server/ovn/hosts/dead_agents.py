@@ -8,21 +8,21 @@ _SUSPICIOUS_DEATHS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict:
+class DeadAgents:
     dead: frozenset[str]
     may_move: bool
 
 
-class Judge:
+class DeadAgentTracker:
     def __init__(self, down_time: float) -> None:
         self._down_time = down_time
         self._absent_since: dict[str, float] = {}
         self._held_until = float("-inf")
         self._last_dead: frozenset[str] = frozenset()
 
-    def judge(
+    def update(
         self, busy: Set[str], live: Set[str], silent: Set[str], now: float
-    ) -> Verdict:
+    ) -> DeadAgents:
         """Judge the busy ones. One that is in neither other set is absent."""
         # A chassis is also absent while its ovn-controller restarts.
         self._absent_since = {
@@ -42,4 +42,4 @@ class Judge:
         if is_suspicious or is_recovering:
             self._held_until = now + self._down_time
         self._last_dead = dead
-        return Verdict(dead, may_move=now >= self._held_until)
+        return DeadAgents(dead, may_move=now >= self._held_until)

@@ -34,7 +34,7 @@ class Failover:
         self._ovn_client = ovn_client
         self._placement = placement.Placement()
         self._control_plane = control_plane.ControlPlane.configured(_probe)
-        self._judge = dead_agents.Judge(cfg.CONF.agent_down_time)
+        self._tracker = dead_agents.DeadAgentTracker(cfg.CONF.agent_down_time)
         self._next_round = self._next_reminder = float("-inf")
         self._silent: set[str] = set()
         self._handled: frozenset[str] = frozenset()
@@ -78,47 +78,45 @@ class Failover:
         with db_api.CONTEXT_WRITER.using(context) as session:
             busy = set(bindings.router_counts(session))
         now = time.monotonic()
-        verdict = self._judge.judge(
+        found = self._tracker.update(
             busy,
             {agent.id for agent in live},
             {a.id for a in agents if not a.alive and not a.is_starting},
             now,
         )
         # A dead agent may still report. We seldom argue with it.
-        is_news = (
-            not verdict.dead <= self._handled or now >= self._next_reminder
-        )
-        if verdict.dead:
+        is_news = not found.dead <= self._handled or now >= self._next_reminder
+        if found.dead:
             agent_down.mark_down(
                 context,
                 self._providers,
-                dead_agents=verdict.dead,
+                dead_agents=found.dead,
                 only_pending=not is_news,
             )
-        self._handled = verdict.dead
+        self._handled = found.dead
         if is_news:
             self._next_reminder = now + 2 * cfg.CONF.agent_down_time
-        if verdict.dead and cfg.CONF.allow_automatic_vpnagent_failover:
+        if found.dead and cfg.CONF.allow_automatic_vpnagent_failover:
             level = log.WARNING if is_news else log.DEBUG
-            self._move(context, verdict, live, level)
+            self._move(context, found, live, level)
 
     def _move(
         self,
         context: Context,
-        verdict: dead_agents.Verdict,
+        found: dead_agents.DeadAgents,
         live: list[liveness.Agent],
         level: int,
     ) -> None:
-        if not verdict.may_move:
+        if not found.may_move:
             LOG.log(
                 level,
                 "%d VPN agents are dead and only %d alive, which looks like "
                 "a network fault. Drain those that are really gone",
-                len(verdict.dead),
+                len(found.dead),
                 len(live),
             )
             return
-        plan, homeless = self._placement.spread(context, verdict.dead, live)
+        plan, homeless = self._placement.spread(context, found.dead, live)
         failures = moves.carry_out(moves.Move(*each) for each in plan)
         failures |= dict.fromkeys(homeless, "no live agent can take it")
         for router_id, why in failures.items():

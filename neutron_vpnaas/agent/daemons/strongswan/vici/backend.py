@@ -16,7 +16,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
-from neutron_vpnaas.agent.daemons.ike_events import Journal
+from neutron_vpnaas.agent.daemons.ike_events import EventLog
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
@@ -44,14 +44,14 @@ _BULK_POLL = 3.0
 @dataclasses.dataclass
 class _Router:
     process: process.Process
-    diallers: dict[str, initiator.Dialler] = dataclasses.field(
+    diallers: dict[str, initiator.Initiator] = dataclasses.field(
         default_factory=dict
     )
     probes: strongswan_dpd.Probes = dataclasses.field(
         default_factory=strongswan_dpd.Probes
     )
-    journal: Journal = dataclasses.field(
-        default_factory=lambda: Journal(charon_log.RULES)
+    journal: EventLog = dataclasses.field(
+        default_factory=lambda: EventLog(charon_log.RULES)
     )
     loader: _loader.Loader = dataclasses.field(default_factory=_loader.Loader)
     listing: _listing.Listing = dataclasses.field(
@@ -332,7 +332,7 @@ def _dial(
         id_ = tunnel.connection.id
         dialler = earlier.get(id_)
         if dialler is None or dialler.tunnel != tunnel:
-            dialler = initiator.Dialler(tunnel, now, random.uniform(1, 1.5))
+            dialler = initiator.Initiator(tunnel, now, random.uniform(1, 1.5))
         router.diallers[id_] = dialler
         step = dialler.step(sas, now, replaced)
         for unique_id in step.abandon:

@@ -26,7 +26,7 @@ _LOG_GROUPS = (b"IKE", b"CFG")
 @dataclasses.dataclass
 class _Feed:
     socket: socket.socket
-    journal: ike_events.Journal
+    journal: ike_events.EventLog
     unread: bytes = b""
     # It is replaced at each event that concerns an SA.
     token: object = dataclasses.field(default_factory=object)
@@ -75,7 +75,7 @@ class Watcher:
         ).start()
 
     def watch(
-        self, router_id: str, path: pathlib.Path, log: ike_events.Journal
+        self, router_id: str, path: pathlib.Path, log: ike_events.EventLog
     ) -> None:
         if router_id in self._feeds:
             return

@@ -25,17 +25,17 @@ class Step:
     look_again: float | None = None
 
 
-class Dialler:
+class Initiator:
     """Serves one version of one tunnel: a change gets a new, eager one."""
 
     def __init__(
-        self, tunnel: strongswan_config.Tunnel, now: float, jitter: float = 1
+        self, tunnel: strongswan_config.Rendered, now: float, jitter: float = 1
     ) -> None:
         self.tunnel = tunnel
         # Both ends lose a tunnel at the same moment. Unless their delays
         # differ, they then dial each other at the same moment too.
         self._retry = backoff.Backoff(
-            FIRST_DELAY * jitter, backoff.MAX_DIAL_DELAY
+            FIRST_DELAY * jitter, backoff.MAX_INITIATION_DELAY
         )
         self._due = now
         self._last_attempt = now
@@ -77,14 +77,15 @@ class Dialler:
             # The far end has just called, and its children are to follow.
             return Step(look_again=FIRST_DELAY)
         # Each request made while charon is still trying adds one more child.
-        dialling = tuple(sa.unique_id for sa in sas if sa.dialling)
+        initiating = tuple(sa.unique_id for sa in sas if sa.initiating)
         if any(sa.established and sa.creating_child for sa in sas) or (
-            dialling and now - self._last_attempt < backoff.MAX_DIAL_DELAY
+            initiating
+            and now - self._last_attempt < backoff.MAX_INITIATION_DELAY
         ):
             return Step(look_again=BUSY_POLL)
         delay = self._retry.next_delay()
         self._last_attempt, self._due = now, now + delay
-        return Step(dialling, self._offer(missing, sas), delay)
+        return Step(initiating, self._offer(missing, sas), delay)
 
     def _tidy(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
         """Clear up after both ends have dialled."""
@@ -92,7 +93,7 @@ class Dialler:
         unanswered = tuple(
             sa.unique_id
             for sa in sas
-            if sa.dialling and not sa.answered and sa.creating_child
+            if sa.initiating and not sa.answered and sa.creating_child
         )
         # If the calls crossed, the peer may have silently dropped its own SA
         # on reading our INITIAL_CONTACT. Ours it has certainly kept.

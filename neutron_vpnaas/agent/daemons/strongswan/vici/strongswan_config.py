@@ -28,7 +28,7 @@ _MAX_CONN_BYTES = (512 << 10) - 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Tunnel:
+class Rendered:
     """One connection of the API, in charon's terms."""
 
     connection: model.Connection
@@ -108,7 +108,7 @@ class Outline:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    tunnels: tuple[Tunnel, ...]
+    tunnels: tuple[Rendered, ...]
     refused: Mapping[str, str]
 
     @property
@@ -190,7 +190,7 @@ def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
 
 
-def _too_large(tunnels: Sequence[Tunnel]) -> dict[str, str]:
+def _too_large(tunnels: Sequence[Rendered]) -> dict[str, str]:
     """Refuse, by id, those that do not fit in their conn after the earlier."""
     sizes: dict[str, int] = {}
     refused = {}
@@ -221,7 +221,7 @@ def _encoded_size(section: Section) -> int:
     return size
 
 
-def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
+def _tunnel(connection: model.Connection, salt: bytes) -> Rendered:
     def name(prefix: str, *content: object) -> str:
         text = json.dumps(content, sort_keys=True).encode()
         return f"{prefix}_{hmac.digest(salt, text, 'sha256')[:6].hex()}"
@@ -250,7 +250,7 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Tunnel:
         for ours, theirs in connection.pairs
     }
     wide = connection.ike.version == 2 and len(pair_children) > 1
-    return Tunnel(
+    return Rendered(
         connection=connection,
         key_name=name("key", key),
         key=key,

@@ -24,7 +24,7 @@ class Probes:
 
     def step(
         self,
-        tunnels: Sequence[strongswan_config.Tunnel],
+        tunnels: Sequence[strongswan_config.Rendered],
         sas: Sequence[strongswan_sas.IkeSa],
         now: float,
     ) -> initiator.Step:

@@ -20,7 +20,7 @@ RESENT = "retransmit 3 of request with message ID 0"
 class JournalTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
-        self.journal = ike_events.Journal(charon_log.RULES, self.clock)
+        self.journal = ike_events.EventLog(charon_log.RULES, self.clock)
         self.first = fakes.connection("c1")
         self.sibling = fakes.connection(
             "c2", peer=fakes.end("192.0.2.2", "10.3.0.0/24")
@@ -106,7 +106,7 @@ class JournalTest(unittest.TestCase):
     @hypothesis.given(strategies.lists(strategies.text()))
     def test_unknown_lines_leave_no_trace(self, texts):
         for dialect in (charon_log, pluto_log):
-            log = ike_events.Journal(dialect.RULES)
+            log = ike_events.EventLog(dialect.RULES)
             log.begin_pass([self.first], str)
             for text in texts:
                 self.assertFalse(log.read(ike_events.Line("1", "c1", text)))

@@ -17,7 +17,7 @@ class DiallerTest(unittest.TestCase):
         self.wide = (self.tunnel.wide_child,)
         self.pairs = tuple(self.tunnel.pair_children.values())
         self.now = 0.0
-        self.dialler = initiator.Dialler(self.tunnel, self.now)
+        self.dialler = initiator.Initiator(self.tunnel, self.now)
 
     def listed(self, *selectors, age=5, ours=True, tasks=()):
         """An IKE SA as charon lists it; with no age, an unanswered one."""
@@ -78,7 +78,7 @@ class DiallerTest(unittest.TestCase):
     def test_silent_attempt_is_replaced_in_the_end(self):
         self.step()
         connecting = self.listed(age=None)
-        while self.now < backoff.MAX_DIAL_DELAY:
+        while self.now < backoff.MAX_INITIATION_DELAY:
             self.assertEqual((), self.step(connecting).initiate)
         step = self.step(connecting)
         self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))

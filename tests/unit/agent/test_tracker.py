@@ -29,7 +29,7 @@ STEPS = strategies.lists(
 class StatusBookTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
-        self.book = tracker.StatusBook(GRACE, self.clock)
+        self.book = tracker.StatusTracker(GRACE, self.clock)
         self.server = fakes.Server()
         self.server.statuses = dict.fromkeys("sc", "PENDING_CREATE")
         self.fetch()

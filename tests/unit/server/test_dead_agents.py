@@ -7,11 +7,11 @@ AGENTS = set("abcdefghij")
 
 class JudgeTest(unittest.TestCase):
     def setUp(self):
-        self.judge = dead_agents.Judge(down_time=75)
+        self.judge = dead_agents.DeadAgentTracker(down_time=75)
 
     def verdict(self, now, silent="", absent=""):
         live = AGENTS - {*silent, *absent}
-        found = self.judge.judge(AGENTS, live, set(silent), now)
+        found = self.judge.update(AGENTS, live, set(silent), now)
         return "".join(sorted(found.dead)), found.may_move
 
     def test_minority_is_moved_at_once(self):
