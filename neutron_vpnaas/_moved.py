@@ -126,6 +126,11 @@ NAMES: dict[str, dict[str, str]] = {
         "tunnels": "db.hosting:connections",
         "tunnels_of_router": "db.hosting:connections_of_router",
     },
+    "model": {
+        name: f"_released:{name}"
+        for name in ("Connection", "End", "IkePolicy", "IpsecPolicy")
+    },
+    "wire": {"read_routers": "_released:read_routers"},
     "server.inquiries": {
         "Inquiries": "server.diagnostics.actions:Diagnostics"
     },
@@ -165,6 +170,17 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     },
     "agent.daemons.strongswan.strongswan_sas": {
         "IkeSa": {"dialling": "initiating"}
+    },
+    "model.connection": {
+        "Ike": {"proposal": "_released:first_proposal"},
+        "Ipsec": {
+            "algorithms": "_released:first_algorithms",
+            "proposal": "_released:first_proposal",
+        },
+        "SiteConnection": {
+            name: f"_released:connection_{name}"
+            for name in ("local", "payload", "peer", "psk")
+        },
     },
     "server.ovn.hosts.dead_agents": {"DeadAgentTracker": {"judge": "update"}},
     "server.plugin": {"VpnPlugin": {"inquiries": "diagnostics"}},

@@ -26,7 +26,7 @@ FRESH_FOR = 5.0
 
 # The module privileged.guard describes these rows.
 NestedRow = tuple[str, str, int, list[str] | None]
-Owners = Sequence[model.Connection]
+Owners = Sequence[model.SiteConnection]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,7 +157,7 @@ def _nested(router: model.Router, with_disabled: bool) -> Iterator[_Nested]:
         lengths = sorted({peer.prefixlen for peer in claims}, reverse=True)
         for peer, owners in claims.items():
             own_ids, shortest = {each.id for each in owners}, peer.prefixlen
-            rivals: list[model.Connection] = []
+            rivals: list[model.SiteConnection] = []
             for length in lengths:
                 if length >= peer.prefixlen:
                     continue
@@ -173,13 +173,15 @@ def _claims(
     router: model.Router, with_disabled: bool
 ) -> Mapping[model.Network, Mapping[model.Network, Owners]]:
     """Give the connections that can run, by local subnet and peer CIDR."""
-    claims: dict[model.Network, dict[model.Network, list[model.Connection]]]
+    claims: dict[
+        model.Network, dict[model.Network, list[model.SiteConnection]]
+    ]
     claims = collections.defaultdict(lambda: collections.defaultdict(list))
     for service in router.services:
         for connection in service.connections:
             if connection.enabled or with_disabled:
-                for local in connection.local.cidrs:
-                    for peer in connection.peer.cidrs:
+                for local in connection.traffic.local:
+                    for peer in connection.traffic.peer:
                         owners = claims[local][peer]
                         owners += [connection] * connection.enabled
     for withheld in router.withheld:
@@ -193,10 +195,15 @@ def _peers_to_admit(nested: _Nested) -> list[str]:
     """Give the owners' peers, if netfilter can tell them from the rivals'."""
     version = nested.pair[0].version
     owners, rivals = (
-        {_as_matched(each.peer.address, version) for each in connections}
+        {
+            _as_matched(each.tunnel.peer.address, version)
+            for each in connections
+        }
         for connections in (nested.owners, nested.rivals)
     )
-    is_dynamic = any(c.peer.address.is_unspecified for c in nested.owners)
+    is_dynamic = any(
+        c.tunnel.peer.address.is_unspecified for c in nested.owners
+    )
     return [] if is_dynamic or owners & rivals else sorted(owners)
 
 

@@ -19,8 +19,8 @@ def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
         size = _tcp_segment(connection, gateway_mtu)
         found.update(
             itertools.product(
-                map(str, connection.local.cidrs),
-                map(str, connection.peer.cidrs),
+                map(str, connection.traffic.local),
+                map(str, connection.traffic.peer),
                 [size],
             )
         )
@@ -34,8 +34,8 @@ def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
     return sorted(found)
 
 
-def _tcp_segment(connection: model.Connection, gateway_mtu: int) -> int:
-    outer, inner = connection.peer.address, connection.peer.cidrs[0]
+def _tcp_segment(connection: model.SiteConnection, gateway_mtu: int) -> int:
+    outer, inner = connection.tunnel.peer.address, connection.traffic.peer[0]
     fits = gateway_mtu - _IP_HEADER[outer.version] - _ESP_OVERHEAD
     headers = _IP_HEADER[inner.version] + _TCP_HEADER
     # Upstream stores an mtu of 0 when it is given one.

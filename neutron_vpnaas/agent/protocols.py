@@ -119,7 +119,7 @@ class Daemon(Protocol):
         self,
         router_id: str,
         placement: Placement,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
     ) -> Outcome:
         """Run exactly these connections, without waiting for any peer."""
 
@@ -127,7 +127,7 @@ class Daemon(Protocol):
         """Name the connections that are up, and change nothing."""
 
     def inspect(
-        self, router_id: str, connection: model.Connection
+        self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
         """Change nothing. This may overlap a pass."""
 
@@ -147,7 +147,7 @@ class EndsConnections(Protocol):
     def keep_only(
         self,
         router_id: str,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
         force: bool,
     ) -> None:
         """End all other connections, and start nothing.

@@ -217,7 +217,7 @@ def _snapshot(
     withheld: Sequence[wire.Payload] = (),
 ) -> protocols.Snapshot:
     return protocols.Snapshot(
-        wire.read_routers(services, withheld),
+        wire.read_desired(services, withheld),
         wire.read_statuses(services),
         scope,
         wire.read_reasons(services),

@@ -126,10 +126,10 @@ class Runtime:
 
     def running(
         self, router_id: str, connection_id: str
-    ) -> model.Connection | None:
+    ) -> model.SiteConnection | None:
         """Give the connection, if it is this host's to run."""
 
-        def find() -> model.Connection | None:
+        def find() -> model.SiteConnection | None:
             router = self.fetcher.get(router_id)
             services = router.services if router else ()
             found = (c for each in services for c in each.connections)
@@ -142,7 +142,7 @@ class Runtime:
         return find() if is_active else None
 
     def inspect(
-        self, router_id: str, connection: model.Connection
+        self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
         # Its daemon may be starting.
         self._queue.wait_until_idle(router_id, _BRIEF_WAIT)

@@ -10,7 +10,7 @@ _EMAIL = re.compile(r"[\w.-]+@[\w./@-]*", re.ASCII)
 
 
 def identity(of: model.Identity) -> str | None:
-    """Spell it for an ipsec.conf, unless that takes an escape."""
+    """Spell an identity for ipsec.conf, or give None if it needs escapes."""
     text = of.text
     if of.kind == "address":
         return f"{text}0" if text.endswith(":") else text

@@ -1,4 +1,4 @@
-"""A daemon finds a key by identities, so connections can be rivals."""
+"""Key clashes. A daemon keeps one key for an identity, or a pair of them."""
 
 from collections.abc import Callable
 from collections.abc import Hashable
@@ -7,26 +7,43 @@ import re
 
 from neutron_vpnaas import model
 
-Scope = Callable[[model.Connection], Hashable]
+Scope = Callable[[model.SiteConnection], Hashable]
 
 
-def by_peer(connection: model.Connection) -> Hashable:
-    return _as_compared(connection.peer.identity)
+def by_peer(connection: model.SiteConnection) -> Hashable:
+    return _as_compared(connection.tunnel.peer.identity)
 
 
-def by_both_ends(connection: model.Connection) -> Hashable:
-    return _as_compared(connection.local.identity), by_peer(connection)
+def by_both_ends(connection: model.SiteConnection) -> Hashable:
+    return _as_compared(connection.tunnel.local.identity), by_peer(connection)
+
+
+def by_precedence(
+    connections: Iterable[model.SiteConnection],
+    is_loaded: Callable[[model.SiteConnection], bool],
+) -> list[model.SiteConnection]:
+    """Sort connections so that the winner of each clash comes first.
+
+    The key that was set first wins. Keys without a rank are the oldest. Among
+    those, a connection that is loaded unchanged wins, and then the lowest id.
+    """
+
+    def order(connection: model.SiteConnection) -> tuple[int, bool, str]:
+        rank = connection.auth.rank or 0
+        return rank, not is_loaded(connection), connection.id
+
+    return sorted(connections, key=order)
 
 
 def clashes(
-    connections: Iterable[model.Connection], scope: Scope
+    connections: Iterable[model.SiteConnection], scope: Scope
 ) -> dict[str, str]:
-    """Say why some cannot run, by id. The earlier connection wins."""
-    owners: dict[Hashable, model.Connection] = {}
+    """Say by id why connections cannot run. The first in the list wins."""
+    owners: dict[Hashable, model.SiteConnection] = {}
     refused = {}
     for connection in connections:
         owner = owners.setdefault(scope(connection), connection)
-        if owner.psk != connection.psk:
+        if owner.auth.secret != connection.auth.secret:
             refused[connection.id] = (
                 f"connection {owner.id} has the same peer_id and another "
                 "key, and the daemon keeps one key for each identity"

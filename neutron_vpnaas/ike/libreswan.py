@@ -26,26 +26,37 @@ def ike(proposal: model.Proposal) -> str:
     return "{}-{};{}".format(*words(proposal))
 
 
-def ipsec(policy: model.IpsecPolicy) -> str:
-    cipher, auth, group = words(policy.proposal)
-    if policy.protocol == "ah":
+def ike_proposals(policy: model.Ike) -> list[str]:
+    return [ike(proposal) for proposal in policy.proposals]
+
+
+def ipsec(policy: model.Ipsec) -> str:
+    """Spell all of the policy's proposals as one value of a file."""
+    return ",".join(_ipsec(policy.protocol, each) for each in policy.proposals)
+
+
+def _ipsec(protocol: str, proposal: model.Proposal) -> str:
+    cipher, auth, group = words(proposal)
+    if protocol == "ah":
         return f"{auth};{group}"
-    if model.is_aead(policy.proposal.encryption):
+    if model.is_aead(proposal.encryption):
         return f"{cipher};{group}"
     return f"{cipher}-{auth};{group}"
 
 
-def refusal(connection: model.Connection) -> str | None:
-    """Say why it would never come up, where no build of pluto differs."""
-    phase1, phase2 = connection.ike.proposal, connection.ipsec.proposal
-    for group in (phase1.group, phase2.group):
+def refusal(connection: model.SiteConnection) -> str | None:
+    """Say why a connection would not come up with any build of pluto."""
+    phase1, phase2 = connection.ike.proposals, connection.ipsec.proposals
+    for group in (each.group for each in (*phase1, *phase2)):
         if group in _MISSING_GROUPS or group not in strongswan.GROUPS:
             return f"Libreswan has no {group}"
     if reason := limits.refusal(connection):
         return reason
-    for algorithm in (phase1.encryption, phase1.auth):
-        if "ccm" in algorithm or "cmac" in algorithm:
-            return f"Libreswan cannot use {algorithm} in an IKE policy"
-    if connection.ike.version == 1 and phase2.group in _CURVES:
-        return f"Libreswan's IKEv1 cannot use {phase2.group} for IPsec"
+    for each in phase1:
+        for algorithm in (each.encryption, each.auth):
+            if "ccm" in algorithm or "cmac" in algorithm:
+                return f"Libreswan cannot use {algorithm} in an IKE policy"
+    for each in phase2:
+        if connection.ike.version == 1 and each.group in _CURVES:
+            return f"Libreswan's IKEv1 cannot use {each.group} for IPsec"
     return None

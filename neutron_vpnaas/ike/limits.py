@@ -9,7 +9,7 @@ _NOT_IN_IKEV1 = ("gcm", "ccm", "xcbc", "cmac")
 
 
 def ikev1_refusal(encryption: str, auth: str) -> str | None:
-    """Judge the algorithms of an IKE policy."""
+    """Say why IKEv1 cannot use these algorithms for phase 1, if so."""
     for algorithm in (encryption, auth):
         if any(word in algorithm for word in _NOT_IN_IKEV1):
             return f"IKEv1 cannot use {algorithm} in its IKE policy"
@@ -28,11 +28,16 @@ def transport_refusal(
     )
 
 
-def refusal(connection: model.Connection, lenient: bool = False) -> str | None:
-    """A lenient daemon falls back on its own proposals, and on plain ESP."""
-    peer, phase1 = connection.peer, connection.ike.proposal
+def refusal(
+    connection: model.SiteConnection, lenient: bool = False
+) -> str | None:
+    """Say why no daemon can run a connection.
+
+    A lenient daemon falls back on its own proposals, and on plain ESP.
+    """
+    peer = connection.tunnel.peer.address
     if connection.ipsec.mode == "transport" and (
-        reason := transport_refusal(peer.address, peer.cidrs)
+        reason := transport_refusal(peer, connection.traffic.peer)
     ):
         return reason
     if lenient:
@@ -40,5 +45,7 @@ def refusal(connection: model.Connection, lenient: bool = False) -> str | None:
     if connection.ipsec.protocol == "ah-esp":
         return "no daemon can combine AH and ESP"
     if connection.ike.version == 1:
-        return ikev1_refusal(phase1.encryption, phase1.auth)
+        for each in connection.ike.proposals:
+            if reason := ikev1_refusal(each.encryption, each.auth):
+                return reason
     return None

@@ -43,29 +43,41 @@ def ike(proposal: model.Proposal) -> str:
     return f"{encryption}-{prefix}{auth}-{group}"
 
 
-def ipsec(policy: model.IpsecPolicy) -> str:
-    encryption, auth, group = words(policy.proposal)
-    if policy.protocol == "ah":
-        return f"{auth}-{group}"
-    if model.is_aead(policy.proposal.encryption):
-        return f"{encryption}-{group}"
-    return f"{encryption}-{auth}-{group}"
+def ike_proposals(policy: model.Ike) -> list[str]:
+    return [ike(proposal) for proposal in policy.proposals]
 
 
-def refusal(connection: model.Connection, userspace_esp: bool) -> str | None:
+def ipsec_proposals(policy: model.Ipsec) -> list[str]:
+    spelled = []
+    for proposal in policy.proposals:
+        used = policy.algorithms_in(proposal)
+        parts = (algorithm.replace("-", "") for algorithm in used)
+        spelled.append("-".join((*parts, GROUPS[proposal.group])))
+    return spelled
+
+
+def ipsec(policy: model.Ipsec) -> str:
+    """Spell all of the policy's proposals as one value of a file."""
+    return ",".join(ipsec_proposals(policy))
+
+
+def refusal(
+    connection: model.SiteConnection, userspace_esp: bool
+) -> str | None:
     """Say why a connection could be loaded, yet never come up."""
-    phase1, policy = connection.ike.proposal, connection.ipsec
-    for group in (phase1.group, policy.proposal.group):
-        if group not in GROUPS:
-            return f"strongSwan has no {group!r}"
-    if userspace_esp and (policy.protocol == "ah" or policy.mode != "tunnel"):
+    phase1, phase2 = connection.ike, connection.ipsec
+    for proposal in (*phase1.proposals, *phase2.proposals):
+        if proposal.group not in GROUPS:
+            return f"strongSwan has no {proposal.group!r}"
+    if userspace_esp and (phase2.protocol == "ah" or phase2.mode != "tunnel"):
         return "[strongswan] esp = userspace offers only ESP in tunnel mode"
     if reason := limits.refusal(connection, lenient=not connection.strict):
         return reason
-    if connection.strict and connection.ike.version == 1:
-        if "ctr" in phase1.encryption:
-            return f"strongSwan's IKEv1 cannot use {phase1.encryption} for IKE"
-        if "aescmac" in ipsec(policy):
+    if connection.strict and phase1.version == 1:
+        for cipher in (each.encryption for each in phase1.proposals):
+            if "ctr" in cipher:
+                return f"strongSwan's IKEv1 cannot use {cipher} for IKE"
+        if "aescmac" in ipsec(phase2):
             return "strongSwan's IKEv1 cannot use aes-cmac for IPsec"
     return None
 
@@ -79,5 +91,5 @@ def identity(of: model.Identity) -> str:
 
 
 def conf_identity(of: model.Identity) -> str:
-    """Spell it for a file, legibly where that is safe."""
+    """Spell an identity for a file, legibly where that is safe."""
     return ipsec_conf.identity(of) or f'"{identity(of)}"'

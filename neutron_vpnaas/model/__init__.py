@@ -4,18 +4,21 @@ from neutron_vpnaas.model.connection import (
     DISTINGUISHED_NAME as DISTINGUISHED_NAME,
 )
 from neutron_vpnaas.model.connection import Address as Address
-from neutron_vpnaas.model.connection import Connection as Connection
 from neutron_vpnaas.model.connection import (
     DeadPeerDetection as DeadPeerDetection,
 )
-from neutron_vpnaas.model.connection import End as End
+from neutron_vpnaas.model.connection import Endpoint as Endpoint
 from neutron_vpnaas.model.connection import Identity as Identity
-from neutron_vpnaas.model.connection import IkePolicy as IkePolicy
+from neutron_vpnaas.model.connection import Ike as Ike
 from neutron_vpnaas.model.connection import Interface as Interface
-from neutron_vpnaas.model.connection import IpsecPolicy as IpsecPolicy
+from neutron_vpnaas.model.connection import Ipsec as Ipsec
 from neutron_vpnaas.model.connection import Network as Network
 from neutron_vpnaas.model.connection import Pair as Pair
+from neutron_vpnaas.model.connection import PreSharedKey as PreSharedKey
 from neutron_vpnaas.model.connection import Proposal as Proposal
+from neutron_vpnaas.model.connection import SiteConnection as SiteConnection
+from neutron_vpnaas.model.connection import Subnets as Subnets
+from neutron_vpnaas.model.connection import Tunnel as Tunnel
 from neutron_vpnaas.model.connection import is_aead as is_aead
 from neutron_vpnaas.model.inspection import ChildFacts as ChildFacts
 from neutron_vpnaas.model.inspection import Event as Event

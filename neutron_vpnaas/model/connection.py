@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import re
 from typing import Any
+from typing import assert_never
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
@@ -13,7 +14,8 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 # A local network and one of the peer's.
 Pair = tuple[Network, Network]
 
-# No colon: strongSwan splits a line of ipsec.secrets there, quoted or not.
+# A name holds no colon, because strongSwan splits a line of ipsec.secrets at
+# a colon even inside quotes.
 _NAME_PART = r"[A-Za-z][A-Za-z0-9]*=[\w.@-][\w.@ -]*"
 DISTINGUISHED_NAME = re.compile(
     rf"/?{_NAME_PART}(?:(?:, *|/){_NAME_PART})*", re.ASCII
@@ -32,40 +34,51 @@ class Proposal:
 
 
 @dataclasses.dataclass(frozen=True)
-class IkePolicy:
+class Ike:
+    """The settings of phase 1. The first proposal is the preferred one."""
+
     version: int
     aggressive: bool
-    proposal: Proposal
+    proposals: tuple[Proposal, ...]
     lifetime: int
 
     @property
     def summary(self) -> str:
         mode = "aggressive" if self.aggressive else "main"
         version = "IKEv2" if self.version == 2 else f"IKEv1 in {mode} mode"
-        encryption, auth, group = dataclasses.astuple(self.proposal)
-        return f"{version} with {encryption}, {auth} and DH {group}"
+        offers = (
+            f"{each.encryption}, {each.auth} and DH {each.group}"
+            for each in self.proposals
+        )
+        return f"{version} with {'; or '.join(offers)}"
 
 
 @dataclasses.dataclass(frozen=True)
-class IpsecPolicy:
+class Ipsec:
+    """The settings of phase 2. The first proposal is the preferred one."""
+
     protocol: str
     mode: str
-    proposal: Proposal
+    proposals: tuple[Proposal, ...]
     lifetime: int
 
-    @property
-    def algorithms(self) -> tuple[str, ...]:
-        """Those of the cipher and the hash that are used."""
-        encryption, auth = self.proposal.encryption, self.proposal.auth
+    def algorithms_in(self, proposal: Proposal) -> tuple[str, ...]:
+        """Leave out the cipher for AH, and the hash for an AEAD cipher."""
         if self.protocol == "ah":
-            return (auth,)
-        return (encryption,) if is_aead(encryption) else (encryption, auth)
+            return (proposal.auth,)
+        if is_aead(proposal.encryption):
+            return (proposal.encryption,)
+        return proposal.encryption, proposal.auth
 
     @property
     def summary(self) -> str:
+        offers = (
+            f"{', '.join(self.algorithms_in(each))} and PFS {each.group}"
+            for each in self.proposals
+        )
         return (
             f"{self.protocol.upper()} in {self.mode} mode with "
-            f"{', '.join(self.algorithms)} and PFS {self.proposal.group}"
+            f"{'; or '.join(offers)}"
         )
 
 
@@ -85,43 +98,80 @@ class Identity:
 
 
 @dataclasses.dataclass(frozen=True)
-class End:
-    """One side of a tunnel."""
+class Endpoint:
+    """One of the two gateways of a tunnel."""
 
     address: Address
     identity: Identity
-    cidrs: tuple[Network, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Connection:
+class Tunnel:
+    local: Endpoint
+    peer: Endpoint
+
+
+@dataclasses.dataclass(frozen=True)
+class PreSharedKey:
+    secret: str = dataclasses.field(repr=False)
+    # The order in which the router's keys and identities were set. It is None
+    # where an earlier release set them.
+    rank: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Subnets:
+    """The traffic of a policy-based connection. Both have one IP version."""
+
+    local: tuple[Network, ...]
+    peer: tuple[Network, ...]
+
+    @property
+    def version(self) -> int:
+        return self.local[0].version
+
+
+@dataclasses.dataclass(frozen=True)
+class SiteConnection:
     id: str
-    # False when it or its service is administratively down.
+    # This is False when the connection or its service is disabled.
     enabled: bool
-    local: End
-    peer: End
-    psk: str = dataclasses.field(repr=False)
+    auth: PreSharedKey
+    traffic: Subnets
+    tunnels: tuple[Tunnel, ...]
     initiates: bool
     dpd: DeadPeerDetection
-    ike: IkePolicy
-    ipsec: IpsecPolicy
-    # False for a connection that upstream created, whose far end may rest
-    # on algorithms outside the policy.
+    ike: Ike
+    ipsec: Ipsec
+    # This is False for a connection that upstream created, whose far end may
+    # rely on algorithms outside the policy.
     strict: bool
     mtu: int
-    # Its service as the server sent it, with this connection alone, for the
-    # operator's templates.
-    payload: Mapping[str, Any] = dataclasses.field(repr=False, compare=False)
+    # Operators' templates get the service as the server sent it. It holds
+    # this connection alone, and no key.
+    template_fields: Mapping[str, Any] = dataclasses.field(
+        default_factory=dict, repr=False, compare=False
+    )
+
+    @property
+    def tunnel(self) -> Tunnel:
+        """Give the only tunnel, for code that cannot handle several."""
+        (only,) = self.tunnels
+        return only
 
     @property
     def selectors(self) -> tuple[tuple[Network, ...], tuple[Network, ...]]:
-        """The local and the peer's networks, as they are negotiated."""
-        if self.ipsec.mode == "transport":
-            return (
-                (ipaddress.ip_network(self.local.address),),
-                (ipaddress.ip_network(self.peer.address),),
-            )
-        return self.local.cidrs, self.peer.cidrs
+        """Give the local and the peer's networks, as they are negotiated."""
+        match self.traffic:
+            case Subnets() if self.ipsec.mode == "transport":
+                return (
+                    (ipaddress.ip_network(self.tunnel.local.address),),
+                    (ipaddress.ip_network(self.tunnel.peer.address),),
+                )
+            case Subnets(local, peer):
+                return local, peer
+            case _:
+                assert_never(self.traffic)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -129,9 +179,11 @@ class Connection:
 
     @property
     def ike_settings(self) -> tuple[object, ...]:
-        """Those that agree on these and on the key may share an IKE SA."""
-        ends = (self.local, self.peer)
-        return (*((end.address, end.identity) for end in ends), self.ike)
+        """Connections that agree on these and the key may share an IKE SA."""
+        return self.tunnels, self.ike
 
-    def may_share_ike_sa(self, other: "Connection") -> bool:
-        return (self.ike_settings, self.psk) == (other.ike_settings, other.psk)
+    def may_share_ike_sa(self, other: "SiteConnection") -> bool:
+        return (
+            self.ike_settings == other.ike_settings
+            and self.auth.secret == other.auth.secret
+        )

@@ -18,8 +18,8 @@ def covers(
     local: Iterable[Network], peer: Iterable[Network], pair: Pair
 ) -> bool:
     """Say whether an SA with these selectors counts for the pair."""
-    # Part of a subnet does: a far end that narrowed it once would only narrow
-    # it again.
+    # An SA for part of a subnet counts too, because a far end that narrowed
+    # the selector once would narrow it again.
     near, far = pair
     return any(map(near.overlaps, local)) and any(map(far.overlaps, peer))
 

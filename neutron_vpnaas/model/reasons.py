@@ -1,4 +1,4 @@
-"""Why a tunnel is not whole: the API's codes, and what is said with each."""
+"""Why a tunnel is not fully up: the API's codes, and the text of each."""
 
 import enum
 
@@ -8,7 +8,7 @@ _MOST_NAMED = 4
 
 
 class Cause(enum.Enum):
-    """A code, what was found, and the remedy. Several share a code."""
+    """A code, a finding and a remedy. Several causes may share a code."""
 
     KEY = (
         "AUTHENTICATION_FAILED",
@@ -31,7 +31,7 @@ class Cause(enum.Enum):
     )
     HUNG_UP = (
         "IDENTITY_MISMATCH",
-        "The peer called, and gave up on hearing our identity.",
+        "The peer initiated, and gave up when it received our identity.",
         "It must expect {local_id}; or set local_id to what it expects.",
     )
     IKE_PROPOSAL = (
@@ -72,7 +72,7 @@ class Cause(enum.Enum):
     )
     WAITING = (
         "WAITING_FOR_PEER",
-        "The connection is response-only, and the peer has not called.",
+        "The connection is response-only, and the peer has not initiated.",
         "Start the tunnel at {peer}, towards {local}, and let UDP 500 and "
         "4500 pass; or set initiator to bi-directional.",
     )
@@ -114,7 +114,7 @@ class Cause(enum.Enum):
         self.remedy = remedy
 
     def explain(
-        self, connection: model.Connection | None = None, more: str = ""
+        self, connection: model.SiteConnection | None = None, more: str = ""
     ) -> model.Reason:
         facts = _facts(connection) if connection else {}
         text = f"{self.finding} {self.remedy}".format(more=more, **facts)
@@ -127,12 +127,12 @@ def some(items: list[str]) -> str:
     return ", ".join(items[:_MOST_NAMED]) + more
 
 
-def _facts(connection: model.Connection) -> dict[str, object]:
+def _facts(connection: model.SiteConnection) -> dict[str, object]:
     facts: dict[str, object] = {
         "ike": connection.ike.summary,
         "ipsec": connection.ipsec.summary,
     }
-    ends = {"local": connection.local, "peer": connection.peer}
+    ends = {"local": connection.tunnel.local, "peer": connection.tunnel.peer}
     for (side, end), cidrs in zip(
         ends.items(), connection.selectors, strict=True
     ):

@@ -4,14 +4,15 @@ Names, descriptions and statuses are left out, so that changing them causes no
 pass.
 """
 
+from collections.abc import Mapping
 import dataclasses
 import itertools
 
 from neutron_vpnaas.model.connection import Address
-from neutron_vpnaas.model.connection import Connection
 from neutron_vpnaas.model.connection import Interface
 from neutron_vpnaas.model.connection import Network
 from neutron_vpnaas.model.connection import Pair
+from neutron_vpnaas.model.connection import SiteConnection
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Unreadable:
 class Withheld:
     """A connection of which this host knows the subnets and nothing more.
 
-    It cannot be read, or its tunnel is on another host. Its packets must
-    still not leave in clear.
+    Its settings cannot be read, or its tunnel is on another host. Its packets
+    must still not leave in clear.
     """
 
     id: str
@@ -48,7 +49,7 @@ class Withheld:
 class Service:
     id: str
     external_ips: tuple[str, ...]
-    connections: tuple[Connection, ...]
+    connections: tuple[SiteConnection, ...]
     unreadable: tuple[Unreadable, ...] = ()
 
 
@@ -77,9 +78,13 @@ class Router:
     services: tuple[Service, ...]
     transit: Transit | None = None
     withheld: tuple[Withheld, ...] = ()
+    # The generation of each connection, by id, if the server counts them.
+    generations: Mapping[str, int] = dataclasses.field(
+        default_factory=dict, hash=False
+    )
 
     @property
-    def enabled_connections(self) -> tuple[Connection, ...]:
+    def enabled_connections(self) -> tuple[SiteConnection, ...]:
         return tuple(
             connection
             for service in self.services

@@ -9,14 +9,14 @@ MAX_DETAIL = 1024
 
 @dataclasses.dataclass(frozen=True)
 class Reason:
-    """Why a tunnel is not whole."""
+    """Why a tunnel is not fully up."""
 
     code: str
     detail: str
 
     @classmethod
     def of(cls, code: str, detail: str) -> "Reason":
-        """Make one that any database can store, and any terminal show."""
+        """Make a reason that any database can store and any terminal show."""
         plain = detail.encode("ascii", "backslashreplace").decode()
         return cls(code, re.sub(r"[^ -~]", " ", plain)[:MAX_DETAIL])
 
@@ -30,7 +30,7 @@ class ServiceReport:
     # Whether the status may replace PENDING_CREATE.
     ends_pending: bool
     connections: tuple[tuple[str, str], ...]
-    # For those connections, and for any that is to stay pending.
+    # The reasons of those connections, and of any that is to stay pending.
     reasons: Mapping[str, Reason | None] = dataclasses.field(
         default_factory=dict
     )

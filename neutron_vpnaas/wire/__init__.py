@@ -1,7 +1,10 @@
 """Each RPC payload, with its writer and its reader side by side."""
 
 from neutron_vpnaas.wire.desired import Payload as Payload
-from neutron_vpnaas.wire.desired import read_routers as read_routers
+from neutron_vpnaas.wire.desired import read_desired as read_desired
+from neutron_vpnaas.wire.desired import write_connection as write_connection
+from neutron_vpnaas.wire.desired import write_revision as write_revision
+from neutron_vpnaas.wire.desired import write_service as write_service
 from neutron_vpnaas.wire.diagnostics import TIME_FORMAT as TIME_FORMAT
 from neutron_vpnaas.wire.diagnostics import (
     write_diagnostics as write_diagnostics,

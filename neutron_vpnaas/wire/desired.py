@@ -1,48 +1,136 @@
-"""The services and connections that an agent fetches."""
+"""The services and connections that an agent fetches.
+
+The writers name every field, so a new column reaches no agent and no
+operator's template until it is listed here.
+"""
 
 import collections
 from collections.abc import Iterable
 from collections.abc import Mapping
 import contextlib
 import ipaddress
+import types
 from typing import Any
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 
 Payload = Mapping[str, Any]
 
+_COMMON = ("id", "project_id", "name", "description")
+_SERVICE = (
+    *_COMMON,
+    *("status", "admin_state_up", "router_id", "subnet_id", "flavor_id"),
+    *("external_v4_ip", "external_v6_ip"),
+)
+_CONNECTION = (
+    *_COMMON,
+    *("status", "status_reason", "status_detail", "admin_state_up"),
+    *("route_mode", "auth_mode", "psk", "mtu", "initiator"),
+    *("dpd_action", "dpd_interval", "dpd_timeout"),
+    *("vpnservice_id", "ikepolicy_id", "ipsecpolicy_id"),
+    *("local_ep_group_id", "peer_ep_group_id"),
+)
+_POLICY = (
+    *_COMMON,
+    *constants.ALGORITHM_FIELDS,
+    *("lifetime_units", "lifetime_value"),
+)
+_IKE_POLICY = (*_POLICY, "ike_version", "phase1_negotiation_mode")
+_IPSEC_POLICY = (*_POLICY, "transform_protocol", "encapsulation_mode")
+_REVISION = ("generation", "observed_generation", "status_host", "key_rank")
 
-def read_routers(
-    services: Iterable[Payload], withheld: Iterable[Payload] = ()
+_NO_REVISIONS: Payload = types.MappingProxyType({})
+
+
+def write_service(
+    stored: Payload, connections: list[Payload]
+) -> dict[str, Any]:
+    """Describe a service, given what write_connection made of its rows."""
+    return _pick(stored, _SERVICE) | {
+        # Agents up to release 28 read tenant_id and subnet.
+        "tenant_id": stored["project_id"],
+        "subnet": {"cidr": connections[0]["local_cidrs"][0]},
+        "external_ip": stored["external_v4_ip"] or stored["external_v6_ip"],
+        "ipsec_site_connections": connections,
+    }
+
+
+def write_connection(
+    stored: Payload,
+    ikepolicy: Payload,
+    ipsecpolicy: Payload,
+    *,
+    addresses: tuple[str, str],
+    identities: tuple[str, str],
+    subnets: model.Subnets,
+    strict: bool,
+) -> Payload:
+    """Describe a connection. In each pair, the local value comes first."""
+    return _pick(stored, _CONNECTION) | {
+        "strict": strict,
+        "external_ip": addresses[0],
+        "peer_address": addresses[1],
+        "local_id": identities[0],
+        "peer_id": identities[1],
+        "local_cidrs": list(map(str, subnets.local)),
+        "peer_cidrs": list(map(str, subnets.peer)),
+        "local_ip_vers": subnets.version,
+        "ikepolicy": _pick(ikepolicy, _IKE_POLICY),
+        "ipsecpolicy": _pick(ipsecpolicy, _IPSEC_POLICY),
+    }
+
+
+def write_revision(stored: Payload) -> Payload:
+    """Give the fields of a connection that only sync sends."""
+    return _pick(stored, _REVISION)
+
+
+def read_desired(
+    services: Iterable[Payload],
+    withheld: Iterable[Payload] = (),
+    revisions: Payload = _NO_REVISIONS,
 ) -> dict[str, model.Router]:
     """Group a reply's services and withheld connections by router."""
     running = collections.defaultdict(list)
     subnets_only = collections.defaultdict[str, list[model.Withheld]](list)
+    generations = collections.defaultdict[str, dict[str, int]](dict)
     for service in sorted(services, key=_id):
-        found = _service(service)
-        running[service["router_id"]].append(found)
+        router_id = service["router_id"]
+        rows = sorted(service["ipsec_site_connections"], key=_id)
+        found = _service(service, rows, revisions)
+        running[router_id].append(found)
         unreadable = {each.id for each in found.unreadable}
-        subnets_only[service["router_id"]] += [
+        subnets_only[router_id] += [
             _withheld(row, service["admin_state_up"])
-            for row in sorted(service["ipsec_site_connections"], key=_id)
+            for row in rows
             if row["id"] in unreadable
         ]
+        for id_ in map(_id, rows):
+            if generation := revisions.get(id_, {}).get("generation"):
+                generations[router_id][id_] = generation
     for row in sorted(withheld, key=_id):
         subnets_only[row["router_id"]].append(_withheld(row))
     return {
         router_id: model.Router(
-            router_id, tuple(running[router_id]), withheld=tuple(rows)
+            router_id,
+            tuple(running[router_id]),
+            withheld=tuple(unrun),
+            generations=generations[router_id],
         )
-        for router_id, rows in subnets_only.items()
+        for router_id, unrun in subnets_only.items()
     }
 
 
-def _service(service: Payload) -> model.Service:
+def _service(
+    service: Payload, rows: list[Payload], revisions: Payload
+) -> model.Service:
     connections = []
     unreadable = []
-    for row in sorted(service["ipsec_site_connections"], key=_id):
+    for row in rows:
+        key_rank = revisions.get(row["id"], {}).get("key_rank")
         try:
-            connections.append(_connection(row, service))
+            connections.append(_connection(row, service, key_rank))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             reason = f"its stored values cannot be read: {error!r}"
             unreadable.append(model.Unreadable(row["id"], reason))
@@ -69,54 +157,82 @@ def _withheld(row: Payload, service_is_up: bool = True) -> model.Withheld:
     return model.Withheld(row["id"], enabled, *sides)
 
 
-def _connection(row: Payload, service: Payload) -> model.Connection:
+def _connection(
+    row: Payload, service: Payload, key_rank: int | None
+) -> model.SiteConnection:
     ike, ipsec = row["ikepolicy"], row["ipsecpolicy"]
-    local = _end(row["external_ip"], row["local_id"], row["local_cidrs"])
-    peer = _end(row["peer_address"], row["peer_id"], row["peer_cidrs"])
-    if len({cidr.version for cidr in local.cidrs + peer.cidrs}) > 1:
-        raise ValueError("its subnets mix IPv4 and IPv6")
-    if not row["psk"]:
-        raise ValueError("its key is empty")
-    return model.Connection(
+    tunnel = model.Tunnel(
+        local=_endpoint(row["external_ip"], row["local_id"]),
+        peer=_endpoint(row["peer_address"], row["peer_id"]),
+    )
+    without_key = {name: row[name] for name in row if name != "psk"}
+    return model.SiteConnection(
         id=row["id"],
         enabled=bool(service["admin_state_up"] and row["admin_state_up"]),
-        local=local,
-        peer=peer,
-        psk=row["psk"],
+        auth=_auth(row, key_rank),
+        traffic=_traffic(row),
+        tunnels=(tunnel,),
         initiates=row["initiator"] == "bi-directional",
         dpd=model.DeadPeerDetection(
             row["dpd_action"], row["dpd_interval"], row["dpd_timeout"]
         ),
-        ike=model.IkePolicy(
+        ike=model.Ike(
             version={"v1": 1, "v2": 2}[ike["ike_version"]],
             aggressive=ike["phase1_negotiation_mode"] == "aggressive",
-            proposal=_proposal(ike),
+            proposals=_proposals(ike),
             lifetime=ike["lifetime_value"],
         ),
-        ipsec=model.IpsecPolicy(
+        ipsec=model.Ipsec(
             protocol=ipsec["transform_protocol"],
             mode=ipsec["encapsulation_mode"],
-            proposal=_proposal(ipsec),
+            proposals=_proposals(ipsec),
             lifetime=ipsec["lifetime_value"],
         ),
         strict=bool(row.get("strict")),
         mtu=int(row["mtu"]),
-        payload={**service, "ipsec_site_connections": [row]},
+        template_fields={**service, "ipsec_site_connections": [without_key]},
     )
 
 
-def _end(address: str, identity: str | None, cidrs: list[str]) -> model.End:
-    # A zone may hold any text, which would end up in the daemon's files.
-    if any("%" in text for text in (address, *cidrs)):
-        raise ValueError("an address has a zone")
-    networks = {ipaddress.ip_network(cidr, strict=False) for cidr in cidrs}
+def _auth(row: Payload, rank: int | None) -> model.PreSharedKey:
+    if (mode := row.get("auth_mode", "psk")) != "psk":
+        raise ValueError(f"this agent does not know auth_mode {mode}")
+    if not row["psk"]:
+        raise ValueError("its key is empty")
+    return model.PreSharedKey(row["psk"], rank)
+
+
+def _traffic(row: Payload) -> model.Subnets:
+    if (mode := row.get("route_mode", "static")) != "static":
+        raise ValueError(f"this agent does not know route_mode {mode}")
+    local, peer = _networks(row["local_cidrs"]), _networks(row["peer_cidrs"])
+    if len({cidr.version for cidr in local + peer}) > 1:
+        raise ValueError("its subnets mix IPv4 and IPv6")
+    return model.Subnets(local, peer)
+
+
+def _networks(cidrs: list[str]) -> tuple[model.Network, ...]:
+    networks = {
+        ipaddress.ip_network(_without_zone(cidr), strict=False)
+        for cidr in cidrs
+    }
     if not networks:
         raise ValueError("one side has no subnets")
-    return model.End(
-        address=ipaddress.ip_address(address),
+    return tuple(sorted(networks, key=str))
+
+
+def _endpoint(address: str, identity: str | None) -> model.Endpoint:
+    return model.Endpoint(
+        address=ipaddress.ip_address(_without_zone(address)),
         identity=_identity(identity or address),
-        cidrs=tuple(sorted(networks, key=str)),
     )
+
+
+def _without_zone(text: str) -> str:
+    # An IPv6 zone may hold any text, which would end up in the daemon's files.
+    if "%" in text:
+        raise ValueError("an address has a zone")
+    return text
 
 
 def _identity(text: str) -> model.Identity:
@@ -133,10 +249,13 @@ def _identity(text: str) -> model.Identity:
     return model.Identity("email" if "@" in text else "name", text)
 
 
-def _proposal(policy: Payload) -> model.Proposal:
-    return model.Proposal(
-        policy["encryption_algorithm"], policy["auth_algorithm"], policy["pfs"]
-    )
+def _proposals(policy: Payload) -> tuple[model.Proposal, ...]:
+    algorithms = (policy[name] for name in constants.ALGORITHM_FIELDS)
+    return (model.Proposal(*algorithms),)
+
+
+def _pick(stored: Payload, fields: Iterable[str]) -> dict[str, Any]:
+    return {name: stored[name] for name in fields}
 
 
 def _id(resource: Payload) -> str:

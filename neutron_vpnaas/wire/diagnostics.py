@@ -10,7 +10,7 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def write_diagnostics(
-    connection: model.Connection, found: model.Inspection
+    connection: model.SiteConnection, found: model.Inspection
 ) -> dict[str, Any]:
     """Build the agent's part of the API's diagnostics."""
     ike, children = found.ike, found.children

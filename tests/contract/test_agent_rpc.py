@@ -37,7 +37,7 @@ def read_with(**changes):
     """Read the first recorded service, with its connection changed."""
     services = results("get_vpn_services_on_host")[0]
     services[0]["ipsec_site_connections"][0].update(changes)
-    return wire.read_routers(services)[ROUTER]
+    return wire.read_desired(services)[ROUTER]
 
 
 class ServicesTest(unittest.TestCase):
@@ -45,34 +45,34 @@ class ServicesTest(unittest.TestCase):
         (connection,) = read_with().enabled_connections
         proposal = model.Proposal("aes-256", "sha256", "group14")
         ends = [
-            model.End(
+            model.Endpoint(
                 ipaddress.ip_address(address),
                 model.Identity("address", address),
-                (ipaddress.ip_network(cidr),),
             )
-            for address, cidr in (
-                ("172.24.4.114", "10.1.0.0/24"),
-                ("172.24.4.196", "10.2.0.0/24"),
-            )
+            for address in ("172.24.4.114", "172.24.4.196")
         ]
-        expected = model.Connection(
-            "22595be2-194b-47c3-9297-1a5b3d41225f",
-            True,
-            *ends,
-            psk="lab-key-1",
+        expected = model.SiteConnection(
+            id="22595be2-194b-47c3-9297-1a5b3d41225f",
+            enabled=True,
+            auth=model.PreSharedKey("lab-key-1"),
+            traffic=model.Subnets(
+                (ipaddress.ip_network("10.1.0.0/24"),),
+                (ipaddress.ip_network("10.2.0.0/24"),),
+            ),
+            tunnels=(model.Tunnel(*ends),),
             initiates=True,
             dpd=model.DeadPeerDetection("hold", 30, 120),
-            ike=model.IkePolicy(2, False, proposal, 3600),
-            ipsec=model.IpsecPolicy("esp", "tunnel", proposal, 3600),
+            ike=model.Ike(2, False, (proposal,), 3600),
+            ipsec=model.Ipsec("esp", "tunnel", (proposal,), 3600),
             strict=False,
             mtu=1500,
-            payload={},
         )
         self.assertEqual(expected, connection)
+        self.assertNotIn("lab-key-1", str(connection.template_fields))
 
     def test_several_routers_and_both_ip_versions(self):
         _, several, dual_stack, _ = results("get_vpn_services_on_host")
-        routers = wire.read_routers(several)
+        routers = wire.read_desired(several)
         self.assertEqual(
             {ROUTER: 2, OTHER_ROUTER: 1},
             {
@@ -80,10 +80,10 @@ class ServicesTest(unittest.TestCase):
                 for id, each in routers.items()
             },
         )
-        connections = wire.read_routers(dual_stack)[ROUTER].enabled_connections
+        connections = wire.read_desired(dual_stack)[ROUTER].enabled_connections
         self.assertEqual(
             ["172.24.4.114", "2001:db8:e::1d2"],
-            [str(each.local.address) for each in connections],
+            [str(each.tunnel.local.address) for each in connections],
         )
         self.assertEqual(
             ["ACTIVE", "DOWN", "PENDING_CREATE"],
@@ -112,7 +112,7 @@ class ServicesTest(unittest.TestCase):
         ):
             (connection,) = read_with(peer_id=sent).enabled_connections
             self.assertEqual(
-                model.Identity(kind, text), connection.peer.identity
+                model.Identity(kind, text), connection.tunnel.peer.identity
             )
 
     def test_broken_row_is_unreadable_and_keeps_its_key_secret(self):
@@ -124,6 +124,8 @@ class ServicesTest(unittest.TestCase):
             {"local_cidrs": [None]},
             {"ikepolicy": None},
             {"psk": ""},
+            {"auth_mode": "cert"},
+            {"route_mode": "dynamic"},
         ):
             (service,) = read_with(**changes).services
             self.assertEqual((), service.connections)

@@ -19,7 +19,7 @@ class NoDaemon:
         self,
         router_id: str,
         placement: protocols.Placement,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
     ) -> protocols.Outcome:
         raise protocols.Failure("this agent_mode runs no tunnel")
 
@@ -27,7 +27,7 @@ class NoDaemon:
         return frozenset()
 
     def inspect(
-        self, router_id: str, connection: model.Connection
+        self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
         return model.Inspection()
 

@@ -123,7 +123,7 @@ class _Attempt:
 
 @dataclasses.dataclass
 class _ConnectionLog:
-    connection: model.Connection
+    connection: model.SiteConnection
     events: collections.deque[model.Event]
     cause: Cause | None = None
     found_at: float = 0
@@ -145,7 +145,7 @@ class EventLog:
 
     def begin_pass(
         self,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
         owner: Callable[[str], str],
     ) -> None:
         """`owner` gives the connection's id for any name in the daemon."""
@@ -248,7 +248,11 @@ class EventLog:
         """Give the connections that a line may be about."""
         logs = self._logs.values()
         if not (conn or child):
-            return [p for p in logs if str(p.connection.peer.address) == peer]
+            return [
+                p
+                for p in logs
+                if str(p.connection.tunnel.peer.address) == peer
+            ]
         named = self._logs.get(self._owner(child or conn))
         if named is None or child:
             return [named] if named else []

@@ -274,7 +274,7 @@ class RouterSite:
         connections = router.enabled_connections
         if role is protocols.Role.ACTIVE and connections:
             known.written.pop("standby", None)
-            peers = {str(cidr) for c in connections for cidr in c.peer.cidrs}
+            peers = {str(cidr) for c in connections for cidr in c.traffic.peer}
             port_id = known.info.get_ex_gw_port()["id"]
             _write(
                 known,

@@ -191,5 +191,5 @@ class Fetcher:
 
 def _gateway_hints(router: model.Router) -> object:
     """Give values that change when the server changes the VPN gateway."""
-    versions = {c.local.cidrs[0].version for c in router.enabled_connections}
+    versions = {c.traffic.version for c in router.enabled_connections}
     return versions, [(each.id, each.external_ips) for each in router.services]

@@ -72,7 +72,7 @@ class TransitSite:
             refused={
                 connection.id: "the router has no IPv6 link to its VPN yet"
                 for connection in router.enabled_connections
-                if connection.local.cidrs[0].version not in versions
+                if connection.traffic.version not in versions
             },
             follow=follow,
         )
@@ -112,7 +112,7 @@ class TransitSite:
         local_routes = {
             str(cidr): hops[cidr.version]
             for connection in router.enabled_connections
-            for cidr in connection.local.cidrs
+            for cidr in connection.traffic.local
             if cidr.version in hops
         }
         return {

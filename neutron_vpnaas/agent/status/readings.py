@@ -41,7 +41,7 @@ def of_service(
 
 
 def _of_connection(
-    connection: model.Connection,
+    connection: model.SiteConnection,
     service_id: str,
     outcome: protocols.Outcome,
     failed: bool,
@@ -74,7 +74,7 @@ def _of_connection(
 
 
 def _cause(
-    connection: model.Connection, outcome: protocols.Outcome, failed: bool
+    connection: model.SiteConnection, outcome: protocols.Outcome, failed: bool
 ) -> tuple[Cause, bool]:
     """Also say whether a healthy tunnel passes through it on its way up."""
     if failed:

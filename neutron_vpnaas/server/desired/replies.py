@@ -1,5 +1,6 @@
 """The replies to the agents' fetches. Nothing here does I/O."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ import ipaddress
 from typing import Any
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas import model
+from neutron_vpnaas import wire
 from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.extensions.schema import parsers
@@ -33,26 +36,20 @@ def build(
     check_networks: NetworkCheck,
     all_strict: bool = False,
 ) -> Reply:
-    services: dict[str, dict[str, Any]] = {}
+    rows = collections.defaultdict(list)
+    services = {}
     broken = []
-    for tunnel in tunnels:
+    for stored in tunnels:
         try:
-            connection = _connection(tunnel, check_networks, all_strict)
+            row = _connection(stored, check_networks, all_strict)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
-            broken.append((tunnel, str(error)))
-            continue
-        stored = tunnel.service
-        if stored["id"] not in services:
-            services[stored["id"]] = stored | {
-                # Agents up to release 28 read these two.
-                "tenant_id": stored["project_id"],
-                "subnet": {"cidr": connection["local_cidrs"][0]},
-                "external_ip": stored["external_v4_ip"]
-                or stored["external_v6_ip"],
-                "ipsec_site_connections": [],
-            }
-        services[stored["id"]]["ipsec_site_connections"].append(connection)
-    return Reply(list(services.values()), broken)
+            broken.append((stored, str(error)))
+        else:
+            services[stored.service["id"]] = stored.service
+            rows[stored.service["id"]].append(row)
+    return Reply(
+        [wire.write_service(services[id_], rows[id_]) for id_ in rows], broken
+    )
 
 
 def withheld(connection: Subnets) -> dict[str, Any]:
@@ -79,36 +76,28 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
 
 
 def _connection(
-    tunnel: StoredConnection, check_networks: NetworkCheck, all_strict: bool
-) -> dict[str, Any]:
-    stored = tunnel.connection
-    local = _networks("local", tunnel.local_cidrs)
-    peer = _networks("peer", tunnel.peer_cidrs)
+    stored: StoredConnection, check_networks: NetworkCheck, all_strict: bool
+) -> wire.Payload:
+    row = stored.connection
+    local = _networks("local", stored.local_cidrs)
+    peer = _networks("peer", stored.peer_cidrs)
     if len({network.version for network in local + peer}) > 1:
         raise ValueError("its subnets mix IPv4 and IPv6")
     check_networks(local + peer)
-    address = _peer_address(stored["peer_address"])
-    external_ip = tunnel.service[f"external_v{address.version}_ip"]
+    address = _peer_address(row["peer_address"])
+    external_ip = stored.service[f"external_v{address.version}_ip"]
     if not external_ip:
         raise ValueError(f"its service has no IPv{address.version} address")
-    strict = all_strict or bool(stored["strict"])
-    local_id, peer_id = identities(
-        stored["local_id"], stored["peer_id"], strict=strict
+    strict = all_strict or bool(row["strict"])
+    return wire.write_connection(
+        row,
+        stored.ikepolicy,
+        stored.ipsecpolicy,
+        addresses=(external_ip, str(address)),
+        identities=identities(row["local_id"], row["peer_id"], strict=strict),
+        subnets=model.Subnets(tuple(local), tuple(peer)),
+        strict=strict,
     )
-    connection = stored | {
-        "strict": strict,
-        "peer_address": str(address),
-        "external_ip": external_ip,
-        "local_id": local_id,
-        "peer_id": peer_id,
-        "local_cidrs": list(map(str, local)),
-        "peer_cidrs": list(map(str, peer)),
-        "local_ip_vers": local[0].version,
-        "ikepolicy": tunnel.ikepolicy,
-        "ipsecpolicy": tunnel.ipsecpolicy,
-    }
-    del connection["peer_hostname"], connection["status_changed_at"]
-    return connection
 
 
 def _networks(side: str, cidrs: Sequence[str | None]) -> list[Network]:
@@ -129,7 +118,7 @@ def _peer_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
 def identities(
     local_id: str | None, peer_id: str, *, strict: bool
 ) -> tuple[str, str]:
-    """The local and the peer identity, as the daemons spell them."""
+    """Give the local and the peer identity, as the daemons spell them."""
     local, peer = (local_id or "").strip(), peer_id.strip()
     if not (local + peer).isprintable():
         raise ValueError("an identity holds a control character")

@@ -70,7 +70,7 @@ class Diagnostics:
         subject = self._find(
             context, connection_id, policies.PEER_CONFIG, policies.SEE_KEY
         )
-        (router,) = wire.read_routers(_runnable(subject)).values()
+        (router,) = wire.read_desired(_runnable(subject)).values()
         (service,) = router.services
         for row in service.unreadable:
             raise exceptions.VPNConnectionNotRunning(id=row.id, why=row.reason)

@@ -18,7 +18,7 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render(connection: model.Connection) -> dict[str, str]:
+def render(connection: model.SiteConnection) -> dict[str, str]:
     return {
         "swanctl": _swanctl(connection),
         **_libreswan(connection),
@@ -26,25 +26,48 @@ def render(connection: model.Connection) -> dict[str, str]:
     }
 
 
-def _swanctl(connection: model.Connection) -> str:
+def _swanctl(connection: model.SiteConnection) -> str:
     if why := strongswan.refusal(connection, userspace_esp=False):
         return f"# strongSwan cannot run this connection: {why}.\n"
-    shared = hashlib.sha256(repr(connection.ike_settings).encode())
     return _fill(
         "swanctl",
         connection,
-        shared_name=f"openstack-{shared.hexdigest()[:8]}",
-        ike=strongswan.ike(connection.ike.proposal),
+        shared_name=_section_name(connection),
+        ike=",".join(strongswan.ike_proposals(connection.ike)),
         ipsec=strongswan.ipsec(connection.ipsec),
-        cloud_id=strongswan.conf_identity(connection.local.identity),
-        own_id=strongswan.conf_identity(connection.peer.identity),
+        cloud_id=strongswan.conf_identity(connection.tunnel.local.identity),
+        own_id=strongswan.conf_identity(connection.tunnel.peer.identity),
     )
 
 
-def _libreswan(connection: model.Connection) -> dict[str, str]:
+def _section_name(connection: model.SiteConnection) -> str:
+    """Name the far end's section after the settings of its IKE SA.
+
+    The hashed text must never change. Files that were saved at different
+    times add up to one section only if they use the same name.
+    """
+    ike, tunnel = connection.ike, connection.tunnel
+    ends = "".join(
+        f"(IPv{end.address.version}Address({str(end.address)!r}), "
+        f"Identity(kind={end.identity.kind!r}, text={end.identity.text!r})), "
+        for end in (tunnel.local, tunnel.peer)
+    )
+    proposals = "".join(
+        f"proposal=Proposal(encryption={each.encryption!r}, "
+        f"auth={each.auth!r}, group={each.group!r}), "
+        for each in ike.proposals
+    )
+    text = (
+        f"({ends}IkePolicy(version={ike.version}, "
+        f"aggressive={ike.aggressive}, {proposals}lifetime={ike.lifetime}))"
+    )
+    return f"openstack-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def _libreswan(connection: model.SiteConnection) -> dict[str, str]:
     names = ("libreswan", "libreswan_secrets")
-    cloud_id = ipsec_conf.identity(connection.local.identity)
-    own_id = ipsec_conf.identity(connection.peer.identity)
+    cloud_id = ipsec_conf.identity(connection.tunnel.local.identity)
+    own_id = ipsec_conf.identity(connection.tunnel.peer.identity)
     why = libreswan.refusal(connection)
     if not (cloud_id and own_id):
         why = "an identity has characters that it cannot be given"
@@ -55,17 +78,17 @@ def _libreswan(connection: model.Connection) -> dict[str, str]:
         name: _fill(
             name,
             connection,
-            ike=libreswan.ike(connection.ike.proposal),
+            ike=",".join(libreswan.ike_proposals(connection.ike)),
             ipsec=libreswan.ipsec(connection.ipsec),
             cloud_id=cloud_id,
             own_id=own_id,
-            own_address=_own_address(connection.peer),
+            own_address=_own_address(connection.tunnel.peer),
         )
         for name in names
     }
 
 
-def _own_address(peer: model.End) -> str:
+def _own_address(peer: model.Endpoint) -> str:
     """A peer that names itself by another address is likely behind NAT."""
     is_address = peer.identity.kind == "address"
     is_same_version = (":" in peer.identity.text) == (
@@ -81,11 +104,11 @@ def _legible(text: str) -> str:
     return f"{json.dumps(text)} (as a JSON string)"
 
 
-def _fill(kind: str, connection: model.Connection, **more: object) -> str:
+def _fill(kind: str, connection: model.SiteConnection, **more: object) -> str:
     return _TEMPLATES.get_template(f"{kind}.j2").render(
         c=connection,
         name=f"openstack-{connection.id[:8]}",
-        key=f"0x{connection.psk.encode().hex()}",
+        key=f"0x{connection.auth.secret.encode().hex()}",
         probes=connection.dpd.action != "disabled" and connection.dpd.interval,
         **more,
     )

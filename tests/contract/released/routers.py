@@ -47,7 +47,7 @@ def connections():
             ("today's", todays_replies()),
         )
         for case, services in by_case.items()
-        for router in wire.read_routers(services).values()
+        for router in wire.read_desired(services).values()
     ]
 
 

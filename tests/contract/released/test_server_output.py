@@ -2,6 +2,8 @@
 
 import unittest
 
+from neutron_vpnaas.db import hosting
+from neutron_vpnaas.server.desired import replies
 from neutron_vpnaas.server.diagnostics import peer_config
 from tests.contract.released import pinned
 from tests.contract.released import routers
@@ -17,6 +19,21 @@ class ServerOutputTest(unittest.TestCase):
                 self.assertEqual(
                     released, pinned.without_additions(today, released)
                 )
+
+    def test_new_column_reaches_no_agent(self):
+        for case, rows in pinned.cases("rows").items():
+            tables = ("connection", "ikepolicy", "ipsecpolicy")
+            first = rows["connections"][0]
+            stored = hosting.StoredConnection(
+                rows["service"] | {"private_key": "PEM"},
+                *(first[name] | {"private_key": "PEM"} for name in tables),
+                first["local_cidrs"],
+                first["peer_cidrs"],
+            )
+            reply = replies.build([stored], lambda networks: None)
+            with self.subTest(case):
+                self.assertEqual(1, len(reply.services))
+                self.assertNotIn("PEM", str(reply.services))
 
     def test_peer_config_keeps_every_released_text(self):
         released = pinned.load("peer-config")

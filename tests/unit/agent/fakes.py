@@ -21,28 +21,35 @@ class Clock:
         return self.now
 
 
-def end(address, *cidrs):
-    return model.End(
+def end(address, *cidrs, identity=None):
+    """Return one side of a connection: its gateway, and its subnets."""
+    endpoint = model.Endpoint(
         ipaddress.ip_address(address),
-        model.Identity("address", address),
-        tuple(map(ipaddress.ip_network, cidrs)),
+        identity or model.Identity("address", address),
     )
+    return endpoint, tuple(map(ipaddress.ip_network, cidrs))
 
 
-def connection(id="c1", **changes):
-    plain = model.Connection(
+def connection(
+    id="c1", local=None, peer=None, psk="secret", rank=None, **changes
+):
+    gateways, subnets = zip(
+        local or end("192.0.2.1", "10.1.0.0/24"),
+        peer or end("192.0.2.2", "10.2.0.0/24"),
+        strict=True,
+    )
+    plain = model.SiteConnection(
         id=id,
         enabled=True,
-        local=end("192.0.2.1", "10.1.0.0/24"),
-        peer=end("192.0.2.2", "10.2.0.0/24"),
-        psk="secret",
+        auth=model.PreSharedKey(psk, rank),
+        traffic=model.Subnets(*subnets),
+        tunnels=(model.Tunnel(*gateways),),
         initiates=True,
         dpd=model.DeadPeerDetection("hold", 30, 120),
-        ike=model.IkePolicy(2, False, PROPOSAL, 3600),
-        ipsec=model.IpsecPolicy("esp", "tunnel", PROPOSAL, 3600),
+        ike=model.Ike(2, False, (PROPOSAL,), 3600),
+        ipsec=model.Ipsec("esp", "tunnel", (PROPOSAL,), 3600),
         strict=True,
         mtu=1500,
-        payload={},
     )
     return dataclasses.replace(plain, **changes)
 

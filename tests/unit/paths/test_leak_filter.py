@@ -9,6 +9,7 @@ import unittest
 
 from neutron_vpnaas.agent import _leak_filter
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.model import Subnets
 from neutron_vpnaas.privileged import _conntrack
 from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import _flows
@@ -238,9 +239,9 @@ class CaseTest(unittest.TestCase):
         narrow = connection("narrow", "192.0.2.8", "10.9.1.0/24")
         namespace = Namespace(fakes.router("r", self.wide, narrow), True)
         routing, probe = namespace.routing_rules(4), ("10.60.0.5", "10.9.1.5")
-        routes = [*self.wide.peer.cidrs]
+        routes = [*self.wide.traffic.peer]
         self.assertIsNone(table_for(routing, routes, *probe))
-        routes += narrow.peer.cidrs
+        routes += narrow.traffic.peer
         self.assertEqual(220, table_for(routing, routes, *probe))
 
     def test_peers_that_look_alike_are_told_apart_by_their_sas(self):
@@ -303,7 +304,8 @@ class CaseTest(unittest.TestCase):
                 *(f"10.9.{n}.0/24" for n in range(peers)),
                 local=[f"10.70.{n}.0/24" for n in range(locals_)],
             )
-            wide = dataclasses.replace(self.wide, local=large.local)
+            traffic = Subnets(large.traffic.local, self.wide.traffic.peer)
+            wide = dataclasses.replace(self.wide, traffic=traffic)
             namespace = Namespace(fakes.router("r", wide, large), True)
             chains = namespace.chains[4].values()
             return sum(map(len, chains)) + len(namespace.routing_rules(4))
@@ -325,7 +327,7 @@ class CaseTest(unittest.TestCase):
             )
         )
         peers = routers.networks(["10.9.1.0/24", "10.9.2.0/24"])
-        pairs = list(itertools.product(self.wide.local.cidrs, peers))
+        pairs = list(itertools.product(self.wide.traffic.local, peers))
         self.assertEqual(pairs[:1], list(_conntrack.pairs_in(listing, pairs)))
 
 

@@ -25,7 +25,7 @@ from neutron_vpnaas.agent.daemons.files import logwatch
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.ike import keys
 
-Connections = Sequence[model.Connection]
+Connections = Sequence[model.SiteConnection]
 
 _RETRY_REFUSED_AFTER = 300.0
 # An SA that was told to end may be listed for this long.
@@ -44,10 +44,10 @@ class View(Protocol):
     @property
     def up(self) -> frozenset[str]: ...
 
-    def missing(self, connection: model.Connection) -> Sequence[str]:
+    def missing(self, connection: model.SiteConnection) -> Sequence[str]:
         """Name the conns to initiate, in order to make it whole."""
 
-    def gaps(self, connection: model.Connection) -> Sequence[model.Pair]:
+    def gaps(self, connection: model.SiteConnection) -> Sequence[model.Pair]:
         """Give the pairs that are down, of a connection that is up."""
 
 
@@ -68,9 +68,9 @@ class Backend(Protocol):
     def settings(self) -> str:
         """Give all that only a restart can change."""
 
-    def key_scope(self, connection: model.Connection) -> object: ...
+    def key_scope(self, connection: model.SiteConnection) -> object: ...
 
-    def describe(self, connection: model.Connection) -> str:
+    def describe(self, connection: model.SiteConnection) -> str:
         """Give all that the daemon gets of it, or raise Failure."""
 
     def launch(self, place: Place, connections: Connections) -> None: ...
@@ -92,7 +92,7 @@ class Backend(Protocol):
     def initiate(self, place: Place, names: Sequence[str]) -> None: ...
 
     def inspect(
-        self, place: Place, connection: model.Connection
+        self, place: Place, connection: model.SiteConnection
     ) -> model.Inspection:
         """Raise Failure if the daemon does not answer."""
 
@@ -168,7 +168,7 @@ class ConfDaemon:
         return frozenset()
 
     def inspect(
-        self, router_id: str, connection: model.Connection
+        self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
         router = self._routers.get(router_id)
         if not (router and (place := router.place)):
@@ -387,7 +387,7 @@ class ConfDaemon:
         router: _Router,
         place: Place,
         view: View,
-        callers: Mapping[str, model.Connection],
+        callers: Mapping[str, model.SiteConnection],
     ) -> float | None:
         """Initiate what is due; return the seconds until more may be."""
         now = time.monotonic()

@@ -78,23 +78,25 @@ def essence(text: str) -> str:
 
 
 def service_variables(
-    connections: Sequence[model.Connection], rows: Sequence[Variables]
+    connections: Sequence[model.SiteConnection], rows: Sequence[Variables]
 ) -> Variables:
     """All of a router's connections appear under its first service."""
     if not connections:
         return NO_SERVICE
     return {
-        **_harmless({**connections[0].payload, "ipsec_site_connections": []}),
+        **_harmless(
+            {**connections[0].template_fields, "ipsec_site_connections": []}
+        ),
         "ipsec_site_connections": rows,
     }
 
 
 def connection_variables(
-    connection: model.Connection, words: Words
+    connection: model.SiteConnection, words: Words
 ) -> Variables:
     """Give what all daemons spell alike. Each adds the rest."""
-    (row,) = connection.payload["ipsec_site_connections"]
-    key = base64.b64encode(connection.psk.encode()).decode()
+    (row,) = connection.template_fields["ipsec_site_connections"]
+    key = base64.b64encode(connection.auth.secret.encode()).decode()
     shortest = min(connection.ike.lifetime, connection.ipsec.lifetime)
     row = _harmless(row)
     for name, policy in (
@@ -103,15 +105,17 @@ def connection_variables(
     ):
         row[name].update(
             zip(
-                constants.ALGORITHM_FIELDS, words(policy.proposal), strict=True
+                constants.ALGORITHM_FIELDS,
+                words(policy.proposals[0]),
+                strict=True,
             )
         )
     return {
         **row,
         "psk": f"0s{key}",
         "initiator": "start" if connection.initiates else "add",
-        "local_cidrs": list(map(str, connection.local.cidrs)),
-        "peer_cidrs": list(map(str, connection.peer.cidrs)),
+        "local_cidrs": list(map(str, connection.traffic.local)),
+        "peer_cidrs": list(map(str, connection.traffic.peer)),
         # Mostly the same, since connections that differ share no IKE SA.
         "rekey_margin": min(max(shortest // 10, 1), 60),
     }

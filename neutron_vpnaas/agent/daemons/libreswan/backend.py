@@ -65,10 +65,10 @@ class Libreswan:
         _render(self._secrets, [])
         return _render(self._conns, [])
 
-    def key_scope(self, connection: model.Connection) -> object:
+    def key_scope(self, connection: model.SiteConnection) -> object:
         return keys.by_both_ends(connection)
 
-    def describe(self, connection: model.Connection) -> str:
+    def describe(self, connection: model.SiteConnection) -> str:
         if reason := dialect.refusal(connection):
             raise protocols.Failure(reason)
         return "".join(
@@ -141,7 +141,7 @@ class Libreswan:
             pluto.initiate(str(place.folder.path), name)
 
     def inspect(
-        self, place: conf_daemon.Place, connection: model.Connection
+        self, place: conf_daemon.Place, connection: model.SiteConnection
     ) -> model.Inspection:
         home = str(place.folder.path)
         try:
@@ -154,7 +154,7 @@ class Libreswan:
         )
 
     def _add(
-        self, place: conf_daemon.Place, connection: model.Connection
+        self, place: conf_daemon.Place, connection: model.SiteConnection
     ) -> str:
         """Return the error, if there is one."""
         home = place.folder.path
@@ -186,7 +186,7 @@ def _render(
     networks = {
         f"%v{cidr.version}:{cidr}"
         for connection in connections
-        for cidr in connection.local.cidrs + connection.peer.cidrs
+        for cidr in connection.traffic.local + connection.traffic.peer
     }
     return template.render(
         vpnservice=templating.service_variables(connections, rows),
@@ -194,11 +194,11 @@ def _render(
     )
 
 
-def _variables(connection: model.Connection) -> templating.Variables:
+def _variables(connection: model.SiteConnection) -> templating.Variables:
     row = templating.connection_variables(connection, dialect.words)
     for field, end in (
-        ("local_id", connection.local),
-        ("peer_id", connection.peer),
+        ("local_id", connection.tunnel.local),
+        ("peer_id", connection.tunnel.peer),
     ):
         row[field] = ipsec_conf.identity(end.identity)
         if row[field] is None:
@@ -213,6 +213,6 @@ def _variables(connection: model.Connection) -> templating.Variables:
         row |= {"dpd_action": "clear", "dpd_interval": 0, "dpd_timeout": 0}
     return row | {
         "dpd_action": row["dpd_action"].removesuffix("-by-peer"),
-        "ike_proposal": dialect.ike(connection.ike.proposal),
+        "ike_proposal": ",".join(dialect.ike_proposals(connection.ike)),
         "ipsec_proposal": dialect.ipsec(connection.ipsec),
     }

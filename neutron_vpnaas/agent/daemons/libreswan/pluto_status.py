@@ -23,7 +23,7 @@ def owner(conn_name: str) -> str:
     return conn_name.partition("/")[0]
 
 
-def pairs(connection: model.Connection) -> dict[str, model.Pair]:
+def pairs(connection: model.SiteConnection) -> dict[str, model.Pair]:
     """By the name of their conns."""
     rows, columns = (enumerate(side, 1) for side in connection.selectors)
     return {
@@ -45,15 +45,17 @@ class View:
     def up(self) -> frozenset[str]:
         return frozenset(map(owner, self.names))
 
-    def missing(self, connection: model.Connection) -> list[str]:
+    def missing(self, connection: model.SiteConnection) -> list[str]:
         if connection.id not in self.up:
             return [connection.id]
         return list(self._absent(connection))
 
-    def gaps(self, connection: model.Connection) -> tuple[model.Pair, ...]:
+    def gaps(self, connection: model.SiteConnection) -> tuple[model.Pair, ...]:
         return tuple(self._absent(connection).values())
 
-    def _absent(self, connection: model.Connection) -> dict[str, model.Pair]:
+    def _absent(
+        self, connection: model.SiteConnection
+    ) -> dict[str, model.Pair]:
         named = pairs(connection)
         if self.names.isdisjoint(named):
             # It is not laid out in pairs.
@@ -62,7 +64,7 @@ class View:
 
 
 def inspect(
-    connection: model.Connection,
+    connection: model.SiteConnection,
     traffic_status: str,
     status: str,
     packets: Mapping[int, int],

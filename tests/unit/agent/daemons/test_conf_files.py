@@ -43,7 +43,7 @@ Security Associations (1 up, 1 connecting):
 
 def connection(slot=0, **fields):
     service = tunnels.service("router", tunnels.connection(slot, **fields))
-    return wire.read_routers([service])["router"].services[0].connections[0]
+    return wire.read_desired([service])["router"].services[0].connections[0]
 
 
 def backend(kind, group=None, **templates):

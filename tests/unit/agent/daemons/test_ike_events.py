@@ -1,4 +1,3 @@
-import dataclasses
 import unittest
 
 import hypothesis
@@ -81,7 +80,7 @@ class JournalTest(unittest.TestCase):
 
     def test_cause_goes_with_a_change_or_a_success(self):
         self.hear(1, "c1", CALL, REFUSED)
-        changed = [dataclasses.replace(self.first, psk="new")]
+        changed = [fakes.connection(psk="new")]
         self.journal.begin_pass(changed, str)
         self.assertEqual({}, self.causes())
         # This pass saw the SA before it went.

@@ -27,6 +27,10 @@ def changed(value, **changes):
     return dataclasses.replace(value, **changes)
 
 
+def far_end(identity):
+    return fakes.end("192.0.2.2", "10.2.0.0/24", identity=identity)
+
+
 class NamesTest(unittest.TestCase):
     def test_each_setting_that_charon_gets_renames_the_children(self):
         weaker = model.Proposal("aes-128", "sha1", "group5")
@@ -37,21 +41,17 @@ class NamesTest(unittest.TestCase):
             {"local": fakes.end("192.0.2.9", "10.1.0.0/24")},
             {"local": fakes.end("192.0.2.1", "10.1.0.0/25")},
             {"peer": fakes.end("192.0.2.9", "10.2.0.0/24")},
-            {
-                "peer": changed(
-                    PLAIN.peer, identity=model.Identity("name", "x")
-                )
-            },
+            {"peer": far_end(model.Identity("name", "x"))},
             {"dpd": changed(PLAIN.dpd, interval=5)},
             {"ike": changed(PLAIN.ike, version=1)},
-            {"ike": changed(PLAIN.ike, proposal=weaker)},
+            {"ike": changed(PLAIN.ike, proposals=(weaker,))},
             {"ipsec": changed(PLAIN.ipsec, lifetime=60)},
-            {"ipsec": changed(PLAIN.ipsec, proposal=weaker)},
+            {"ipsec": changed(PLAIN.ipsec, proposals=(weaker,))},
         ]
         names = {
             name
             for changes in variants
-            for name in tunnel(changed(PLAIN, **changes)).children
+            for name in tunnel(fakes.connection(**changes)).children
         }
         self.assertEqual(len(variants), len(names))
         self.assertEqual(
@@ -78,13 +78,13 @@ class NamesTest(unittest.TestCase):
         one, other = tunnel(PLAIN), tunnel(PLAIN, salt=b"other")
         self.assertNotEqual(one.key_name, other.key_name)
         self.assertNotEqual(one.ike_name, other.ike_name)
-        self.assertNotIn(PLAIN.psk, repr(plan(PLAIN)))
+        self.assertNotIn(PLAIN.auth.secret, repr(plan(PLAIN)))
 
     @fakes.seeded
     @hypothesis.given(strategies.text(min_size=1))
     def test_any_identity_and_key_stay_text(self, text):
-        peer = changed(PLAIN.peer, identity=model.Identity("name", text))
-        made = tunnel(changed(PLAIN, peer=peer, psk=text))
+        peer = far_end(model.Identity("name", text))
+        made = tunnel(fakes.connection(peer=peer, psk=text))
         kind, _, digits = made.ike["remote"]["id"].partition(":#")
         self.assertEqual(
             ("fqdn", text.encode()), (kind, bytes.fromhex(digits))
@@ -94,7 +94,7 @@ class NamesTest(unittest.TestCase):
 
 class RefusalTest(unittest.TestCase):
     def test_what_runs_keeps_its_identity_against_another_key(self):
-        rival = changed(SIBLING, psk="another")
+        rival = changed(SIBLING, auth=model.PreSharedKey("another"))
         made = plan(PLAIN, rival, loaded=tunnel(rival).children)
         self.assertEqual([rival], [each.connection for each in made.tunnels])
         self.assertIn("c2 has the same peer_id", made.refused["c1"])
@@ -105,10 +105,10 @@ class RefusalTest(unittest.TestCase):
             ("dn", "O=a, CN=b", "/O=a/CN=B"),
         ):
             first, second = (
-                changed(
-                    c, peer=changed(c.peer, identity=model.Identity(kind, t))
+                fakes.connection(
+                    id_, peer=far_end(model.Identity(kind, text)), psk=id_
                 )
-                for c, t in ((PLAIN, one), (changed(SIBLING, psk="x"), other))
+                for id_, text in (("c1", one), ("c2", other))
             )
             self.assertEqual({"c2"}, plan(first, second).refused.keys())
 
@@ -123,7 +123,7 @@ class RefusalTest(unittest.TestCase):
     def test_combinations_that_would_never_come_up(self):
         gcm = model.Proposal("aes-128-gcm-16", "sha256", "group14")
         for words, changes in {
-            "aes-128-gcm-16": {"ike": model.IkePolicy(1, False, gcm, 60)},
+            "aes-128-gcm-16": {"ike": model.Ike(1, False, (gcm,), 60)},
             "AH and ESP": {"ipsec": changed(PLAIN.ipsec, protocol="ah-esp")},
         }.items():
             connection = changed(PLAIN, **changes)
@@ -149,8 +149,8 @@ class ProposalTest(unittest.TestCase):
                 algorithms.ike(fakes.PROPOSAL),
                 algorithms.ipsec(PLAIN.ipsec),
                 algorithms.ike(gcm),
-                algorithms.ipsec(changed(PLAIN.ipsec, proposal=gcm)),
-                algorithms.ipsec(model.IpsecPolicy("ah", "tunnel", gcm, 60)),
+                algorithms.ipsec(changed(PLAIN.ipsec, proposals=(gcm,))),
+                algorithms.ipsec(model.Ipsec("ah", "tunnel", (gcm,), 60)),
             ],
         )
 

@@ -114,7 +114,7 @@ class DiallerTest(unittest.TestCase):
         self.assertEqual(initiator.Step(), self.step(ours, theirs))
 
     def test_ikev1_caller_gets_a_moment_to_make_its_children(self):
-        self.setUp(ike=model.IkePolicy(1, False, fakes.PROPOSAL, 3600))
+        self.setUp(ike=model.Ike(1, False, (fakes.PROPOSAL,), 3600))
         self.assertEqual(
             (), self.step(self.listed(age=0, ours=False)).initiate
         )

@@ -99,10 +99,10 @@ class Starter:
             templating.NO_SERVICE, self.log, self._is_custom
         )
 
-    def key_scope(self, connection: model.Connection) -> object:
+    def key_scope(self, connection: model.SiteConnection) -> object:
         return keys.by_peer(connection)
 
-    def describe(self, connection: model.Connection) -> str:
+    def describe(self, connection: model.SiteConnection) -> str:
         userspace_esp = self._conf.strongswan.esp == "userspace"
         if reason := dialect.refusal(connection, userspace_esp):
             raise protocols.Failure(reason)
@@ -171,7 +171,7 @@ class Starter:
             self._run(place, "stroke", "up-nb", name)
 
     def inspect(
-        self, place: conf_daemon.Place, connection: model.Connection
+        self, place: conf_daemon.Place, connection: model.SiteConnection
     ) -> model.Inspection:
         if view := self.look(place):
             return view.inspect(connection)
@@ -239,16 +239,16 @@ def _service(connections: conf_daemon.Connections) -> templating.Variables:
     return templating.service_variables(connections, rows)
 
 
-def _variables(connection: model.Connection) -> templating.Variables:
+def _variables(connection: model.SiteConnection) -> templating.Variables:
     row = templating.connection_variables(connection, dialect.words)
     row["ikepolicy"]["ike_version"] = f"ikev{connection.ike.version}"
     action = connection.dpd.action.removesuffix("-by-peer")
     only = "!" if connection.strict else ""
     return row | {
-        "local_id": dialect.conf_identity(connection.local.identity),
-        "peer_id": dialect.conf_identity(connection.peer.identity),
+        "local_id": dialect.conf_identity(connection.tunnel.local.identity),
+        "peer_id": dialect.conf_identity(connection.tunnel.peer.identity),
         "dpd_action": "none" if action == "disabled" else action,
-        "ike_proposal": dialect.ike(connection.ike.proposal) + only,
+        "ike_proposal": ",".join(dialect.ike_proposals(connection.ike)) + only,
         "ipsec_proposal": dialect.ipsec(connection.ipsec) + only,
         "children": starter_status.conns(connection),
     }

@@ -22,7 +22,7 @@ class Conn:
     peer_cidrs: tuple[model.Network, ...]
 
 
-def conns(connection: model.Connection) -> list[Conn]:
+def conns(connection: model.SiteConnection) -> list[Conn]:
     """One for each pair. With IKEv2 there is also one for all of them."""
     whole = Conn(connection.id, *connection.selectors)
     pairs = [
@@ -67,7 +67,7 @@ class View:
     def read(cls, status: str) -> "View | None":
         return cls(status) if _SECTION in status else None
 
-    def missing(self, connection: model.Connection) -> list[str]:
+    def missing(self, connection: model.SiteConnection) -> list[str]:
         own_sas = [sa for sa in self._sas if owner(sa.name) == connection.id]
         if any(sa.state == "CONNECTING" for sa in own_sas):
             # Each request would add one more child.
@@ -93,7 +93,7 @@ class View:
             )
         ]
 
-    def gaps(self, connection: model.Connection) -> list[model.Pair]:
+    def gaps(self, connection: model.SiteConnection) -> list[model.Pair]:
         ours = [c for c in self._carrying if owner(c.name) == connection.id]
         return [
             pair
@@ -101,7 +101,7 @@ class View:
             if not any(child.serves(*pair) for child in ours)
         ]
 
-    def inspect(self, connection: model.Connection) -> model.Inspection:
+    def inspect(self, connection: model.SiteConnection) -> model.Inspection:
         ike_sas, children = [], []
         for sa in self._sas:
             ours = [

@@ -22,7 +22,7 @@ class Loader:
     def plan(
         self,
         session: charon.Charon,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
         salt: bytes,
         userspace_esp: bool,
     ) -> strongswan_config.Plan:

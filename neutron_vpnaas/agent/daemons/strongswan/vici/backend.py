@@ -101,7 +101,7 @@ class StrongSwan:
         self,
         router_id: str,
         placement: protocols.Placement,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
     ) -> protocols.Outcome:
         router = self._router(router_id)
         try:
@@ -122,7 +122,7 @@ class StrongSwan:
     def keep_only(
         self,
         router_id: str,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
         force: bool,
     ) -> None:
         router = self._router(router_id)
@@ -150,7 +150,7 @@ class StrongSwan:
         return frozenset()
 
     def inspect(
-        self, router_id: str, connection: model.Connection
+        self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
         if not (router := self._routers.get(router_id)):
             return model.Inspection()
@@ -237,7 +237,7 @@ class StrongSwan:
         session: charon.Charon,
         router_id: str,
         placement: protocols.Placement,
-        connections: Sequence[model.Connection],
+        connections: Sequence[model.SiteConnection],
     ) -> protocols.Outcome:
         router = self._routers[router_id]
         plan = router.loader.plan(

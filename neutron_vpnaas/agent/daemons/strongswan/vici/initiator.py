@@ -111,7 +111,8 @@ class Initiator:
         if self._crossed_since is None:
             self._crossed_since = now
         # One end waits longer, or two of us would each end the other's.
-        local, peer = self.tunnel.connection.local, self.tunnel.connection.peer
+        ends = self.tunnel.connection.tunnel
+        local, peer = ends.local, ends.peer
         goes_last = local.address.packed < peer.address.packed
         due = self._crossed_since + (CROSSING if goes_last else LOG_LAG)
         if now < due:

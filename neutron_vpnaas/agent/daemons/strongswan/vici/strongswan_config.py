@@ -31,7 +31,7 @@ _MAX_CONN_BYTES = (512 << 10) - 256
 class Rendered:
     """One connection of the API, in charon's terms."""
 
-    connection: model.Connection
+    connection: model.SiteConnection
     key_name: str
     key: Section = dataclasses.field(repr=False)
     # Connections that agree on all of IKE get the same name and share an
@@ -45,7 +45,10 @@ class Rendered:
 
     @property
     def identities(self) -> tuple[model.Identity, model.Identity]:
-        return self.connection.local.identity, self.connection.peer.identity
+        return (
+            self.connection.tunnel.local.identity,
+            self.connection.tunnel.peer.identity,
+        )
 
     def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
         # Judged by selectors: a far end may narrow the wide child to one
@@ -160,7 +163,7 @@ class Plan:
 
 
 def plan(
-    connections: Sequence[model.Connection],
+    connections: Sequence[model.SiteConnection],
     salt: bytes,
     userspace_esp: bool,
     loaded_children: Collection[str],
@@ -221,7 +224,7 @@ def _encoded_size(section: Section) -> int:
     return size
 
 
-def _tunnel(connection: model.Connection, salt: bytes) -> Rendered:
+def _tunnel(connection: model.SiteConnection, salt: bytes) -> Rendered:
     def name(prefix: str, *content: object) -> str:
         text = json.dumps(content, sort_keys=True).encode()
         return f"{prefix}_{hmac.digest(salt, text, 'sha256')[:6].hex()}"
@@ -236,8 +239,8 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Rendered:
     # from every other peer of the router as well.
     key = {
         "type": "IKE",
-        "data": connection.psk,
-        "owners": [dialect.identity(connection.peer.identity)],
+        "data": connection.auth.secret,
+        "owners": [dialect.identity(connection.tunnel.peer.identity)],
     }
     ike = _ike(connection)
     ike_name = name("ike", ike, key)
@@ -262,23 +265,23 @@ def _tunnel(connection: model.Connection, salt: bytes) -> Rendered:
     )
 
 
-def _ike(connection: model.Connection) -> Section:
+def _ike(connection: model.SiteConnection) -> Section:
     policy, dpd = connection.ike, connection.dpd
     margin = _rekey_margin(policy.lifetime)
     return {
         "version": policy.version,
         "aggressive": "yes" if policy.aggressive else "no",
-        "local_addrs": [str(connection.local.address)],
-        "remote_addrs": [str(connection.peer.address)],
+        "local_addrs": [str(connection.tunnel.local.address)],
+        "remote_addrs": [str(connection.tunnel.peer.address)],
         "local": {
             "auth": "psk",
-            "id": dialect.identity(connection.local.identity),
+            "id": dialect.identity(connection.tunnel.local.identity),
         },
         "remote": {
             "auth": "psk",
-            "id": dialect.identity(connection.peer.identity),
+            "id": dialect.identity(connection.tunnel.peer.identity),
         },
-        "proposals": _proposals(connection, dialect.ike(policy.proposal)),
+        "proposals": _proposals(connection, dialect.ike_proposals(policy)),
         "rekey_time": policy.lifetime - margin,
         "over_time": margin,
         "rand_time": margin,
@@ -291,7 +294,7 @@ def _ike(connection: model.Connection) -> Section:
 
 
 def _child(
-    connection: model.Connection,
+    connection: model.SiteConnection,
     local: Sequence[model.Network],
     peer: Sequence[model.Network],
 ) -> Section:
@@ -301,7 +304,7 @@ def _child(
     return {
         "local_ts": [str(cidr) for cidr in local],
         "remote_ts": [str(cidr) for cidr in peer],
-        setting: _proposals(connection, dialect.ipsec(policy)),
+        setting: _proposals(connection, dialect.ipsec_proposals(policy)),
         "mode": policy.mode,
         "life_time": policy.lifetime,
         "rekey_time": policy.lifetime - margin,
@@ -310,8 +313,8 @@ def _child(
     }
 
 
-def _proposals(connection: model.Connection, proposal: str) -> list[str]:
-    return [proposal] if connection.strict else [proposal, "default"]
+def _proposals(connection: model.SiteConnection, own: list[str]) -> list[str]:
+    return own if connection.strict else [*own, "default"]
 
 
 def _rekey_margin(lifetime: int) -> int:
