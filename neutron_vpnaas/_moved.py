@@ -13,6 +13,9 @@ import sys
 import types
 from typing import Any
 
+from neutron_vpnaas import _moved_daemons
+from neutron_vpnaas import _moved_steps
+
 _PACKAGE = f"{__package__}."
 _VICI = "agent.daemons.strongswan.vici"
 
@@ -117,7 +120,7 @@ NAMES: dict[str, dict[str, str]] = {
     },
     "agent.backoff": {"MAX_DIAL_DELAY": "agent.backoff:MAX_INITIATION_DELAY"},
     "agent.fetcher": {"Fetcher": "_released:Fetcher"},
-    "agent.reconciler": {"Reconciler": "_released:Reconciler"},
+    "agent.reconciler": {"Reconciler": "_released_steps:Reconciler"},
     "agent.reporter": {"Reporter": "_released:Reporter"},
     "agent.statusbook": {"StatusBook": "agent.status.tracker:StatusTracker"},
     "constants": {"INQUIRY_TOPIC": "constants:DIAGNOSTICS_TOPIC"},
@@ -185,6 +188,13 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     "server.ovn.hosts.dead_agents": {"DeadAgentTracker": {"judge": "update"}},
     "server.plugin": {"VpnPlugin": {"inquiries": "diagnostics"}},
 }
+
+for _more in (_moved_daemons, _moved_steps):
+    MODULES |= _more.MODULES
+    for _path, _names in _more.NAMES.items():
+        NAMES.setdefault(_path, {}).update(_names)
+    for _path, _classes in _more.MEMBERS.items():
+        MEMBERS.setdefault(_path, {}).update(_classes)
 
 _OLD_PACKAGES = ("agent.sites", "dialects")
 

@@ -12,7 +12,6 @@ from neutron_vpnaas import model
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.loop import fetcher
-from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.ovn import heartbeat
 from neutron_vpnaas.agent.status import reporter
 from neutron_vpnaas.agent.status import tracker
@@ -171,18 +170,6 @@ class Reporter(reporter.Reporter):
         self, server: protocols.Server, book: tracker.StatusTracker
     ) -> None:
         super().__init__(server, book)
-
-
-class Reconciler(reconciler.Reconciler):
-    def __init__(
-        self,
-        desired: Any,
-        site: Any,
-        daemon: protocols.Daemon,
-        book: tracker.StatusTracker,
-        poll_interval: float,
-    ) -> None:
-        super().__init__(desired, site, daemon, book, poll_interval)
 
 
 class Heartbeat(heartbeat.ChassisHeartbeat):

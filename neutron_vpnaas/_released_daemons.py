@@ -1,0 +1,1 @@
+"""Adapters that give the daemon manager the shapes of earlier releases."""
