@@ -1,0 +1,1 @@
+"""The server's rules, tested on a Neutron that runs in the test's process."""

@@ -1,0 +1,1 @@
+"""The Neutron server of these tests, and stand-ins for what surrounds it."""

@@ -1,0 +1,146 @@
+"""Stand-ins for Neutron's OVN driver and for its maintenance worker."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import threading
+import time
+import types
+from unittest import mock
+import uuid
+
+from futurist import periodics
+from neutron.plugins.ml2.drivers.ovn.agent import neutron_agent
+from neutron.plugins.ml2.drivers.ovn.mech_driver import mech_driver
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+from neutron_lib.plugins import constants as plugin_constants
+from neutron_lib.plugins import directory
+
+from tests.api.harness import northbound
+
+_ID_KEY = "neutron:ovn-vpnagent-id"
+_HEARTBEAT_KEY = "neutron:ovn-vpnagent-sb-cfg"
+
+
+def agent_id(host):
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, host))
+
+
+class Southbound:
+    def __init__(self):
+        self.idl = northbound.Idl()
+        # The Chassis_Private rows, by host.
+        self.chassis = {}
+
+    def db_list_rows(self, table):
+        rows = {"Chassis_Private": self.chassis}[table]
+        return northbound.listing(rows.values())
+
+
+class _Finished(BaseException):
+    """Ends a loop that catches every Exception."""
+
+
+class Ovn:
+    def __init__(self):
+        self.nb_ovn = northbound.Northbound()
+        self.sb_ovn = Southbound()
+        self.client = northbound.Client(self.nb_ovn)
+        self._cache = neutron_agent.AgentCache(self)
+
+    def attach(self):
+        """Join a server that has just started."""
+        directory.get_plugin(plugin_constants.L3)._nb_ovn = self.nb_ovn
+        self.client.subscribe()
+        self._plugin = directory.get_plugin()
+        real = mech_driver.OVNMechanismDriver
+        real.patch_plugin_merge(self, "get_agents", mech_driver.get_agents)
+        real.patch_plugin_choose(self, "get_agent", mech_driver.get_agent)
+        self.sb_ovn.idl.watched.clear()
+        registry.publish(resources.PROCESS, events.AFTER_INIT, self)
+
+    def restore(self, saved):
+        """Go back to a saved Northbound database, and to having no agents."""
+        self.nb_ovn.restore(saved)
+        self.sb_ovn.chassis.clear()
+        self._cache.agents.clear()
+
+    def ping_all_chassis(self):
+        """Live agents have answered already, and dead ones never will."""
+
+    def register(self, host, zones=()):
+        """Write the rows of an ovn-controller and its VPN agent."""
+        options = {"ovn-cms-options": f"availability-zones={':'.join(zones)}"}
+        chassis = northbound.Row(
+            name=host, hostname=host, other_config=options, external_ids={}
+        )
+        self.sb_ovn.chassis[host] = northbound.Row(
+            name=host,
+            chassis=[chassis],
+            nb_cfg_timestamp=1,
+            external_ids={_ID_KEY: agent_id(host)},
+        )
+        self.set_alive(host, True)
+
+    def set_alive(self, host, alive, controller=True):
+        """Say whether the agent and its ovn-controller answer pings."""
+        ping = self.nb_ovn.nb_global.nb_cfg
+        row = self.sb_ovn.chassis[host]
+        row.nb_cfg = ping if controller else 0
+        row.external_ids[_HEARTBEAT_KEY] = str(ping if alive else 0)
+        self.sb_ovn.idl.announce("Chassis_Private", row)
+
+    def maintain(self, has_lock=True):
+        """Start a maintenance worker, and let each task do one round."""
+        plugin = directory.get_plugin(plugin_constants.VPN)
+        for owner in plugin.ovn_maintenance_periodics(self.client):
+            for _, task in inspect.getmembers(owner, periodics.is_periodic):
+                for loop in _threads_of(task):
+                    self._run_once(loop, has_lock)
+
+    def _run_once(self, loop, has_lock):
+        """A loop asks for the lock in each round, so the second ask ends it."""
+        idl, asks = self.nb_ovn.idl, itertools.count()
+
+        def ask(_):
+            if next(asks):
+                raise _Finished
+            # This wakes a loop that waits for a change before its next round.
+            router = types.SimpleNamespace(name="neutron-none")
+            idl.announce("Logical_Router", router, ports=[])
+            return has_lock
+
+        with (
+            mock.patch.object(
+                type(idl), "has_lock", property(ask), create=True
+            ),
+            mock.patch.object(time, "sleep", lambda seconds: None),
+            contextlib.suppress(_Finished),
+        ):
+            loop()
+
+
+def _threads_of(task):
+    """Run a task. Give the work of its daemon threads, without starting it."""
+    loops, start = [], threading.Thread.start
+
+    def hold_back(thread):
+        if thread.daemon:
+            loops.append(thread.run)
+        else:
+            start(thread)
+
+    with (
+        mock.patch.object(threading.Thread, "start", hold_back),
+        contextlib.suppress(periodics.NeverAgain),
+    ):
+        task()
+    return loops
+
+
+@functools.cache
+def shared():
+    return Ovn()

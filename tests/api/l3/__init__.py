@@ -1,0 +1,1 @@
+"""The plugin for routers that run on L3 agents."""
