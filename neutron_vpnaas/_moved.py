@@ -153,6 +153,7 @@ NAMES: dict[str, dict[str, str]] = {
         name: f"agent.l3.extension:{name}"
         for name in ("Data", "LOG", "REMOVAL_TIMEOUT", "VpnExtension")
     },
+    "server.services": {"notify_after": "_released:notify_after"},
     "server.status": {
         name: f"server.status.rules:{name}"
         for name in (

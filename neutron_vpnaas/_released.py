@@ -6,6 +6,7 @@ Only `_moved` leads here. Nothing in the package may use them.
 from collections.abc import Callable
 from collections.abc import Iterable
 import dataclasses
+import functools
 from typing import Any
 
 from neutron_vpnaas import model
@@ -15,6 +16,7 @@ from neutron_vpnaas.agent.loop import fetcher
 from neutron_vpnaas.agent.ovn import heartbeat
 from neutron_vpnaas.agent.status import reporter
 from neutron_vpnaas.agent.status import tracker
+from neutron_vpnaas.server.desired import notifier
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,6 +153,14 @@ def _connection(new: model.SiteConnection) -> Connection:
         new.strict,
         new.mtu,
         connection_payload(new),
+    )
+
+
+def notify_after(
+    context: Any, change: Any, driver: Any, router_id: str
+) -> None:
+    change.after_commit.append(
+        functools.partial(notifier.router_changed, context, driver, router_id)
     )
 
 

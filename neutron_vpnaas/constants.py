@@ -4,10 +4,12 @@ SERVER_TOPIC = "ipsec_driver"
 AGENT_TOPIC = "ipsec_agent"
 DIAGNOSTICS_TOPIC = "ipsec_agent_inquiries"
 RPC_VERSION = "1.0"
-# Adds the server's get_vpn_services_on_routers.
+# This adds the server's get_vpn_services_on_routers.
 RPC_VERSION_BY_ROUTER = "1.1"
-# Adds the server's sync.
+# This adds the server's sync.
 RPC_VERSION_SYNC = "1.2"
+# This adds the server's report, and capabilities to its sync.
+RPC_VERSION_REPORT = "1.3"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"

@@ -104,3 +104,10 @@ class VPNConnectionNotRunning(exceptions.Conflict):
 
 class VPNAgentUnavailable(exceptions.ServiceUnavailable):
     message = "Connection %(id)s cannot be reached: %(why)s"
+
+
+class VPNFeatureNotAvailable(exceptions.Conflict):
+    message = (
+        "This connection could not run: %(why)s. Ask the operator to "
+        "upgrade the router's agents"
+    )

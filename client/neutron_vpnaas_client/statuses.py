@@ -18,7 +18,7 @@ _TITLES = {
     "status_changed_at": "Since",
     "status_detail": "Detail",
 }
-_FIELDS = list(_TITLES)
+_FIELDS = [*_TITLES, "generation", "observed_generation"]
 _POLL_INTERVAL = 0.5
 
 
@@ -43,7 +43,7 @@ class Status(command.Lister):
 
 
 class Wait(command.Lister):
-    """Wait until IPsec site connections are ACTIVE"""
+    """Wait until IPsec site connections are ACTIVE with their last edit"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -81,7 +81,12 @@ class Wait(command.Lister):
                 if told.get(row["id"]) != (state := _state(row)):
                     print(f"{waited:4.0f} s  {state}", file=self.app.stderr)
                     told[row["id"]] = state
-            late = [row for row in rows if row["status"] != parsed_args.status]
+            late = [
+                row
+                for row in rows
+                if row["status"] != parsed_args.status
+                or _applied(row) is False
+            ]
             if not late:
                 return _table(rows)
             if not waited < parsed_args.timeout:
@@ -97,9 +102,17 @@ class Wait(command.Lister):
 
 def _state(row: api.Resource) -> str:
     reason = f" ({row['status_reason']})" if row["status_reason"] else ""
-    return f"{row['name'] or row['id']} is {row['status']}{reason}"
+    edit = ", before its last edit" if _applied(row) is False else ""
+    return f"{row['name'] or row['id']} is {row['status']}{reason}{edit}"
+
+
+def _applied(row: api.Resource) -> bool | None:
+    """Give None if the server or the agent is too old to say, or is away."""
+    if (observed := row.get("observed_generation")) is None:
+        return None
+    return bool(observed >= row["generation"])
 
 
 def _table(rows: Iterable[api.Resource]) -> api.Table:
-    cells = [[row[field] for field in _FIELDS] for row in rows]
-    return list(_TITLES.values()), cells
+    cells = [[*(row[f] for f in _TITLES), _applied(row)] for row in rows]
+    return [*_TITLES.values(), "Applied"], cells

@@ -15,7 +15,8 @@ from neutron_vpnaas.db import models
 _Gateway = models.VPNExtGW
 _Binding = models.RouterVPNAgentBinding
 _PortBinding = ml2_models.PortBinding
-# Agents resync every minute, which must not undo an operator's first step.
+# An operator moves a router by removing it and then adding it. No agent's
+# resync may take the router in between.
 _TIME_TO_REBIND = datetime.timedelta(minutes=5)
 
 _BINDS_GATEWAY_PORT = sa.and_(
@@ -32,7 +33,7 @@ def gateway(session: Session, router_id: str) -> models.VPNExtGW | None:
 
 
 def whole_gateway(session: Session, router_id: str) -> models.VPNExtGW:
-    """The gateway. Older releases could leave a service without one."""
+    """Give the gateway. Older releases could leave a service without one."""
     row = gateway(session, router_id)
     if row is None:
         raise exceptions.RouterIsNotVPNExternal(router_id=router_id)
@@ -41,8 +42,10 @@ def whole_gateway(session: Session, router_id: str) -> models.VPNExtGW:
     return row
 
 
-def router_needing(session: Session, object_id: str) -> str | None:
-    """The router whose VPN needs this port, subnet or network to stay."""
+def router_needing(
+    session: Session, object_id: str, only: str | None = None
+) -> str | None:
+    """Name the router whose VPN needs this port, subnet or network."""
     parts = (
         _Gateway.gw_port_id,
         _Gateway.transit_port_id,
@@ -53,6 +56,7 @@ def router_needing(session: Session, object_id: str) -> str | None:
         sa.select(_Gateway.router_id)
         .where(sa.or_(*(part == object_id for part in parts)))
         .where(_Gateway.status != neutron_constants.PENDING_DELETE)
+        .where(_Gateway.router_id == only if only else sa.true())
     )
 
 
@@ -77,7 +81,7 @@ def routers_of(agent_ids: Collection[str]) -> sa.Select[str]:
 
 
 def routers_for(agent_ids: Collection[str], host: str) -> sa.Select[str]:
-    """The agents' routers, and those whose ports are still on the host."""
+    """Select the agents' routers, and those with ports still on the host."""
     has_ports_here = sa.exists().where(
         _Gateway.router_id == _Binding.router_id,
         _BINDS_GATEWAY_PORT,
@@ -89,7 +93,7 @@ def routers_for(agent_ids: Collection[str], host: str) -> sa.Select[str]:
 
 
 def router_counts(session: Session) -> dict[str, int]:
-    """How many routers each agent has."""
+    """Count the routers of each agent."""
     rows = session.execute(
         sa.select(_Binding.vpn_agent_id, sa.func.count()).group_by(
             _Binding.vpn_agent_id
@@ -99,7 +103,7 @@ def router_counts(session: Session) -> dict[str, int]:
 
 
 def port_hosts(session: Session, router_id: str) -> dict[str, str]:
-    """The host that each VPN port of the router is bound to."""
+    """Give the host that each VPN port of the router is bound to."""
     rows = session.execute(
         sa.select(_PortBinding.port_id, _PortBinding.host)
         .join(_Gateway, _BINDS_GATEWAY_PORT)
@@ -116,7 +120,7 @@ def host_has_ports(session: Session, host: str) -> bool:
 
 
 def unplaced_routers(session: Session, only: str | None = None) -> list[str]:
-    """Routers with services and a finished gateway, but no agent."""
+    """Name the routers that have services and a gateway, but no agent."""
     long_ago = timeutils.utcnow() - _TIME_TO_REBIND
     query = sa.select(_Gateway.router_id).where(
         _Gateway.unbound_at.is_(None) | (_Gateway.unbound_at < long_ago),
@@ -132,7 +136,7 @@ def unplaced_routers(session: Session, only: str | None = None) -> list[str]:
 def routers_with_ports_elsewhere(
     session: Session, agent_ids: Collection[str], host: str
 ) -> list[str]:
-    """The agents' routers that have a VPN port on another host."""
+    """Name the agents' routers that have a VPN port on another host."""
     return list(
         session.scalars(
             sa.select(_Gateway.router_id)

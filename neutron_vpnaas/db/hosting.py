@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas.db import models
+from neutron_vpnaas.ike import _capabilities
 
 Columns = dict[str, Any]
 
@@ -42,7 +43,7 @@ class Subnets:
 
     router_id: str
     connection_id: str
-    # False when the connection or its service is administratively down.
+    # This is False when the connection or its service is disabled.
     enabled: bool
     local_cidrs: list[str | None]
     peer_cidrs: list[str]
@@ -51,7 +52,7 @@ class Subnets:
 def connections(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[StoredConnection]:
-    """The connections of the services that match the condition."""
+    """Give the connections of the services that match the condition."""
     rows = session.execute(
         sa.select(*_TABLES, _Subnet.cidr)
         .select_from(_Connection)
@@ -121,10 +122,22 @@ def subnets(session: Session, among: sa.ColumnElement[bool]) -> list[Subnets]:
     ]
 
 
+def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
+    """Name what a host needs in order to run all of a router's VPNs."""
+    rows = session.execute(
+        sa.select(*(getattr(_Connection, f) for f in _capabilities.BASELINE))
+        .distinct()
+        .join_from(_Connection, _Service)
+        .where(_Service.router_id == router_id)
+    )
+    needs = (_capabilities.required(dict(row)) for row in rows.mappings())
+    return frozenset().union(*needs)
+
+
 def _cidr_lists(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[dict[str, list[Any]]]:
-    """By connection: its local group, peer group and own peer CIDRs."""
+    """Give each connection's local group, peer group and own peer CIDRs."""
     matching = (
         sa.select(_Connection.id)
         .select_from(_Connection)

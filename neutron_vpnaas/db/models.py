@@ -6,7 +6,7 @@ nullable, because a server of that release may write to the same database.
 
 import datetime
 
-# Loads Neutron's tables, which our foreign keys name.
+# This loads Neutron's tables, which our foreign keys name.
 import neutron.db.migration.models.head  # noqa: F401
 from neutron_lib.db import model_base
 from oslo_utils import uuidutils
@@ -171,7 +171,7 @@ class IPsecPeerCidr(model_base.BASEV2):
 class IPsecSiteConnection(Resource):
     __tablename__ = "ipsec_site_connections"
 
-    # Always an address. A DNS name is kept, as typed, in peer_hostname.
+    # This is always an address. A DNS name is kept in peer_hostname.
     peer_address: Mapped[str] = mapped_column(_TEXT)
     peer_hostname: Mapped[str | None] = mapped_column(_TEXT)
     peer_id: Mapped[str] = mapped_column(_TEXT)
@@ -199,6 +199,15 @@ class IPsecSiteConnection(Resource):
     status_reason: Mapped[str | None] = mapped_column(sa.String(64))
     status_detail: Mapped[str | None] = mapped_column(sa.String(1024))
     status_changed_at: Mapped[datetime.datetime | None]
+    # The host that reported the status. It is NULL if the server set the
+    # status, or an agent of an earlier release.
+    status_host: Mapped[str | None] = mapped_column(_TEXT, index=True)
+    # This rises with each change to what the agent runs. NULL stands for 1.
+    generation: Mapped[int | None]
+    # The generation that status_host has applied.
+    observed_generation: Mapped[int | None]
+    # The order in which the router's keys and identities were set.
+    key_rank: Mapped[int | None]
     admin_state_up: Mapped[bool]
     # NULL marks a connection made by release 29.0.0 or earlier, whose
     # tunnel may rely on algorithms outside its policies.
@@ -225,7 +234,7 @@ class IPsecSiteConnection(Resource):
     )
 
     def __repr__(self) -> str:
-        # The inherited one prints every column, the key included.
+        # The inherited method prints every column, the key included.
         return f"<IPsecSiteConnection {self.id}>"
 
 
@@ -240,6 +249,8 @@ class VPNExtGW(Owned):
     status: Mapped[str] = mapped_column(_STATUS)
     # When a request last worked on it; NULL while none does.
     claimed_at: Mapped[datetime.datetime | None]
+    # The id of the request that took the lease last.
+    claimed_by: Mapped[str | None] = mapped_column(_TEXT)
     # When an operator last took the router from its agent.
     unbound_at: Mapped[datetime.datetime | None]
     gw_port_id: Mapped[str | None] = mapped_column(
@@ -267,5 +278,38 @@ class RouterVPNAgentBinding(model_base.BASEV2):
         primary_key=True,
         unique=True,
     )
-    # No foreign key: OVN agents have no row in the agents table.
+    # There is no foreign key, as OVN agents have no row in the agents table.
     vpn_agent_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
+
+
+class VPNRouterLock(model_base.BASEV2):
+    """The row that every change to a router's VPNs writes.
+
+    Galera keeps row locks on one node. It does refuse the second of two
+    transactions that write the same row, and Neutron then repeats it.
+    """
+
+    __tablename__ = "vpn_router_locks"
+
+    router_id: Mapped[str] = mapped_column(
+        _UUID,
+        sa.ForeignKey("routers.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    times_taken: Mapped[int] = mapped_column(sa.BigInteger)
+
+
+class VPNAgentHost(model_base.BASEV2):
+    """What a host's agent said when it last fetched its VPNs."""
+
+    __tablename__ = "vpn_agent_hosts"
+
+    host: Mapped[str] = mapped_column(_TEXT, primary_key=True)
+    heard_at: Mapped[datetime.datetime]
+    # The next three are NULL for an agent of an earlier release.
+    capabilities: Mapped[str | None] = mapped_column(sa.Text)
+    resync_interval: Mapped[int | None]
+    # Since when its reports have named their host.
+    reports_since: Mapped[datetime.datetime | None]
+    # When another host contradicted it. Its next fetch clears this.
+    disputed_at: Mapped[datetime.datetime | None]

@@ -1,5 +1,6 @@
 """Finding the rows of the five API resources, as a caller may see them."""
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
@@ -98,6 +99,16 @@ def get_to_use(context: Context, kind: Kind[Row], row_id: str) -> Row:
     return row
 
 
+def hold(session: orm.Session, kind: Kind[Row], ids: Iterable[str]) -> None:
+    """Keep those of the rows that exist as they are until the commit.
+
+    Unlike loading a row, this does not start the transaction's snapshot.
+    """
+    if wanted := sorted(ids):
+        query = sa.select(kind.model.id).where(kind.model.id.in_(wanted))
+        session.execute(query.with_for_update(read=True))
+
+
 def may_use(context: Context, owner: str | None) -> bool:
     # Seeing all projects, as an auditor does, is no right to build on them.
     return bool(context.can_set_project_id or owner == context.project_id)
@@ -110,7 +121,7 @@ def _one(
     lock: Mapping[str, bool] | None,
 ) -> Row:
     row: Row | None = None
-    # The database refuses to compare its ids with some other text.
+    # MySQL fails on comparing an id with text outside its character set.
     if row_id.isascii():
         query = model_query.query_with_hooks(context, kind.model)
         if lock is not None:
@@ -130,7 +141,7 @@ def page(
     marker: str | None = None,
     page_reverse: bool = False,
 ) -> list[Row]:
-    """One page of a list, read with one statement."""
+    """Read one page of a list with one statement."""
     order: dict[str, bool] = {}
     for key, ascending in [*(sorts or ()), ("id", True)]:
         order.setdefault(key.replace("tenant_", "project_"), ascending)

@@ -3,10 +3,10 @@
 import collections
 from collections.abc import Iterable
 from collections.abc import Mapping
-from collections.abc import Sequence
 import dataclasses
 import datetime
 from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -16,13 +16,23 @@ from neutron_vpnaas.db import models
 
 _SERVICES: Any = models.VPNService.__table__
 _CONNECTIONS: Any = models.IPsecSiteConnection.__table__
-# Bounds the database's work on a CASE, which grows with its square.
+# The database's work on a CASE grows with the square of its branches.
 _CHUNK = 1000
+
+
+class Source(NamedTuple):
+    """The host behind a status, and the generation that it has applied."""
+
+    host: str | None = None
+    generation: int | None = None
+
+
+NO_SOURCE = Source()
 
 
 @dataclasses.dataclass(frozen=True)
 class State:
-    """A connection's status as stored, and all that a notification tells."""
+    """A connection's status as stored, and what a notification names it by."""
 
     id: str
     name: str | None
@@ -32,10 +42,18 @@ class State:
     status_reason: str | None
     status_detail: str | None
     status_changed_at: datetime.datetime | None
+    status_host: str | None = None
+    observed_generation: int | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "State":
-        return cls(*(columns[name] for name in _FIELDS))
+        return cls(
+            **{name: columns[name] for name in _FIELDS if name in columns}
+        )
+
+    @property
+    def source(self) -> Source:
+        return Source(self.status_host, self.observed_generation)
 
 
 _FIELDS = [field.name for field in dataclasses.fields(State)]
@@ -53,10 +71,20 @@ class Change:
     before: State
     status: str
     reason: model.Reason | None
+    source: Source = NO_SOURCE
 
     @property
     def is_new_status(self) -> bool:
         return self.status != self.before.status
+
+    @property
+    def is_visible(self) -> bool:
+        """Say whether the status or its reason changes."""
+        stored = (self.before.status_reason, self.before.status_detail)
+        reason = (
+            dataclasses.astuple(self.reason) if self.reason else (None, None)
+        )
+        return self.is_new_status or reason != stored
 
 
 def read(session: Session, among: Any) -> dict[str, Service]:
@@ -96,21 +124,35 @@ def write_connections(
     alike = collections.defaultdict(list)
     for change in changes:
         code = change.reason.code if change.reason else ""
-        alike[change.status, code, change.is_new_status].append(change)
-    for (status, code, is_new_status), group in sorted(alike.items()):
-        values = {"status": status, "status_reason": code or None}
-        moment = {"status_changed_at": now} if is_new_status else {}
+        host = change.source.host or ""
+        alike[change.status, code, host, change.is_new_status].append(change)
+    for (status, code, host, is_new_status), group in sorted(alike.items()):
+        values: dict[str, Any] = {
+            "status": status,
+            "status_reason": code or None,
+            "status_host": host or None,
+        }
+        if is_new_status:
+            values["status_changed_at"] = now
         for start in range(0, len(group), _CHUNK):
-            chunk = group[start : start + _CHUNK]
+            chunk = {c.before.id: c for c in group[start : start + _CHUNK]}
+            details = {
+                k: c.reason and c.reason.detail for k, c in chunk.items()
+            }
+            generations = {k: c.source.generation for k, c in chunk.items()}
             session.execute(
                 sa.update(_CONNECTIONS)
-                .where(_CONNECTIONS.c.id.in_([c.before.id for c in chunk]))
-                .values(**values, **moment, status_detail=_details(chunk))
+                .where(_CONNECTIONS.c.id.in_(list(chunk)))
+                .values(
+                    **values,
+                    status_detail=_by_id(details),
+                    observed_generation=_by_id(generations),
+                )
             )
 
 
-def _details(changes: Sequence[Change]) -> Any:
-    by_id = {c.before.id: c.reason.detail for c in changes if c.reason}
-    if len(set(by_id.values())) > 1:
-        return sa.case(by_id, value=_CONNECTIONS.c.id)
-    return next(iter(by_id.values()), None)
+def _by_id(values: Mapping[str, Any]) -> Any:
+    """Give an expression that has its own value for each connection."""
+    if len(set(values.values())) > 1:
+        return sa.case(dict(values), value=_CONNECTIONS.c.id)
+    return next(iter(values.values()))

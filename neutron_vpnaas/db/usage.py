@@ -20,7 +20,7 @@ _REFERENCES: dict[type[models.Resource], tuple[str, ...]] = {
 
 
 def has_connections(session: Session, row: models.Resource) -> bool:
-    """Whether a connection refers to a service, policy or group."""
+    """Say whether a connection refers to a service, policy or group."""
     refers = [
         getattr(_Connection, column) == row.id
         for column in _REFERENCES[type(row)]
@@ -31,7 +31,7 @@ def has_connections(session: Session, row: models.Resource) -> bool:
 def service_on_router(
     session: Session, router_id: str, subnet_id: str | None = None
 ) -> str | None:
-    """The id of one of the router's services, of that subnet if given."""
+    """Name one of the router's services, of that subnet if one is given."""
     query = sa.select(_Service.id).where(_Service.router_id == router_id)
     if subnet_id:
         query = query.where(_Service.subnet_id == subnet_id)
@@ -41,7 +41,7 @@ def service_on_router(
 def connection_with_subnet(
     session: Session, router_id: str, subnet_id: str
 ) -> str | None:
-    """The id of a connection on the router whose local group has it."""
+    """Name a connection on the router whose local group has the subnet."""
     return session.scalar(
         sa.select(_Connection.id)
         .join(_Service)
@@ -58,7 +58,7 @@ def connection_with_subnet(
 def user_of_subnets(
     session: Session, among: sa.ColumnElement[bool]
 ) -> tuple[str, str] | None:
-    """One of the matching subnets that is in use, and words for its user."""
+    """Name one of the matching subnets that is in use, and what uses it."""
     subnet = models_v2.Subnet
     # A transit subnet has to go with its gateway, listed or not.
     is_transit = sa.exists().where(

@@ -34,3 +34,5 @@ class ServiceReport:
     reasons: Mapping[str, Reason | None] = dataclasses.field(
         default_factory=dict
     )
+    # The generation that each of those statuses is about, where it is known.
+    generations: Mapping[str, int] = dataclasses.field(default_factory=dict)

@@ -14,6 +14,7 @@ from neutron_lib import exceptions
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import registry
 from neutron_lib.callbacks import resources
+from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.exceptions import l3 as l3_errors
 from neutron_lib.exceptions import vpn as errors
@@ -49,24 +50,45 @@ def subscribe() -> None:
 
 @contextlib.contextmanager
 def committed() -> Iterator[Session]:
-    """A session that sees all commits so far, unlike the caller's snapshot."""
-    context = neutron_context.get_admin_context()
-    with db_api.CONTEXT_WRITER.using(context) as session:
+    """Open a session of its own, for a caller that is in no transaction."""
+    with _latest(neutron_context.get_admin_context()) as session:
         yield session
 
 
+@contextlib.contextmanager
+def _latest(context: Context) -> Iterator[Session]:
+    """Give a session whose reads see all commits so far.
+
+    In an open transaction, only a locking read sees past the snapshot. A
+    second session would need a second connection from a pool that the callers
+    themselves may have emptied.
+    """
+    is_open = db_api.is_session_active(context.session)
+    with db_api.CONTEXT_WRITER.using(context) as session:
+
+        def lock(state: Any) -> None:
+            if is_open and state.is_select:
+                state.statement = state.statement.with_for_update(read=True)
+
+        sa.event.listen(session, "do_orm_execute", lock)
+        try:
+            yield session
+        finally:
+            sa.event.remove(session, "do_orm_execute", lock)
+
+
 def keep_router(payload: Any) -> None:
-    check_router(payload.resource_id)
+    check_router(payload.resource_id, payload.context)
 
 
 def lock_and_keep_router(payload: Any) -> None:
-    """The lock makes a service that is being created come first or last."""
+    """Lock first, so that no service is created between check and delete."""
     neutron_facts.lock_router(payload.context.session, payload.resource_id)
     keep_router(payload)
 
 
-def check_router(router_id: str) -> None:
-    with committed() as session:
+def check_router(router_id: str, context: Context | None = None) -> None:
+    with _latest(context or neutron_context.get_admin_context()) as session:
         if service_id := usage.service_on_router(session, router_id):
             reason = f"is still used by VPN service {service_id}"
         elif bindings.gateway(session, router_id):
@@ -77,7 +99,8 @@ def check_router(router_id: str) -> None:
 
 
 def _keep_interface(payload: Any) -> None:
-    _check_subnets(payload.resource_id, [payload.metadata["subnet_id"]])
+    subnet_id = payload.metadata["subnet_id"]
+    _check_subnets(payload.context, payload.resource_id, [subnet_id])
 
 
 def _keep_interface_addresses(payload: Any) -> None:
@@ -102,6 +125,7 @@ def _keep_interface_addresses(payload: Any) -> None:
     else:
         return
     _check_subnets(
+        payload.context,
         port["device_id"],
         [
             ip["subnet_id"]
@@ -119,12 +143,14 @@ def _keep_interface_port(payload: Any) -> None:
         neutron_facts.lock_router(session, port["device_id"])
         if neutron_facts.is_attached(session, port["id"]):
             subnet_ids = [ip["subnet_id"] for ip in port["fixed_ips"]]
-            _check_subnets(port["device_id"], subnet_ids)
+            _check_subnets(payload.context, port["device_id"], subnet_ids)
 
 
-def _check_subnets(router_id: str, subnet_ids: Iterable[str]) -> None:
+def _check_subnets(
+    context: Context, router_id: str, subnet_ids: Iterable[str]
+) -> None:
     for subnet_id in subnet_ids:
-        with committed() as session:
+        with _latest(context) as session:
             _check_attachment(session, router_id, subnet_id)
 
 
@@ -139,24 +165,28 @@ def _check_attachment(
         raise errors.SubnetInUseByIPsecSiteConnection(
             subnet_id=subnet_id, ipsec_site_connection_id=user
         )
-    if bindings.router_needing(session, subnet_id) == router_id:
+    if bindings.router_needing(session, subnet_id, router_id):
         raise exceptions.SubnetInUse(
             subnet_id=subnet_id, reason="it links the router to its VPN"
         )
 
 
 def _keep_network(payload: Any) -> None:
-    # Neutron deletes a network's subnets one by one, each for good.
-    _check_unlisted(models_v2.Subnet.network_id == payload.resource_id)
+    # Neutron commits the deletion of each subnet, so all are checked first.
+    _check_unlisted(
+        payload.context, models_v2.Subnet.network_id == payload.resource_id
+    )
 
 
 def _keep_subnet(payload: Any) -> None:
     neutron_facts.lock_subnets(payload.context.session, [payload.resource_id])
-    _check_unlisted(models_v2.Subnet.id == payload.resource_id)
+    _check_unlisted(
+        payload.context, models_v2.Subnet.id == payload.resource_id
+    )
 
 
-def _check_unlisted(subnets: sa.ColumnElement[bool]) -> None:
-    with committed() as session:
+def _check_unlisted(context: Context, subnets: sa.ColumnElement[bool]) -> None:
+    with _latest(context) as session:
         user = usage.user_of_subnets(session, subnets)
     if user:
         subnet_id, what = user

@@ -1,5 +1,6 @@
 """Keeping up with the changes that no VPN request makes."""
 
+from collections.abc import Callable
 from typing import Any
 
 from neutron import worker
@@ -7,6 +8,7 @@ from neutron_lib import constants as neutron_constants
 from neutron_lib import context as neutron_context
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import resources
+from neutron_lib.context import Context
 from oslo_config import cfg
 from oslo_log import log
 
@@ -15,6 +17,7 @@ from neutron_vpnaas.server import l3
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.addresses import public_addresses
+from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import control_plane
 
@@ -24,7 +27,6 @@ _PUBLIC_PORT_OWNERS = (
     neutron_constants.DEVICE_OWNER_ROUTER_GW,
     neutron_constants.DEVICE_OWNER_VPN_ROUTER_GW,
 )
-_CHORES = (public_addresses.refresh, agent_down.mark_down, peer_names.refresh)
 
 
 def follow_ports(configured: providers.Providers) -> None:
@@ -43,30 +45,44 @@ def follow_ports(configured: providers.Providers) -> None:
 
 def chores(configured: providers.Providers) -> worker.PeriodicWorker:
     """Catch up with the changes that raise no event."""
+    return _timer(
+        "VPN housekeeping",
+        cfg.CONF.vpnaas.housekeeping_interval,
+        lambda context: public_addresses.refresh(context, configured),
+        lambda context: agent_down.mark_down(context, configured),
+    )
 
-    def run() -> None:
-        context = neutron_context.get_admin_context()
-        for chore in _CHORES:
-            try:
-                chore(context, configured)
-            except Exception:
-                # An exception would end the timer for good.
-                LOG.exception("VPN housekeeping failed")
 
-    interval = cfg.CONF.vpnaas.housekeeping_interval
-    return worker.PeriodicWorker(run, interval, 0, desc="VPN housekeeping")
+def peer_name_check(configured: providers.Providers) -> worker.PeriodicWorker:
+    """Resolve peer names on a timer of their own, since DNS can be slow."""
+    backoff = peer_names.Backoff()
+    return _timer(
+        "VPN peer names",
+        cfg.CONF.vpnaas.housekeeping_interval,
+        lambda context: peer_names.refresh(context, configured, backoff),
+    )
 
 
 def l3_agent_check(configured: providers.Providers) -> worker.PeriodicWorker:
     probe = control_plane.ControlPlane.configured(control_plane.report_nothing)
+    expiry = _expiry.Expiry(configured)
 
+    def check(context: Context) -> None:
+        if probe.is_settled():
+            expiry.run(context, l3.dead_agent_hosts(context))
+
+    return _timer("VPN agent check", control_plane.probe_interval(), check)
+
+
+def _timer(
+    title: str, interval: int, *jobs: Callable[[Context], None]
+) -> worker.PeriodicWorker:
     def run() -> None:
-        context = neutron_context.get_admin_context()
-        try:
-            if probe.is_settled() and (dead := l3.dead_agents(context)):
-                agent_down.mark_down(context, configured, None, dead)
-        except Exception:
-            LOG.exception("Cannot check the L3 agents of VPNs")
+        for job in jobs:
+            try:
+                job(neutron_context.get_admin_context())
+            except Exception:
+                # An exception would end the timer for good.
+                LOG.exception("%s failed", title)
 
-    interval = control_plane.probe_interval()
-    return worker.PeriodicWorker(run, interval, 0, desc="VPN agent check")
+    return worker.PeriodicWorker(run, interval, 0, desc=title)

@@ -125,22 +125,34 @@ class L3Driver:
             .where(_Agent.id.not_in(dead_agents))
         )
 
+    def routers_outside(
+        self, hosts: sa.Select[Any], dead_agents: Collection[str]
+    ) -> sa.Select[Any]:
+        return self.served_routers(dead_agents).where(
+            _Agent.host.not_in(hosts)
+        )
+
 
 def dead_agents(context: Context) -> list[str]:
+    return list(dead_agent_hosts(context))
+
+
+def dead_agent_hosts(context: Context) -> dict[str, str]:
+    """Give the host of each L3 agent whose heartbeats have stopped, by id."""
     patience = datetime.timedelta(seconds=cfg.CONF.agent_down_time)
-    query = sa.select(_Agent.id).where(
+    query = sa.select(_Agent.id, _Agent.host).where(
         _Agent.agent_type == constants.AGENT_TYPE_L3,
         _Agent.heartbeat_timestamp < timeutils.utcnow() - patience,
     )
     with db_api.CONTEXT_WRITER.using(context) as session:
-        return list(session.scalars(query))
+        return {row.id: row.host for row in session.execute(query)}
 
 
 def _keep_gateway_port(payload: Any) -> None:
-    """A port that no longer names its router could then be deleted."""
+    """Refuse to detach the port by an edit, which would let it be deleted."""
     port, changes = payload.states
     if port["device_owner"] == constants.DEVICE_OWNER_ROUTER_GW and any(
         changes.get(field, port[field]) != port[field]
         for field in ("device_owner", "device_id")
     ):
-        guards.check_router(port["device_id"])
+        guards.check_router(port["device_id"], payload.context)

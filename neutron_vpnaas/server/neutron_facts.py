@@ -18,6 +18,8 @@ from neutron_lib.exceptions import l3 as l3_errors
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _upsert
+from neutron_vpnaas.db import models
 from neutron_vpnaas.server.resources import validation
 
 _Router = l3_models.Router
@@ -33,10 +35,17 @@ class Router:
 
 
 def lock_router(session: Session, router_id: str) -> None:
-    """Queue behind other changes to the VPNs of the router."""
-    session.execute(
+    """Queue behind other changes to the VPNs of the router, if it exists."""
+    if session.scalar(
         sa.select(_Router.id).filter_by(id=router_id).with_for_update()
-    )
+    ):
+        lock = models.VPNRouterLock
+        _upsert.upsert(
+            session,
+            lock,
+            {"router_id": router_id, "times_taken": 1},
+            {"times_taken": lock.times_taken + 1},
+        )
 
 
 def lock_subnets(
@@ -87,7 +96,7 @@ def router_subnets(
 
 
 def is_attached(session: Session, port_id: str) -> bool:
-    """Whether a router has the port, whatever its device fields say."""
+    """Say whether a router has the port, whatever its device fields say."""
     attached = sa.exists().where(l3_models.RouterPort.port_id == port_id)
     return bool(session.scalar(sa.select(attached)))
 

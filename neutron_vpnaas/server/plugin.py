@@ -42,6 +42,7 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-aes-ctr",
         "vpn-aes-ccm-gcm",
         "vpn-diagnostics",
+        "vpn-generations",
         "service-type",
     ]
 
@@ -60,6 +61,7 @@ class VpnPlugin(base.ServicePluginBase):
         key_redaction.subscribe()
         housekeeping.follow_ports(self._providers)
         self._add_timer(housekeeping.chores(self._providers))
+        self._add_timer(housekeeping.peer_name_check(self._providers))
         self._watch_agents()
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
             LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")

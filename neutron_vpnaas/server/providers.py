@@ -22,6 +22,7 @@ from neutron_lib.plugins import directory
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas import wire
 from neutron_vpnaas.db import models
 from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import neutron_facts
@@ -55,7 +56,7 @@ class Driver(Protocol):
     def adding_service(
         self, context: Context, router: neutron_facts.Router, project_id: str
     ) -> AbstractContextManager[None]:
-        """Ready the router, and undo that if no service is stored."""
+        """Prepare the router, and undo that if no service is stored."""
 
     def removing_service(
         self, context: Context, router_id: str
@@ -63,13 +64,13 @@ class Driver(Protocol):
         """Clean the router up if its last service goes."""
 
     def public_ports(self) -> sa.Subquery:
-        """Rows of router_id and the port_id at which its tunnels end."""
+        """Select each router_id, and the port_id at which its tunnels end."""
 
     def check_gateway(self, session: Session, router_id: str) -> None:
         """Raise if the router lacks what a tunnel needs to get out."""
 
     def check_networks(self, networks: Iterable[Network]) -> None:
-        """Raise VPNSubnetNotSupported for one that it cannot carry."""
+        """Raise VPNSubnetNotSupported for a network that it cannot carry."""
 
     def update_routes(
         self, context: Context, router_id: str, *, may_add: bool
@@ -77,16 +78,16 @@ class Driver(Protocol):
         """Follow the router's peer CIDRs, in the caller's transaction."""
 
     def hosts(self, context: Context, router_id: str) -> set[str]:
-        """Where the router's agents are, whether alive or not."""
+        """Name the hosts of the router's agents, whether alive or not."""
 
     def offer_routers(self, context: Context, host: str) -> None:
         """Give a host that asks for all its work the routers it is due."""
 
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        """The ids of the routers whose VPNs the host has to run."""
+        """Select the ids of the routers whose VPNs the host has to run."""
 
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
-        """The ids of the routers whose VPNs some other agent has to run."""
+        """Select the ids of the routers that have an agent besides these."""
 
 
 @runtime_checkable
@@ -95,6 +96,26 @@ class HasComputeHosts(Protocol):
 
     def compute_hosts(self, context: Context, router_id: str) -> set[str]:
         """Name the hosts that need only the subnets of the connections."""
+
+
+@runtime_checkable
+class HasStandbyHosts(Protocol):
+    """A Driver whose routers may have hosts of which none is active."""
+
+    def routers_outside(
+        self, hosts: sa.Select[Any], dead_agents: Collection[str]
+    ) -> sa.Select[Any]:
+        """Select the routers that have a live agent on some other host."""
+
+
+@runtime_checkable
+class HasWiring(Protocol):
+    """A Driver whose agents build a namespace of their own for a router."""
+
+    def wiring(
+        self, session: Session, router_ids: Collection[str]
+    ) -> dict[str, wire.Payload]:
+        """Describe the ports of each router whose VPN gateway is whole."""
 
 
 @runtime_checkable
@@ -126,7 +147,7 @@ class Providers:
         self._default: str | None = (
             first if len(self._drivers) == 1 else default
         )
-        # For services that older servers stored without a provider.
+        # Older servers stored some services without a provider.
         self._fallback: str = default or first
         self._provider_name = sa.func.coalesce(_STORED_NAME, self._fallback)
 
@@ -134,7 +155,7 @@ class Providers:
         return self._drivers[name]
 
     def with_services(self) -> list[tuple[Driver, sa.ColumnElement[bool]]]:
-        """Each driver, and the condition that selects its services."""
+        """Give each driver, and the condition that selects its services."""
         return [
             (driver, self._provider_name == name)
             for name, driver in self._drivers.items()
@@ -154,7 +175,7 @@ class Providers:
         return self._drivers[name]
 
     def choose(self, context: Context, flavor_id: str | None) -> str:
-        """The name of the provider for a new service."""
+        """Name the provider for a new service."""
         if flavor_id:
             return self._of_flavor(context, flavor_id)
         if not self._default:

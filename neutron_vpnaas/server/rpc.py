@@ -5,32 +5,28 @@ from typing import Any
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
-from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
-import sqlalchemy as sa
-from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
-from neutron_vpnaas.db import hosting
+from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server.desired import replies
+from neutron_vpnaas.server.desired import _fetch
+from neutron_vpnaas.server.status import _reports
 from neutron_vpnaas.server.status import agent_down
-from neutron_vpnaas.server.status import rules as decisions
+from neutron_vpnaas.server.status import rules
 from neutron_vpnaas.server.status import store
 
 LOG = log.getLogger(__name__)
-
-_Service = models.VPNService
 
 
 class Endpoint:
     """Every public method can be called over the wire."""
 
-    target = oslo_messaging.Target(version=constants.RPC_VERSION_SYNC)
+    target = oslo_messaging.Target(version=constants.RPC_VERSION_REPORT)
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
@@ -38,14 +34,14 @@ class Endpoint:
     def get_vpn_services_on_host(
         self, context: Context, host: str
     ) -> list[dict[str, Any]]:
-        """All that the host has to run, whichever project is asking."""
-        return self.sync(context, host)["services"]
+        """Give all that the host has to run, whichever project is asking."""
+        return list(self.sync(context, host)["services"])
 
     def get_vpn_services_on_routers(
         self, context: Context, host: str, router_ids: list[str]
     ) -> list[dict[str, Any]]:
-        """The part of that which is on these routers. It places none."""
-        return self.sync(context, host, router_ids)["services"]
+        """Give what the host has to run for these routers, and place none."""
+        return list(self.sync(context, host, router_ids)["services"])
 
     def sync(
         self,
@@ -53,96 +49,70 @@ class Endpoint:
         host: str,
         router_ids: list[str] | None = None,
         forwarding: Sequence[str] = (),
-    ) -> dict[str, list[dict[str, Any]]]:
+        capabilities: Sequence[str] | None = None,
+        resync_interval: int | None = None,
+    ) -> dict[str, Any]:
         """Give the services to run, and the subnets of other connections.
 
         `forwarding` names the L3 routers that have a namespace on the host.
         The host must filter their traffic even if it runs no tunnel for them.
-        """
-        context = context.elevated()
-        among: sa.ColumnElement[bool] = sa.true()
-        if router_ids is None:
-            for driver, _ in self._providers.with_services():
-                driver.offer_routers(context, host)
-        else:
-            among = _Service.router_id.in_(router_ids)
-        services, withheld = self._read(context, host, among, forwarding)
-        # An agent also asks about a router that has just been taken from it.
-        served = {service["router_id"] for service in services}
-        if absent := set(router_ids or ()) - served:
-            agent_down.mark_down(context, self._providers, absent)
-        return {"services": services, "withheld": withheld}
 
-    @retried
-    def _read(
+        An agent that names its capabilities also gets each connection's
+        revision, and each OVN router's wiring. Its statuses expire if it stops
+        calling every `resync_interval` seconds.
+        """
+        context, configured = context.elevated(), self._providers
+        _note_fetch(context, host, capabilities, resync_interval)
+        if router_ids is None:
+            for driver, _ in configured.with_services():
+                driver.offer_routers(context, host)
+        request = _fetch.Request(host, router_ids, forwarding, capabilities)
+        reply = _fetch.read(context, configured, request)
+        served = {service["router_id"] for service in reply["services"]}
+        # An agent also asks about a router that has just been taken from it.
+        if absent := set(router_ids or ()) - served:
+            agent_down.mark_down(context, configured, absent)
+        if capabilities is None and router_ids is None:
+            _reports.disown(context, host)
+        elif absent or router_ids is None:
+            _reports.release_departed(context, configured, host)
+        return reply
+
+    def report(
         self,
         context: Context,
         host: str,
-        among: sa.ColumnElement[bool],
-        forwarding: Sequence[str],
-    ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        services: list[dict[str, Any]] = []
-        withheld: list[hosting.Subnets] = []
-        for driver, is_its_own in self._providers.with_services():
-            is_here = _Service.router_id.in_(driver.routers_on(context, host))
-            # A replica may lag behind the cast that caused this call.
-            with db_api.CONTEXT_WRITER.using(context) as session:
-                tunnels = hosting.connections(
-                    session, is_here & is_its_own & among
-                )
-                reply = replies.build(
-                    tunnels,
-                    driver.check_networks,
-                    not cfg.CONF.vpnaas.lenient_adopted_connections,
-                )
-                withheld += _left_out(session, reply, is_its_own, forwarding)
-            if reply.broken:
-                _mark_broken(context, reply)
-            services += reply.services
-        return services, list(map(replies.withheld, withheld))
+        status: object,
+        released: Sequence[str] = (),
+    ) -> None:
+        """Store what a host has seen.
+
+        `released` names routers whose tunnels the host no longer runs,
+        although it still has the routers, as after a VRRP failover.
+        """
+        context = context.elevated()
+        if entries := rules.by_service(status):
+            _reports.take(context, self._providers, host, entries)
+        if released:
+            _reports.release(context, self._providers, host, released)
 
     @retried
     def update_status(self, context: Context, status: object) -> None:
-        report = decisions.by_service(status)
+        """Store what an agent of an earlier release has seen."""
+        entries = rules.by_service(status)
         with store.recording(context) as recorder:
             stored = statuses.read(
-                recorder.session, _Service.id.in_(list(report))
+                recorder.session, models.VPNService.id.in_(list(entries))
             )
-            recorder.store(decisions.after_report(report, stored))
+            recorder.store(rules.after_report(entries, stored))
 
 
-def _left_out(
-    session: Session,
-    reply: replies.Reply,
-    among: sa.ColumnElement[bool],
-    forwarding: Sequence[str],
-) -> list[hosting.Subnets]:
-    """Give the connections that the reply lacks, of the host's routers."""
-    served = {service["router_id"] for service in reply.services}
-    in_part = served & {each.service["router_id"] for each, _ in reply.broken}
-    if not (router_ids := in_part | (set(forwarding) - served)):
-        return []
-    sent = {
-        connection["id"]
-        for service in reply.services
-        for connection in service["ipsec_site_connections"]
-    }
-    found = hosting.subnets(
-        session, among & _Service.router_id.in_(router_ids)
-    )
-    return [each for each in found if each.connection_id not in sent]
-
-
-def _mark_broken(context: Context, reply: replies.Reply) -> None:
-    changes = decisions.after_reply(reply)
-    for tunnel, reason in reply.broken:
-        connection_id = tunnel.connection["id"]
-        LOG.log(
-            log.WARNING if connection_id in changes.connections else log.DEBUG,
-            "Router %s: VPN connection %s cannot run: %s",
-            tunnel.service["router_id"],
-            connection_id,
-            reason,
-        )
-    with store.recording(context) as recorder:
-        recorder.store(changes)
+@retried
+def _note_fetch(
+    context: Context,
+    host: str,
+    capabilities: Sequence[str] | None,
+    resync_interval: int | None,
+) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        _agent_hosts.note_fetch(session, host, capabilities, resync_interval)

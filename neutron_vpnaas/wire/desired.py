@@ -38,7 +38,7 @@ _POLICY = (
 )
 _IKE_POLICY = (*_POLICY, "ike_version", "phase1_negotiation_mode")
 _IPSEC_POLICY = (*_POLICY, "transform_protocol", "encapsulation_mode")
-_REVISION = ("generation", "observed_generation", "status_host", "key_rank")
+_REVISION = ("observed_generation", "status_host", "key_rank")
 
 _NO_REVISIONS: Payload = types.MappingProxyType({})
 
@@ -83,7 +83,7 @@ def write_connection(
 
 def write_revision(stored: Payload) -> Payload:
     """Give the fields of a connection that only sync sends."""
-    return _pick(stored, _REVISION)
+    return _pick(stored, _REVISION) | {"generation": stored["generation"] or 1}
 
 
 def read_desired(

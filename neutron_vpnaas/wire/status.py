@@ -11,7 +11,7 @@ _CODE = re.compile(r"[A-Z][A-Z_]{0,63}")
 
 
 def read_statuses(services: Iterable[Payload]) -> dict[str, str]:
-    """Give the stored status of each service and connection in that reply."""
+    """Give the stored status of each service and connection in a reply."""
     return {
         resource["id"]: resource["status"]
         for service in services
@@ -38,8 +38,13 @@ def read_reason(fields: Payload) -> model.Reason | None:
     return model.Reason.of(code, detail) if _CODE.fullmatch(code) else None
 
 
+def read_generation(fields: Payload) -> int | None:
+    number = fields.get("generation")
+    return number if type(number) is int and 0 < number < 2**31 else None
+
+
 def write_reports(reports: Iterable[model.ServiceReport]) -> list[Payload]:
-    """Build the argument of update_status."""
+    """Build the `status` argument of report and of update_status."""
     return [
         {
             "id": report.id,
@@ -58,12 +63,14 @@ def _connection_entries(report: model.ServiceReport) -> dict[str, Payload]:
         dict.fromkeys(statuses) | dict(report.reasons)
     ).items():
         # Any server leaves a pending status alone unless it is told not to.
-        entry = {
+        entry: dict[str, object] = {
             "status": statuses.get(id_, constants.DOWN),
             "updated_pending_status": id_ in statuses,
         }
         if reason:
             entry["status_reason"] = reason.code
             entry["status_detail"] = reason.detail
+        if generation := report.generations.get(id_):
+            entry["generation"] = generation
         entries[id_] = entry
     return entries

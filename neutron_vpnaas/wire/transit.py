@@ -9,6 +9,26 @@ from neutron_vpnaas import model
 from neutron_vpnaas.wire.desired import Payload
 
 
+def write_wiring(
+    gateway_port: Payload,
+    transit_port: Payload,
+    mtu: int,
+    subnets: Payload,
+) -> Payload:
+    """Put into one value what older agents fetch in two or more calls."""
+    return {
+        "gw_port": gateway_port,
+        "transit_port": transit_port,
+        "transit_gateway_ip": constants.TRANSIT_ROUTER_IP,
+        "external_network": {"mtu": mtu},
+        "subnets": subnets,
+    }
+
+
+def read_wiring(wiring: Payload) -> model.Transit:
+    return read_transit(wiring, lambda id_: wiring["subnets"][id_])
+
+
 def read_transit(
     details: Payload, subnet_info: Callable[[str], Payload]
 ) -> model.Transit:

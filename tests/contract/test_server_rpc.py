@@ -135,7 +135,7 @@ class CallsTest(unittest.TestCase):
             for sample in recording.SAMPLES
             if sample["direction"] == "agent to server"
         }
-        added = {"get_vpn_services_on_routers", "sync"}
+        added = {"report", "get_vpn_services_on_routers", "sync"}
         self.assertEqual(recorded | added, exposed)
 
     def test_first_recorded_report_ends_pending_where_it_says_so(self):

@@ -153,6 +153,12 @@ DIAGNOSTICS: AttributeMap = {
         "status_changed_at": dict(_READ_ONLY),
     },
 }
+GENERATIONS: AttributeMap = {
+    vpn.IPSEC_SITE_CONNECTIONS: {
+        "generation": dict(_READ_ONLY),
+        "observed_generation": dict(_READ_ONLY),
+    },
+}
 
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:

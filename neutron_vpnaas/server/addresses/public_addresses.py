@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Collection
+from collections.abc import Iterator
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.resources import _change_path
 
 LOG = log.getLogger(__name__)
 
@@ -26,7 +27,7 @@ _Address = models_v2.IPAllocation
 def of_router(
     session: Session, driver: providers.Driver, router_id: str
 ) -> dict[str, str | None]:
-    """The address columns of a new service on the router."""
+    """Give the address columns of a new service on the router."""
     ports = driver.public_ports()
     addresses = session.scalars(
         sa.select(_Address.ip_address)
@@ -39,7 +40,7 @@ def of_router(
 def choose(
     addresses: Collection[str], current: Mapping[str, Any]
 ) -> dict[str, str | None]:
-    """One address of each version. Far ends know the current one."""
+    """Pick one address of each version, and keep one that far ends know."""
     chosen = {}
     for column, is_v6 in (("external_v4_ip", False), ("external_v6_ip", True)):
         options = sorted(ip for ip in addresses if (":" in ip) == is_v6)
@@ -57,15 +58,45 @@ def refresh(
     for driver, among in configured.with_services():
         if router_id:
             among &= _Service.router_id == router_id
-        for changed_router_id in _store(context, driver, among):
-            LOG.info("Router %s: its VPN address changed", changed_router_id)
-            notifier.router_changed(context, driver, changed_router_id)
+        for stale in _stale(context, driver, among):
+            this = among & (_Service.router_id == stale)
+            _store(context, configured, driver, stale, this)
+
+
+@retried
+def _stale(
+    context: Context, driver: providers.Driver, among: sa.ColumnElement[bool]
+) -> set[str]:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return {router for router, _, _ in _updates(session, driver, among)}
 
 
 @retried
 def _store(
-    context: Context, driver: providers.Driver, among: sa.ColumnElement[bool]
-) -> set[str]:
+    context: Context,
+    configured: providers.Providers,
+    driver: providers.Driver,
+    router_id: str,
+    among: sa.ColumnElement[bool],
+) -> None:
+    with (
+        _change_path.change(
+            context, configured, routers=[router_id]
+        ) as change,
+        change.writing(may_refuse=False),
+    ):
+        for _, service_id, chosen in _updates(change.session, driver, among):
+            LOG.info("Router %s: its VPN address changed", router_id)
+            change.notify(service_id, router_id)
+            change.session.execute(
+                sa.update(_Service).filter_by(id=service_id).values(chosen)
+            )
+
+
+def _updates(
+    session: Session, driver: providers.Driver, among: sa.ColumnElement[bool]
+) -> Iterator[tuple[str, str, dict[str, str | None]]]:
+    """Yield the router, the id and the new addresses of outdated services."""
     ports = driver.public_ports()
     query = (
         sa.select(
@@ -80,19 +111,10 @@ def _store(
         .outerjoin(_Address, _Address.port_id == ports.c.port_id)
         .where(among)
     )
-    changed = set()
-    with db_api.CONTEXT_WRITER.using(context) as session:
-        on_port: dict[tuple[Any, ...], list[str]]
-        on_port = collections.defaultdict(list)
-        for *service, address in session.execute(query):
-            on_port[tuple(service)] += [address] if address else []
-        for (service_id, router_id, v4, v6), addresses in on_port.items():
-            current = {"external_v4_ip": v4, "external_v6_ip": v6}
-            if (chosen := choose(addresses, current)) != current:
-                session.execute(
-                    sa.update(_Service)
-                    .filter_by(id=service_id, **current)
-                    .values(chosen)
-                )
-                changed.add(router_id)
-    return changed
+    on_port = collections.defaultdict[tuple[Any, ...], list[str]](list)
+    for *service, address in session.execute(query):
+        on_port[tuple(service)] += [address] if address else []
+    for (service_id, router_id, v4, v6), addresses in on_port.items():
+        current = {"external_v4_ip": v4, "external_v6_ip": v6}
+        if (chosen := choose(addresses, current)) != current:
+            yield router_id, service_id, chosen

@@ -19,7 +19,7 @@ def system_lookup(name: str) -> list[str]:
 def resolve(
     names: Iterable[str], timeout: float, lookup: Lookup = system_lookup
 ) -> dict[str, list[str]]:
-    """The addresses of those names that resolve in time."""
+    """Give the addresses of those names that resolve in time."""
     answers: dict[str, list[str]] = {}
 
     def ask(name: str) -> None:
@@ -47,7 +47,7 @@ def ip_version(address: str) -> int:
 def pick(
     addresses: Collection[str], versions: Collection[int], current: str = ""
 ) -> str | None:
-    """The address to use, preferably of one of the IP versions.
+    """Choose the address to use, preferably of one of the IP versions.
 
     The current one stays for as long as the name has it, so that rotating
     answers restart no tunnel.

@@ -22,7 +22,7 @@ _TARGET = oslo_messaging.Target(
 def router_changed(
     context: Context, driver: providers.Driver, router_id: str
 ) -> None:
-    """Call after the commit. Never raises: agents also resync on a timer."""
+    """Call this after the commit. It never raises, as agents also resync."""
     # Agents of older releases only report on the caller's own project.
     context = context.elevated()
 
@@ -38,6 +38,10 @@ def router_changed(
             notify(driver.compute_hosts(context, router_id) - gateways)
     except Exception:
         LOG.exception("Router %s: could not notify its VPN agent", router_id)
+
+
+def ask_to_fetch(context: Context, host: str, router_id: str) -> None:
+    _cast(context, host, "vpnservice_updated", router={"id": router_id})
 
 
 def routers_added(context: Context, host: str, router_ids: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Sequence
 import contextlib
@@ -17,6 +18,7 @@ from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
+from neutron_vpnaas.ike import _capabilities
 
 NetworkCheck = Callable[[Iterable[Network]], None]
 
@@ -35,12 +37,16 @@ def build(
     tunnels: Iterable[StoredConnection],
     check_networks: NetworkCheck,
     all_strict: bool = False,
+    capabilities: Collection[str] | None = None,
 ) -> Reply:
+    """Build a host's reply. Its capabilities are checked if given."""
     rows = collections.defaultdict(list)
     services = {}
     broken = []
     for stored in tunnels:
         try:
+            if capabilities is not None:
+                _check_capabilities(stored, capabilities)
             row = _connection(stored, check_networks, all_strict)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((stored, str(error)))
@@ -73,6 +79,14 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
         with contextlib.suppress(ValueError):
             networks.add(_network(cidr or ""))
     return networks
+
+
+def _check_capabilities(
+    stored: StoredConnection, capabilities: Collection[str]
+) -> None:
+    needed = _capabilities.required(stored.connection)
+    if why := _capabilities.refusal(needed, capabilities):
+        raise ValueError(why)
 
 
 def _connection(

@@ -57,7 +57,7 @@ class Repair:
 
     @periodics.periodic(spacing=1, run_immediately=True)
     def start(self) -> None:
-        """Neutron's tasks share one thread, and some keep it for minutes."""
+        """Use a thread of our own, as Neutron's tasks can take minutes."""
         _northbound.api().idl.notify_handler.watch_events(
             [_Changed(table, self._due.put) for table in _WATCHED]
         )

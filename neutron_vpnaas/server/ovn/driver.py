@@ -7,6 +7,7 @@ import contextlib
 import ipaddress
 from typing import Any
 
+from neutron.db.models import l3 as l3_models
 from neutron_lib import exceptions as neutron_errors
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import resources
@@ -18,14 +19,17 @@ from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
+from neutron_vpnaas import wire
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db import models
 from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.ovn.gateway import _northbound
 from neutron_vpnaas.server.ovn.gateway import _router_policies
+from neutron_vpnaas.server.ovn.gateway import _wiring
 from neutron_vpnaas.server.ovn.gateway import routes
 from neutron_vpnaas.server.ovn.gateway import transit
 from neutron_vpnaas.server.ovn.hosts import placement
@@ -50,6 +54,9 @@ class OvnDriver:
         guards.on(resources.NETWORK, events.BEFORE_DELETE, _keep_network)
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, routes.keep)
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, _add_policies)
+        guards.on(
+            resources.ROUTER, events.AFTER_UPDATE, self._follow_admin_state
+        )
 
     @contextlib.contextmanager
     def adding_service(
@@ -115,13 +122,33 @@ class OvnDriver:
         self._placement.offer_routers(context, host)
 
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
-        return ports.routers_on(context, host)
+        return _enabled(ports.routers_on(context, host))
 
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         binding = models.RouterVPNAgentBinding
-        return sa.select(binding.router_id).where(
-            binding.vpn_agent_id.not_in(dead_agents)
+        return _enabled(
+            sa.select(binding.router_id).where(
+                binding.vpn_agent_id.not_in(dead_agents)
+            )
         )
+
+    def wiring(
+        self, session: Session, router_ids: Collection[str]
+    ) -> dict[str, wire.Payload]:
+        return _wiring.read(session, router_ids)
+
+    def _follow_admin_state(self, payload: Any) -> None:
+        before, after = payload.states
+        if before["admin_state_up"] != after["admin_state_up"]:
+            notifier.router_changed(payload.context, self, payload.resource_id)
+
+
+def _enabled(bound: sa.Select[Any]) -> sa.Select[Any]:
+    """Leave out disabled routers, whose tunnels could carry no traffic."""
+    router = l3_models.Router
+    return bound.join(
+        router, router.id == models.RouterVPNAgentBinding.router_id
+    ).where(router.admin_state_up)
 
 
 def _add_policies(payload: Any) -> None:

@@ -13,13 +13,6 @@ from neutron_vpnaas.db.hosting import StoredConnection
 PER_ROUTER = 4096
 # strongSwan loads and lists an IKE SA in one message, whose size is limited.
 PER_IKE_SA = 1024
-# The fields of a connection that its pairs and its IKE SA depend on.
-FIELDS = frozenset(
-    {
-        *("peer_cidrs", "local_ep_group_id", "peer_ep_group_id"),
-        *("peer_address", "peer_id", "local_id"),
-    }
-)
 
 _IKE_FIELDS = (
     *("ike_version", "phase1_negotiation_mode", "lifetime_value"),
@@ -35,6 +28,8 @@ def check(
     """Refuse a change that takes the router past a limit, or further past."""
     grows = before is None or _pairs(after) > _pairs(before)
     joins = before is None or _ike_sa(after) != _ike_sa(before)
+    if not (grows or joins):
+        return
     sharing = [each for each in others if _ike_sa(each) == _ike_sa(after)]
     for is_worse, rest, limit, scope in (
         (grows, others, PER_ROUTER, "of the router"),
@@ -52,14 +47,14 @@ def check(
             )
 
 
-def _pairs(tunnel: StoredConnection) -> int:
-    return len(set(tunnel.local_cidrs)) * len(set(tunnel.peer_cidrs))
+def _pairs(stored: StoredConnection) -> int:
+    return len(set(stored.local_cidrs)) * len(set(stored.peer_cidrs))
 
 
-def _ike_sa(tunnel: StoredConnection) -> Hashable:
+def _ike_sa(stored: StoredConnection) -> Hashable:
     """The key is left out, so that keys can be changed one at a time."""
-    row = tunnel.connection
-    own_addresses = [tunnel.service[f"external_v{v}_ip"] for v in (4, 6)]
+    row = stored.connection
+    own_addresses = [stored.service[f"external_v{v}_ip"] for v in (4, 6)]
     local_id = "" if row["local_id"] in own_addresses else row["local_id"]
     return (
         row["peer_address"],
@@ -67,5 +62,5 @@ def _ike_sa(tunnel: StoredConnection) -> Hashable:
             (identity or "").strip().lstrip("@")
             for identity in (local_id, row["peer_id"])
         ),
-        *(tunnel.ikepolicy[field] for field in _IKE_FIELDS),
+        *(stored.ikepolicy[field] for field in _IKE_FIELDS),
     )

@@ -40,32 +40,40 @@ class Transaction:
         # These must not raise: the change is stored by then.
         self.after_commit: list[Callable[[], None]] = []
 
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surround a write, which reaches the database at the end."""
+        yield
+        self.session.flush()
+
     def create(self, kind: Kind[Row], row: Row, body: View) -> View:
-        self.session.add(row)
-        return self._store(kind, events.PRECOMMIT_CREATE, row, body)
+        with self.writing():
+            self.session.add(row)
+        return self._announce(kind, events.PRECOMMIT_CREATE, row, body)
 
     def update(
         self, kind: Kind[Row], row: Row, values: Mapping[str, Any], body: View
     ) -> View:
         before = views.render(kind, row)
-        # A list's old rows go first: their keys ignore case, so they could
-        # clash with the new ones.
-        row.update({k: [] for k, v in values.items() if isinstance(v, list)})
-        self.session.flush()
-        row.update(values)
-        return self._store(kind, events.PRECOMMIT_UPDATE, row, body, before)
+        lists = [name for name in values if isinstance(values[name], list)]
+        with self.writing():
+            # A list's old rows go first: their keys ignore case, so they
+            # could clash with the new ones.
+            row.update({name: [] for name in lists})
+            self.session.flush()
+            row.update(values)
+        return self._announce(kind, events.PRECOMMIT_UPDATE, row, body, before)
 
     def delete(self, kind: Kind[Row], row: Row) -> None:
         view = views.render(kind, row)
         self._publish(kind, events.PRECOMMIT_DELETE, None, view)
-        self.session.delete(row)
-        self.session.flush()
+        with self.writing():
+            self.session.delete(row)
         self._publish_later(kind, events.PRECOMMIT_DELETE, None, view)
 
-    def _store(
+    def _announce(
         self, kind: Kind[Row], event: str, row: Row, body: View, *before: View
     ) -> View:
-        self.session.flush()
         self._publish(kind, event, body, *before, views.render(kind, row))
         # Subscribers may have stored fields of their own meanwhile.
         view = views.render(kind, row)
@@ -95,7 +103,7 @@ class Transaction:
 
 @contextlib.contextmanager
 def transaction(context: Context) -> Iterator[Transaction]:
-    """Take locks first in it: the first plain read fixes its snapshot."""
+    """Open one. Lock first, as the first plain read starts its snapshot."""
     try:
         with db_api.CONTEXT_WRITER.using(context) as session:
             change = Transaction(context, session)
@@ -114,7 +122,7 @@ def transaction(context: Context) -> Iterator[Transaction]:
 def differing(
     row: models.Resource, values: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The values that would change the row. Horizon sends all of them."""
+    """Keep the values that would change the row. Horizon sends all fields."""
     return {
         name: value
         for name, value in values.items()

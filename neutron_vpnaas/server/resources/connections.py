@@ -1,10 +1,9 @@
 """Creating, changing and deleting IPsec site connections."""
 
-from collections.abc import Callable
 from collections.abc import Collection
-from collections.abc import Iterable
+from collections.abc import Iterator
+import contextlib
 import dataclasses
-import functools
 import ipaddress
 from typing import Any
 
@@ -15,8 +14,6 @@ from oslo_utils import timeutils
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
-from neutron_vpnaas import exceptions
-from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
@@ -24,11 +21,8 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
-from neutron_vpnaas.server.desired import replies
-from neutron_vpnaas.server.resources import _pair_limits
-from neutron_vpnaas.server.resources import changes
+from neutron_vpnaas.server.resources import _change_path
 from neutron_vpnaas.server.resources import policies
-from neutron_vpnaas.server.resources import services
 from neutron_vpnaas.server.resources import validation
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
@@ -43,7 +37,12 @@ _DEFAULTS = {
     "status": constants.PENDING_CREATE,
     "strict": True,
 }
-_SUBNETS = frozenset({"peer_cidrs", "local_ep_group_id", "peer_ep_group_id"})
+_POLICIES: dict[str, resources.Kind[Any]] = {
+    "ikepolicy_id": resources.IKE_POLICY,
+    "ipsecpolicy_id": resources.IPSEC_POLICY,
+}
+_GROUPS = ("local_ep_group_id", "peer_ep_group_id")
+_SUBNETS = frozenset({"peer_cidrs", *_GROUPS})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,16 +54,28 @@ class _Locked:
     service: models.VPNService
     driver: providers.Driver
 
+    @classmethod
+    def of(
+        cls,
+        context: Context,
+        change: _change_path.Change,
+        service: models.VPNService,
+    ) -> "_Locked":
+        driver = change.driver_of(service.id)
+        return cls(context, change.session, service, driver)
+
 
 class Connections:
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
 
     def create(self, context: Context, body: View) -> View:
-        return _prepared(lambda: self._create(context, body))
+        return _change_path.prepared(lambda: self._create(context, body))
 
     def update(self, context: Context, connection_id: str, body: View) -> View:
-        return _prepared(lambda: self._update(context, connection_id, body))
+        return _change_path.prepared(
+            lambda: self._update(context, connection_id, body)
+        )
 
     @retried
     def _create(self, context: Context, body: View) -> View:
@@ -74,20 +85,13 @@ class Connections:
             )
         values = _DEFAULTS | _values(body, service)
         values["status_changed_at"] = timeutils.utcnow().replace(microsecond=0)
-        with changes.transaction(context) as change:
-            locked = self._lock(context, change, service)
+        with self._change(context, service, values) as (change, service):
             if not resources.may_use(context, service.project_id):
                 raise resources.SERVICE.missing(service.id)
             _check_policies(context, values)
-            _check(locked, values, changed=values.keys())
+            _check(_Locked.of(context, change, service), values, values.keys())
             connection = models.IPsecSiteConnection(**_stored(values))
-            view = change.create(_KIND, connection, body)
-            tunnels = _tunnels(locked)
-            own = tunnels.pop(connection.id)
-            _check_unique(own, tunnels.values())
-            _pair_limits.check(None, own, list(tunnels.values()))
-            _apply(locked, change, reroute=True)
-            return view
+            return change.create(_KIND, connection, body)
 
     @retried
     def _update(
@@ -99,63 +103,53 @@ class Connections:
             # A slow resolver must not get in the way of other edits.
             wanted.pop("peer_address", None)
         values = _values(wanted, service)
-        with changes.transaction(context) as change:
-            locked = self._lock(context, change, service)
+        with self._change(context, service, values) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
             current = dict(connection) | {
                 "peer_cidrs": [entry.cidr for entry in connection.peer_cidrs]
             }
             values = {k: v for k, v in values.items() if current[k] != v}
-            _check(locked, current | values, changed=values.keys())
-            before = None
-            if values.keys() & _pair_limits.FIELDS:
-                before = _tunnels(locked)[connection.id]
-            view = change.update(_KIND, connection, _stored(values), body)
-            if before:
-                tunnels = _tunnels(locked)
-                own = tunnels.pop(connection.id)
-                if values.keys() & {"peer_address", *_SUBNETS}:
-                    _check_unique(own, tunnels.values())
-                _pair_limits.check(before, own, list(tunnels.values()))
-            if values.keys() - changes.LABELS:
-                _apply(locked, change, reroute=bool(values.keys() & _SUBNETS))
-            return view
+            locked = _Locked.of(context, change, service)
+            _check(locked, current | values, values.keys())
+            return change.update(_KIND, connection, _stored(values), body)
 
     @retried
     def delete(self, context: Context, connection_id: str) -> None:
         _, service = _find(context, connection_id)
-        with changes.transaction(context) as change:
-            locked = self._lock(context, change, service)
+        with self._change(context, service, {}) as (change, service):
             change.delete(
                 _KIND, resources.get_to_change(context, _KIND, connection_id)
             )
-            if not usage.has_connections(locked.session, locked.service):
-                # Agents stop reporting it, so it reads as when it was new.
-                locked.service.status = constants.PENDING_CREATE
-            _apply(locked, change, reroute=True, may_add=False)
+            if not usage.has_connections(change.session, service):
+                # Agents no longer report the service, so it reads as new.
+                service.status = constants.PENDING_CREATE
 
-    def _lock(
+    @contextlib.contextmanager
+    def _change(
         self,
         context: Context,
-        change: changes.Transaction,
         service: models.VPNService,
-    ) -> _Locked:
-        neutron_facts.lock_router(change.session, service.router_id)
-        # An admin may have put a project's connection on another's service.
-        service = resources.get_to_change(
-            context.elevated(), resources.SERVICE, service.id
-        )
-        driver = self._providers.driver_of(change.session, service.id)
-        return _Locked(context, change.session, service, driver)
-
-
-def _prepared(attempt: Callable[[], View]) -> View:
-    try:
-        return attempt()
-    except providers.NeedsPreparation as need:
-        preparation = need.preparation
-    with preparation:
-        return attempt()
+        values: dict[str, Any],
+    ) -> Iterator[tuple[_change_path.Change, models.VPNService]]:
+        """Lock what the values refer to, the router and the service."""
+        with _change_path.change(
+            context,
+            self._providers,
+            policies=[
+                (kind, values[field])
+                for field, kind in _POLICIES.items()
+                if field in values
+            ],
+            groups=[values[field] for field in _GROUPS if values.get(field)],
+            routers=[service.router_id],
+        ) as change:
+            # An admin may have put a connection on another project's service.
+            yield (
+                change,
+                resources.get_to_change(
+                    context.elevated(), resources.SERVICE, service.id
+                ),
+            )
 
 
 def _find(
@@ -170,7 +164,7 @@ def _find(
 
 
 def _values(body: View, service: models.VPNService) -> dict[str, Any]:
-    """What a request sets. May wait for DNS, so call it before locking."""
+    """Give what a request sets. This may wait for DNS, so hold no lock."""
     values = views.columns(_KIND.model, body)
     if "peer_cidrs" in body:
         values["peer_cidrs"] = body["peer_cidrs"]
@@ -187,34 +181,6 @@ def _stored(values: dict[str, Any]) -> dict[str, Any]:
             for position, cidr in enumerate(values["peer_cidrs"])
         ]
     return stored
-
-
-def _apply(
-    locked: _Locked,
-    change: changes.Transaction,
-    *,
-    reroute: bool,
-    may_add: bool = True,
-) -> None:
-    admin, router_id = locked.context.elevated(), locked.service.router_id
-    # The agent hears first, so that a tunnel ends even if the routes cannot.
-    services.notify_after(locked.context, change, locked.driver, router_id)
-    if reroute:
-        locked.driver.update_routes(admin, router_id, may_add=may_add)
-        if isinstance(locked.driver, providers.FinishesRoutes):
-            change.after_commit.append(
-                functools.partial(
-                    locked.driver.finish_routes, admin, router_id
-                )
-            )
-
-
-def _tunnels(locked: _Locked) -> dict[str, hosting.StoredConnection]:
-    """Give all connections of the router, by id."""
-    found = hosting.connections_of_router(
-        locked.session, locked.service.router_id
-    )
-    return {tunnel.connection["id"]: tunnel for tunnel in found}
 
 
 def _check_policies(context: Context, values: dict[str, Any]) -> None:
@@ -269,11 +235,10 @@ def _selectors(
     locked: _Locked, values: dict[str, Any], changed: Collection[str]
 ) -> validation.Selectors:
     subnet_id = locked.service.subnet_id
-    group_fields = ("local_ep_group_id", "peer_ep_group_id")
     validation.check_style(
         bool(subnet_id),
         values["peer_cidrs"],
-        *(values[field] for field in group_fields),
+        *(values[field] for field in _GROUPS),
     )
     attached = neutron_facts.router_subnets(
         locked.session, locked.service.router_id
@@ -283,40 +248,15 @@ def _selectors(
             attached, subnet_id, values["peer_cidrs"]
         )
     groups = []
-    for field in group_fields:
+    for field in _GROUPS:
         # Only a newly named group has to be the caller's own.
-        viewer = (
-            locked.context if field in changed else locked.context.elevated()
-        )
-        group = resources.get_to_use(viewer, resources.GROUP, values[field])
+        if field in changed:
+            get, viewer = resources.get_to_use, locked.context
+        else:
+            get, viewer = resources.get, locked.context.elevated()
+        group = get(viewer, resources.GROUP, values[field])
         endpoints = [entry.endpoint for entry in group.endpoints]
         groups.append(
             validation.Group(group.id, group.endpoint_type, endpoints)
         )
     return validation.selectors_of_groups(attached, *groups)
-
-
-def _check_unique(
-    own: hosting.StoredConnection, others: Iterable[hosting.StoredConnection]
-) -> None:
-    """Refuse a copy of another connection of the router.
-
-    Other policies make it no copy, since that is how a policy is replaced
-    without a gap.
-    """
-
-    def essence(tunnel: hosting.StoredConnection) -> tuple[object, ...]:
-        return (
-            tunnel.connection["peer_address"].lower(),
-            tunnel.connection["ikepolicy_id"],
-            tunnel.connection["ipsecpolicy_id"],
-            replies.readable_networks(tunnel.local_cidrs),
-            replies.readable_networks(tunnel.peer_cidrs),
-        )
-
-    wanted = essence(own)
-    for other in others:
-        if essence(other) == wanted:
-            raise exceptions.DuplicateIPsecSiteConnection(
-                connection_id=other.connection["id"]
-            )

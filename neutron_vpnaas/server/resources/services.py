@@ -1,6 +1,6 @@
 """Creating, changing and deleting VPN services."""
 
-import functools
+from contextlib import AbstractContextManager
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
@@ -17,7 +17,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import public_addresses
-from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.resources import _change_path
 from neutron_vpnaas.server.resources import changes
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
@@ -32,7 +32,7 @@ class Services:
     def create(self, context: Context, body: View) -> View:
         provider = self._providers.choose(context, body.get("flavor_id"))
         driver = self._providers[provider]
-        # Checked now so that nothing is built for a request that must fail.
+        # The early check spares building a gateway for a request that fails.
         with db_api.CONTEXT_READER.using(context) as session:
             router = _checked_router(context, session, driver, body)
         with driver.adding_service(
@@ -43,9 +43,8 @@ class Services:
     @retried
     def _insert(self, context: Context, provider: str, body: View) -> View:
         driver = self._providers[provider]
-        with changes.transaction(context) as change:
+        with self._change(context, body["router_id"]) as change:
             session = change.session
-            neutron_facts.lock_router(session, body["router_id"])
             router = _checked_router(context, session, driver, body)
             service = models.VPNService(
                 **views.columns(_KIND.model, body),
@@ -58,12 +57,13 @@ class Services:
 
     @retried
     def update(self, context: Context, service_id: str, body: View) -> View:
-        with changes.transaction(context) as change:
+        with db_api.CONTEXT_READER.using(context):
+            service = resources.get(context, _KIND, service_id)
+        with self._change(context, service.router_id) as change:
             service = resources.get_to_change(context, _KIND, service_id)
             values = views.columns(_KIND.model, body)
             if changes.differing(service, values).keys() - changes.LABELS:
-                driver = self._providers.driver_of(change.session, service.id)
-                notify_after(context, change, driver, service.router_id)
+                change.notify(service.id, service.router_id)
             return change.update(_KIND, service, values, body)
 
     def delete(self, context: Context, service_id: str) -> None:
@@ -72,29 +72,25 @@ class Services:
             _check_unused(session, service)
             driver = self._providers.driver_of(session, service.id)
         with driver.removing_service(context.elevated(), service.router_id):
-            self._remove(context, driver, service_id)
+            self._remove(context, service.router_id, service_id)
 
     @retried
     def _remove(
-        self, context: Context, driver: providers.Driver, service_id: str
+        self, context: Context, router_id: str, service_id: str
     ) -> None:
-        with changes.transaction(context) as change:
+        with self._change(context, router_id) as change:
             service = resources.get_to_change(context, _KIND, service_id)
             _check_unused(change.session, service)
+            change.notify(service.id, router_id)
             providers.dissociate(change.session, service.id)
-            notify_after(context, change, driver, service.router_id)
             change.delete(_KIND, service)
 
-
-def notify_after(
-    context: Context,
-    change: changes.Transaction,
-    driver: providers.Driver,
-    router_id: str,
-) -> None:
-    change.after_commit.append(
-        functools.partial(notifier.router_changed, context, driver, router_id)
-    )
+    def _change(
+        self, context: Context, router_id: str
+    ) -> AbstractContextManager[_change_path.Change]:
+        return _change_path.change(
+            context, self._providers, routers=[router_id]
+        )
 
 
 def _checked_router(

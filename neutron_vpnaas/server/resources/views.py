@@ -86,6 +86,8 @@ def _composed(row: models.Resource) -> View:
                 "status_reason": code,
                 "status_detail": detail,
                 "status_changed_at": timestamp(row.status_changed_at),
+                "generation": row.generation or 1,
+                "observed_generation": row.observed_generation,
                 "peer_address": row.peer_hostname or row.peer_address,
                 "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
                 "dpd": {
@@ -102,7 +104,7 @@ def timestamp(moment: datetime.datetime | None) -> str | None:
 
 
 def columns(model: type[models.Resource], body: View) -> dict[str, Any]:
-    """The columns that the fields of a request set one to one."""
+    """Give the columns that the fields of a request set one to one."""
     flat = dict(body)
     for record in ("lifetime", "dpd"):
         for part, value in flat.pop(record, {}).items():

@@ -1,8 +1,9 @@
-"""VPNs without a working agent, so that none will say they are down."""
+"""Marking connections DOWN when no live agent is left to report on them."""
 
 from collections.abc import Collection
 
 from neutron_lib.context import Context
+import sqlalchemy as sa
 
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import models
@@ -36,7 +37,7 @@ def mark_down(
     dead_agents: Collection[str] = (),
     only_pending: bool = False,
 ) -> None:
-    """Look at these routers, or at all."""
+    """Mark those of these routers, or of all, that no live agent hosts."""
     is_active = _Service.status == constants.ACTIVE
     due = _IS_PENDING if only_pending else _IS_UNMARKED | is_active
     if router_ids is not None:
@@ -44,11 +45,26 @@ def mark_down(
     for driver, is_its_own in configured.with_services():
         served = driver.served_routers(dead_agents)
         is_unserved = _Service.router_id.not_in(served)
-        with store.recording(context) as recorder:
-            found = statuses.read(
-                recorder.session, due & is_its_own & is_unserved
-            )
-            recorder.store(rules.without_agent(found))
-        # An agent that has just got the router then corrects us.
-        for router_id in {service.router_id for service in found.values()}:
-            notifier.router_changed(context, driver, router_id)
+        _mark(context, driver, due & is_its_own & is_unserved)
+
+
+@retried
+def expire(
+    context: Context,
+    configured: providers.Providers,
+    among: sa.ColumnElement[bool],
+) -> None:
+    """Mark the matching connections, whose host no longer confirms them."""
+    for driver, is_its_own in configured.with_services():
+        _mark(context, driver, among & is_its_own)
+
+
+def _mark(
+    context: Context, driver: providers.Driver, among: sa.ColumnElement[bool]
+) -> None:
+    with store.recording(context) as recorder:
+        found = statuses.read(recorder.session, among)
+        recorder.store(rules.without_agent(found))
+    # An agent that does run the router then fetches it, and corrects us.
+    for router_id in {service.router_id for service in found.values()}:
+        notifier.router_changed(context, driver, router_id)

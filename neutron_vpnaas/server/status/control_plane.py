@@ -21,7 +21,7 @@ def probe_interval() -> int:
 
 
 def report_nothing() -> None:
-    """Go an agent's way, through the broker and a server to the database."""
+    """Report nothing, to try the broker, a server and its database."""
     client = rpc.get_client(
         oslo_messaging.Target(topic=constants.SERVER_TOPIC)
     )
@@ -53,13 +53,13 @@ class ControlPlane:
         return cls(probe, down_time, down_time + cfg.CONF.rpc_response_timeout)
 
     def is_settled(self) -> bool:
-        """Probe it; say whether every live agent has had time to get back."""
+        """Probe, and say whether every live agent has had time to return."""
         started = self._clock()
         try:
             self._probe()
         except Exception as error:
             if self._last_answer > float("-inf"):
-                LOG.warning("Not judging VPN agents for now: %r", error)
+                LOG.warning("Not checking VPN agents for now: %r", error)
             self._last_answer = float("-inf")
             return False
         now = self._clock()

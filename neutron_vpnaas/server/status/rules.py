@@ -1,5 +1,6 @@
 """Deciding which statuses to store. Nothing here does I/O."""
 
+from collections.abc import Collection
 from collections.abc import Mapping
 import dataclasses
 import reprlib
@@ -29,17 +30,27 @@ class Changes:
     )
 
     def set_connection(
-        self, before: statuses.State, status: str, reason: model.Reason | None
+        self,
+        before: statuses.State,
+        status: str,
+        reason: model.Reason | None,
+        source: statuses.Source = statuses.NO_SOURCE,
     ) -> None:
-        code, detail = (reason.code, reason.detail) if reason else (None, None)
-        stored = (before.status, before.status_reason, before.status_detail)
-        if stored != (status, code, detail):
-            change = statuses.Change(before, status, reason)
+        change = statuses.Change(before, status, reason, source)
+        if change.is_visible or source != before.source:
             self.connections[before.id] = change
+
+    def set_source(
+        self, before: statuses.State, source: statuses.Source
+    ) -> None:
+        """Leave the status and its reason as they are."""
+        if source != before.source:
+            reason = wire.read_reason(vars(before))
+            self.set_connection(before, before.status, reason, source)
 
 
 def by_service(report: object) -> dict[str, Mapping[str, Any]]:
-    """The entries of an agent's report that name a service."""
+    """Give the entries of an agent's report that name a service."""
     entries = report if isinstance(report, list) else []
     return {
         entry["id"]: entry
@@ -50,26 +61,81 @@ def by_service(report: object) -> dict[str, Mapping[str, Any]]:
     }
 
 
+def rivals(
+    report: Mapping[str, Mapping[str, Any]],
+    stored: Mapping[str, statuses.Service],
+    host: str,
+) -> set[tuple[str, str]]:
+    """Name each router and other host whose ACTIVE the report contradicts."""
+    found = set()
+    for service_id in report.keys() & stored.keys():
+        entry, service = report[service_id], stored[service_id]
+        reported = _connection_entries(entry)
+        for id_, state in service.connections.items():
+            # Without an entry of its own, it goes with its service.
+            is_denied = _status(reported.get(id_, entry)) != constants.ACTIVE
+            is_active = state.status == constants.ACTIVE
+            other = state.status_host
+            if is_active and is_denied and other and other != host:
+                found.add((service.router_id, other))
+    return found
+
+
 def after_report(
     report: Mapping[str, Mapping[str, Any]],
     stored: Mapping[str, statuses.Service],
+    host: str | None = None,
+    upheld: Collection[tuple[str, str]] = (),
 ) -> Changes:
-    """Ids that are not stored were deleted meanwhile, and are skipped."""
+    """Decide what to take from a report.
+
+    `host` is None for an agent of an earlier release. `upheld` has those of
+    the rivals that still have the router: their ACTIVE stands. Ids that are
+    not stored were deleted meanwhile, and are skipped.
+    """
     changes = Changes()
     for service_id in report.keys() & stored.keys():
         entry, current = report[service_id], stored[service_id]
+        up_elsewhere = {
+            id_
+            for id_, state in current.connections.items()
+            if state.status == constants.ACTIVE
+            and (current.router_id, state.status_host) in upheld
+        }
         status = _accepted(service_id, entry, current.status)
-        if status and status != current.status:
+        is_taken = status == constants.ACTIVE or not up_elsewhere
+        if status and is_taken and status != current.status:
             changes.services[service_id] = status
-        reported = entry.get("ipsec_site_connections")
-        if not isinstance(reported, dict):
-            continue
-        for key in reported.keys() & current.connections.keys():
-            before = current.connections[key]
-            if status := _accepted(key, reported[key], before.status):
-                reason = wire.read_reason(reported[key])
-                changes.set_connection(before, status, reason)
+        reported = _connection_entries(entry)
+        for id_ in reported.keys() & current.connections.keys():
+            before, fields = current.connections[id_], reported[id_]
+            status = _accepted(id_, fields, before.status)
+            if status and (
+                status == constants.ACTIVE or id_ not in up_elsewhere
+            ):
+                reason = wire.read_reason(fields)
+                source = _source(host, fields, before)
+                changes.set_connection(before, status, reason, source)
     return changes
+
+
+def _connection_entries(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    reported = entry.get("ipsec_site_connections")
+    return reported if isinstance(reported, dict) else {}
+
+
+def _status(entry: object) -> object:
+    return entry.get("status") if isinstance(entry, dict) else None
+
+
+def _source(
+    host: str | None, fields: Mapping[str, Any], before: statuses.State
+) -> statuses.Source:
+    if host is None:
+        return statuses.NO_SOURCE
+    # A failed pass names no generation, as it may have applied none.
+    generation = wire.read_generation(fields) or before.observed_generation
+    return statuses.Source(host, generation)
 
 
 def _accepted(key: str, entry: object, current: str) -> str | None:
@@ -86,19 +152,30 @@ def _accepted(key: str, entry: object, current: str) -> str | None:
     return str(status)
 
 
-def after_reply(reply: replies.Reply) -> Changes:
-    """No agent will report on what the reply leaves out."""
+def after_reply(reply: replies.Reply, host: str | None = None) -> Changes:
+    """Mark what the reply to a host leaves out, as it will not report on it.
+
+    A connection that another host reports on is left to that host's fetch.
+    """
     changes = Changes()
     sent = {service["id"] for service in reply.services}
-    for tunnel, why in reply.broken:
-        service = tunnel.service
-        changes.set_connection(
-            statuses.State.of(tunnel.connection),
-            constants.ERROR,
-            Cause.UNSUPPORTED.explain(more=why),
-        )
+    for stored, why in reply.broken:
+        service, before = stored.service, statuses.State.of(stored.connection)
+        if host and before.status_host not in (None, host):
+            continue
+        reason = Cause.UNSUPPORTED.explain(more=why)
+        changes.set_connection(before, constants.ERROR, reason)
         if service["id"] not in sent and service["status"] == constants.ACTIVE:
             changes.services[service["id"]] = constants.DOWN
+    return changes
+
+
+def without_source(stored: Mapping[str, statuses.Service]) -> Changes:
+    """Keep the statuses, but no longer tie them to a host."""
+    changes = Changes()
+    for service in stored.values():
+        for state in service.connections.values():
+            changes.set_source(state, statuses.NO_SOURCE)
     return changes
 
 
@@ -114,4 +191,6 @@ def without_agent(stored: Mapping[str, statuses.Service]) -> Changes:
                 or state.status_reason == Cause.HOST_FAILED.code
             ):
                 changes.set_connection(state, constants.DOWN, reason)
+            else:
+                changes.set_source(state, statuses.NO_SOURCE)
     return changes

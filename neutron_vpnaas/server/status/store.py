@@ -27,12 +27,12 @@ class Recorder:
         connections = changes.connections.values()
         statuses.write_services(self.session, changes.services)
         statuses.write_connections(self.session, connections, self.now)
-        self.stored += connections
+        self.stored += [change for change in connections if change.is_visible]
 
 
 @contextlib.contextmanager
 def recording(context: Context) -> Iterator[Recorder]:
-    """A transaction whose commit is followed by the notifications."""
+    """Open a transaction, and send the notifications after its commit."""
     with db_api.CONTEXT_WRITER.using(context) as session:
         recorder = Recorder(session)
         yield recorder
@@ -45,8 +45,11 @@ def _payload(change: statuses.Change, now: datetime.datetime) -> views.View:
     before, reason = change.before, change.reason
     moment = now if change.is_new_status else before.status_changed_at
     return {
-        "ipsec_site_connection": vars(before)
-        | {
+        "ipsec_site_connection": {
+            "id": before.id,
+            "name": before.name,
+            "project_id": before.project_id,
+            "vpnservice_id": before.vpnservice_id,
             "tenant_id": before.project_id,
             "previous_status": before.status,
             "status": change.status,

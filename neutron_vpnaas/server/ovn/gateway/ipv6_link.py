@@ -43,7 +43,7 @@ def build(context: Context, router_id: str) -> None:
     _set_addresses(
         context, gateway.transit_port_id, constants.TRANSIT_NAMESPACE_IP_V6
     )
-    # Last, since this is what says that the link is there.
+    # This comes last, since is_attached() takes it for the whole link.
     if not was_attached:
         directory.get_plugin(plugin_constants.L3).add_router_interface(
             context, router_id, {"subnet_id": subnet_id}

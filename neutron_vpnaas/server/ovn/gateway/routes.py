@@ -38,7 +38,7 @@ class NoIpv6Link(Exception):
 def update(
     context: Context, router_id: str, *, may_add: bool, quota: bool = True
 ) -> None:
-    """Joins the caller's transaction, so a refusal undoes its change."""
+    """Update them in the caller's transaction, which a refusal undoes."""
     with db_api.CONTEXT_WRITER.using(context) as session:
         wanted = _wanted(session, router_id)
         stored = session.scalars(

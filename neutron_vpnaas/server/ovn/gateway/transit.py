@@ -4,6 +4,7 @@ Building and removing both start from what exists, so either can finish
 what an interrupted request left.
 """
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
 import dataclasses
@@ -23,6 +24,7 @@ from oslo_log import log
 import sqlalchemy as sa
 
 from neutron_vpnaas import constants
+from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
@@ -58,11 +60,20 @@ def claimed(
     try:
         yield
     finally:
-        try:
-            _settle(context, router_id)
-        except Exception:
-            # The block's own outcome is what the caller has to hear.
-            LOG.exception("Router %s: VPN gateway is left over", router_id)
+        _release(context, router_id)
+
+
+def _release(context: Context, router_id: str) -> None:
+    """Never raise, as the caller has to hear the outcome of its own work."""
+    try:
+        _settle(context, router_id)
+    except exceptions.VPNGatewayNotReady:
+        LOG.warning(
+            "Router %s: another request has its VPN gateway", router_id
+        )
+    except Exception:
+        LOG.exception("Router %s: VPN gateway is left over", router_id)
+        with contextlib.suppress(exceptions.VPNGatewayNotReady):
             lease.record(context, router_id, status=constants.ERROR)
 
 
@@ -71,16 +82,27 @@ def sweep() -> None:
     context = neutron_context.get_admin_context()
     for router_id in lease.abandoned(context):
         LOG.warning("Router %s: settling its VPN gateway", router_id)
-        with claimed(context, router_id):
-            pass
+        _sweep_one(context, router_id, lambda *_: None)
     for router_id in routes.lacking_ipv6(context):
-        try:
-            with claimed(context, router_id):
-                restore_routes(context, router_id)
-        except Exception:
-            LOG.exception("Router %s: cannot route IPv6 to its VPN", router_id)
+        _sweep_one(context, router_id, restore_routes)
         for host in ports.hosts(context, router_id):
             notifier.routers_added(context, host, [router_id])
+
+
+def _sweep_one(
+    context: Context, router_id: str, work: Callable[[Context, str], None]
+) -> None:
+    """Neither a busy gateway nor an error holds up the other routers."""
+    try:
+        lease.try_acquire(context, router_id, None)
+        try:
+            work(context, router_id)
+        finally:
+            _release(context, router_id)
+    except exceptions.VPNGatewayNotReady:
+        LOG.info("Router %s: its VPN gateway is busy", router_id)
+    except Exception:
+        LOG.exception("Router %s: cannot repair its VPN gateway", router_id)
 
 
 @contextlib.contextmanager
@@ -93,14 +115,16 @@ def with_ipv6(router_id: str) -> Iterator[None]:
             yield
         finally:
             if not routes.needs_ipv6(context, router_id):
+                # This raises if the lease has passed to another request.
+                lease.record(context, router_id)
                 ipv6_link.remove(context, router_id)
 
 
 def restore_routes(context: Context, router_id: str) -> None:
-    """The caller holds the gateway."""
+    """Add the routes of stored connections. The caller holds the gateway."""
     if routes.needs_ipv6(context, router_id):
         ipv6_link.build(context, router_id)
-    # They were granted before, and only the API workers know the quota.
+    # The routes passed the quota before, and only API workers know it.
     routes.update(context, router_id, may_add=True, quota=False)
 
 
@@ -196,7 +220,7 @@ def _settle(context: Context, router_id: str) -> None:
 
 @retried
 def _find(context: Context, router_id: str) -> tuple[_Parts, bool]:
-    """What exists, recorded or not, and whether the router is linked."""
+    """Find the parts, recorded or not, and whether the router is linked."""
     port, network, subnet = models_v2.Port, models_v2.Network, models_v2.Subnet
     with db_api.CONTEXT_WRITER.using(context) as session:
         gateway = bindings.gateway(session, router_id)

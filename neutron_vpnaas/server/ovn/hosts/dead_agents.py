@@ -1,9 +1,10 @@
-"""Which agents count as dead, and when to act on it. It only decides."""
+"""Which agents count as dead, and when to act. Nothing here does I/O."""
 
 from collections.abc import Set
 import dataclasses
 
-# So many deaths, if they are the majority, point to the network instead.
+# If this many agents are dead, and they are the majority, the cause is more
+# likely the network.
 _SUSPICIOUS_DEATHS = 3
 
 
@@ -23,7 +24,11 @@ class DeadAgentTracker:
     def update(
         self, busy: Set[str], live: Set[str], silent: Set[str], now: float
     ) -> DeadAgents:
-        """Judge the busy ones. One that is in neither other set is absent."""
+        """Find the dead among the agents that have routers.
+
+        Those are the `busy` ones. One that is neither live nor silent has no
+        chassis at present.
+        """
         # A chassis is also absent while its ovn-controller restarts.
         self._absent_since = {
             id_: self._absent_since.get(id_, now)
@@ -37,7 +42,7 @@ class DeadAgentTracker:
         is_suspicious = len(dead) >= _SUSPICIOUS_DEATHS and len(dead) > len(
             live
         )
-        # While they come back one by one, the rest get their time too.
+        # While agents return one by one, the others get time to return too.
         is_recovering = now < self._held_until and self._last_dead & live
         if is_suspicious or is_recovering:
             self._held_until = now + self._down_time

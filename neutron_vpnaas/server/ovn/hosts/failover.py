@@ -17,13 +17,16 @@ from neutron_vpnaas.server.ovn.hosts import dead_agents
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import moves
 from neutron_vpnaas.server.ovn.hosts import placement
-from neutron_vpnaas.server.status import agent_down
+from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import control_plane
 
 LOG = log.getLogger(__name__)
 
 # A look at the agents costs no query, so it can be frequent.
 _LOOK_INTERVAL = 0.5
+# Each look reads every chassis, so a large cloud looks less often.
+_MOST_CPU = 0.05
+_LONGEST_PAUSE = 2.0
 
 
 class Failover:
@@ -35,13 +38,14 @@ class Failover:
         self._placement = placement.Placement()
         self._control_plane = control_plane.ControlPlane.configured(_probe)
         self._tracker = dead_agents.DeadAgentTracker(cfg.CONF.agent_down_time)
+        self._expiry = _expiry.Expiry(configured)
         self._next_round = self._next_reminder = float("-inf")
         self._silent: set[str] = set()
         self._handled: frozenset[str] = frozenset()
 
     @periodics.periodic(spacing=1, run_immediately=True)
     def start(self) -> None:
-        """Neutron's tasks share one thread, and some keep it for minutes."""
+        """Use a thread of our own, as Neutron's tasks can take minutes."""
         threading.Thread(
             name="vpn-failover", target=self._run, daemon=True
         ).start()
@@ -49,12 +53,14 @@ class Failover:
 
     def _run(self) -> None:
         while True:
+            started = time.thread_time()
             try:
                 self.check_vpn_agents()
             except Exception:
                 LOG.exception("Cannot check the VPN agents")
                 time.sleep(control_plane.probe_interval())
-            time.sleep(_LOOK_INTERVAL)
+            pause = (time.thread_time() - started) / _MOST_CPU
+            time.sleep(min(max(pause, _LOOK_INTERVAL), _LONGEST_PAUSE))
 
     def check_vpn_agents(self) -> None:
         has_lock = liveness.has_lock(self._ovn_client)
@@ -64,7 +70,7 @@ class Failover:
         silent = {agent.id for agent in agents if not agent.alive}
         is_news, self._silent = not silent <= self._silent, silent
         if is_news or time.monotonic() >= self._next_round:
-            # Also without the lock, so as to be ready when it comes to us.
+            # A worker without the lock probes too, to be ready if it gets it.
             is_settled = self._control_plane.is_settled()
             self._next_round = (
                 time.monotonic() + control_plane.probe_interval()
@@ -84,15 +90,18 @@ class Failover:
             {a.id for a in agents if not a.alive and not a.is_starting},
             now,
         )
-        # A dead agent may still report. We seldom argue with it.
+        hosts = {agent.id: agent.host for agent in agents}
+        # A replaced chassis can leave a dead agent behind on a live host.
+        in_use = {agent.host for agent in live}
+        self._expiry.run(
+            context,
+            {
+                id_: None if hosts.get(id_) in in_use else hosts.get(id_)
+                for id_ in found.dead
+            },
+        )
+        # A failover that stays impossible is logged only now and then.
         is_news = not found.dead <= self._handled or now >= self._next_reminder
-        if found.dead:
-            agent_down.mark_down(
-                context,
-                self._providers,
-                dead_agents=found.dead,
-                only_pending=not is_news,
-            )
         self._handled = found.dead
         if is_news:
             self._next_reminder = now + 2 * cfg.CONF.agent_down_time

@@ -82,6 +82,7 @@ class Operations:
             neutron_facts.router(session, router_id)
             has_vpn = usage.service_on_router(session, router_id)
             current = bindings.agent_of(session, router_id)
+            is_capable = placement.capable(session, router_id, [agent])
         if not has_vpn and may_take:
             raise exceptions.RouterIsNotVPNExternal(router_id=router_id)
         if not has_vpn or current == agent_id:
@@ -92,6 +93,8 @@ class Operations:
             )
         if may_take and not agent.alive:
             why: str | None = "that agent is dead"
+        elif not is_capable:
+            why = "that agent cannot run all of the router's connections"
         else:
             move = moves.Move(router_id, current, agent)
             why = moves.carry_out([move]).get(router_id)

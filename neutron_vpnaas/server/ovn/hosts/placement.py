@@ -9,9 +9,12 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 from oslo_utils import importutils
+from sqlalchemy.orm import Session
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
@@ -49,7 +52,7 @@ class Placement:
             bindings.unbind(session, router.id)
             live = [agent for agent in agents if agent.alive]
             load = bindings.router_counts(session)
-            if not (chosen := self._choose(load, router, live)):
+            if not (chosen := self._choose(session, load, router, live)):
                 raise exceptions.RouterReschedulingFailed(router_id=router.id)
             bindings.bind(session, router.id, chosen.id)
             return chosen.host
@@ -69,7 +72,7 @@ class Placement:
             for old in old_agent_ids:
                 for id_ in session.scalars(bindings.routers_of([old])).all():
                     router = neutron_facts.router(session, id_)
-                    if chosen := self._choose(load, router, agents):
+                    if chosen := self._choose(session, load, router, agents):
                         load[chosen.id] = chosen.routers + 1
                         plan.append((id_, old, by_id[chosen.id]))
                     else:
@@ -78,13 +81,14 @@ class Placement:
 
     def _choose(
         self,
+        session: Session,
         load: Mapping[str, int],
         router: neutron_facts.Router,
-        agents: Iterable[liveness.Agent],
+        agents: Sequence[liveness.Agent],
     ) -> scheduler.Candidate | None:
         candidates = [
             scheduler.Candidate(a.id, a.host, a.zones, load.get(a.id, 0))
-            for a in agents
+            for a in capable(session, router.id, agents)
         ]
         zones = router.zone_hints or cfg.CONF.default_availability_zones
         return self._scheduler.choose(candidates, zones)
@@ -111,6 +115,16 @@ class Placement:
                 if not bindings.unplaced_routers(session, router_id):
                     continue
                 router = neutron_facts.router(session, router_id)
-                if self._choose({}, router, [agent]):
+                if self._choose(session, {}, router, [agent]):
                     bindings.bind(session, router_id, agent.id)
                     LOG.info("Router %s: VPN is on %s", router_id, agent.host)
+
+
+def capable(
+    session: Session, router_id: str, agents: Sequence[liveness.Agent]
+) -> Sequence[liveness.Agent]:
+    """Keep the agents that can run all of the router's connections."""
+    if not (needed := hosting.required_capabilities(session, router_id)):
+        return agents
+    offers = _agent_hosts.capabilities(session, {each.host for each in agents})
+    return [each for each in agents if needed <= offers[each.host]]

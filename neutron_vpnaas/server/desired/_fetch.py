@@ -1,0 +1,110 @@
+"""Reading what one host has to run."""
+
+from collections.abc import Collection
+import dataclasses
+from typing import Any
+
+from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
+from oslo_config import cfg
+from oslo_log import log
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas import wire
+from neutron_vpnaas.db import hosting
+from neutron_vpnaas.db import models
+from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.desired import replies
+from neutron_vpnaas.server.status import rules
+from neutron_vpnaas.server.status import store
+
+LOG = log.getLogger(__name__)
+
+_Service = models.VPNService
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    host: str
+    # None asks for all of the host's routers.
+    router_ids: Collection[str] | None
+    # The L3 routers that have a namespace on the host.
+    forwarding: Collection[str]
+    # This is None for an agent of an earlier release.
+    capabilities: Collection[str] | None
+
+
+@retried
+def read(
+    context: Context, configured: providers.Providers, request: Request
+) -> dict[str, Any]:
+    """Build the reply to sync."""
+    answer: dict[str, Any] = {"services": [], "withheld": []}
+    if request.capabilities is not None:
+        answer |= {"revisions": {}, "wiring": {}}
+    for driver, among in configured.with_services():
+        if request.router_ids is not None:
+            among &= _Service.router_id.in_(request.router_ids)
+        routers = driver.routers_on(context, request.host)
+        # A replica may lag behind the cast that caused this call.
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            found = hosting.connections(
+                session, among & _Service.router_id.in_(routers)
+            )
+            reply = replies.build(
+                found,
+                driver.check_networks,
+                not cfg.CONF.vpnaas.lenient_adopted_connections,
+                request.capabilities or (),
+            )
+            answer["services"] += reply.services
+            answer["withheld"] += _withheld(session, reply, among, request)
+            if request.capabilities is not None:
+                answer["revisions"] |= {
+                    each.connection["id"]: wire.write_revision(each.connection)
+                    for each in found
+                }
+                if found and isinstance(driver, providers.HasWiring):
+                    answer["wiring"] |= driver.wiring(session, _served(reply))
+        if reply.broken:
+            _mark_broken(context, request.host, reply)
+    return answer
+
+
+def _served(reply: replies.Reply) -> set[str]:
+    return {service["router_id"] for service in reply.services}
+
+
+def _withheld(
+    session: Session,
+    reply: replies.Reply,
+    among: sa.ColumnElement[bool],
+    request: Request,
+) -> list[dict[str, Any]]:
+    """Describe the connections that the reply lacks, of the host's routers."""
+    served = _served(reply)
+    in_part = served & {each.service["router_id"] for each, _ in reply.broken}
+    if not (router_ids := in_part | (set(request.forwarding) - served)):
+        return []
+    sent = wire.read_statuses(reply.services)
+    found = hosting.subnets(
+        session, among & _Service.router_id.in_(router_ids)
+    )
+    return [replies.withheld(c) for c in found if c.connection_id not in sent]
+
+
+def _mark_broken(context: Context, host: str, reply: replies.Reply) -> None:
+    changes = rules.after_reply(reply, host)
+    for stored, reason in reply.broken:
+        connection_id = stored.connection["id"]
+        LOG.log(
+            log.WARNING if connection_id in changes.connections else log.DEBUG,
+            "Router %s: VPN connection %s cannot run: %s",
+            stored.service["router_id"],
+            connection_id,
+            reason,
+        )
+    with store.recording(context) as recorder:
+        recorder.store(changes)
