@@ -9,14 +9,10 @@ from tests.functional import selection
 
 
 def load_tests(loader, standard_tests, pattern):
-    """Put the tests that share a kind of cloud together, to boot it once."""
+    """Select the tests, and group them by spec so that a cloud boots once."""
     found = loader.discover(os.path.dirname(__file__), pattern or "test*.py")
-    tests = [
-        test
-        for test in testtools.iterate_tests(found)
-        # A module that does not import stands in as a test of unittest's.
-        if selection.includes(test.id()) or test.id().startswith("unittest.")
-    ]
+    wanted = selection.Selection.from_environment(os.environ)
+    tests = list(filter(wanted.includes, testtools.iterate_tests(found)))
     kinds = [getattr(test, "spec", None) for test in tests]
     tests.sort(key=lambda test: kinds.index(getattr(test, "spec", None)))
     return unittest.TestSuite(tests)

@@ -1,81 +1,94 @@
-"""Which functional tests run.
+"""The tier of each functional test, and which tiers a run includes.
 
-Two cores cannot run them all in the time that a developer has, or that CI has.
-`tools/test` leaves out those of _SLOW and _LONG. `tools/test --ci` leaves out
-only those of _LONG, unless they are in _FOR_CI. A filter, or `--all`, runs
-whatever it matches.
+Two cores cannot run every test in the time that a developer or CI has. A test
+is quick unless a decorator says why it is not:
+
+    @selection.ci("It boots a kernel.")
+    @selection.long("It repeats a test of Debian 13.", "test_inherited")
+    class SomeTest(SomeMixin, cloud.CloudTestCase):
+        @selection.long("It waits for a timeout.")
+        def test_own(self): ...
+
+A method's decorator holds in every class that inherits the method. A class's
+decorator holds for that class alone, and not for its subclasses. A class
+decorator that names the test comes first, then the method's decorator, and
+then a class decorator that names no test.
 """
 
-import os
+import dataclasses
+import enum
 import re
 
-# These boot a kernel or a cloud of their own, or start the openstack command.
-_SLOW = (r"functional\.(kernel|api\.ovn|cli)\.",)
-# These guard the promise, and take minutes.
-_FOR_CI = (
-    r"paths\.test_paths\.\w+\.test_briefly",
-    r"paths\.test_(ending|ovn_faults)\.",
-    r"paths\.test_l3_faults\.(HostFault|Arrival)",
-    r"kernel\.test_paths\.StrongSwanTest\.test_briefly",
-    r"kernel\.test_daemons\.Libreswan13Test\.test_ending",
-    r"faults\.test_upgrade\.",
-    r"faults\.test_soak\.Short",
-)
-_LONG = (
-    # The packet-path tests build routers of their own.
-    r"(functional|kernel)\.(test_)?paths\.",
-    # User-mode Linux is slow to start processes, so it runs a sample.
-    r"kernel\.test_daemons\.(?!Libreswan13|Vici12)\w+\.test_(?!against)",
-    r"kernel\.test_daemons\.\w+\.test_(rekey|damaged|ending)",
-    r"kernel\.test_daemons\.Stroke\w+\.test_against_libreswan",
-    r"kernel\.test_reasons\.(?!Libreswan13Test\.test_mismatches_with_s)",
-    r"kernel\.test_router\.",
-    # These run on the L3 profile, where the same test takes half as long.
-    r"api\.ovn\.test_both_plugins\.(Guards|Races|Basics\w+\.test_changes)",
-    r"api\.ovn\.test_both_plugins\.CostTest\.test_statements",
-    r"tunnels\.test_changes\.ChangeTest\.test_(?!admin)",
-    r"tunnels\.test_changes\.ServiceTest",
-    r"tunnels\.test_initiation\.",
-    r"tunnels\.test_reasons\.OvnReasonTest",
-    r"tunnels\.test_status\.StatusTest\.test_(?!new|killed)",
-    r"tunnels\.test_subnets\.SubnetPairTest\.test_(?!all_pairs_on_ikev2)",
-    # These need clouds of their own.
-    r"faults\.",
-    # These restart processes, or sit out timeouts.
-    r"api\.ovn\..*\.test_(restarted|router_goes|damaged)",
-    r"test_l3_behaviour\..*\.test_(agent_restart|poll|retries_after_silence)",
-    r"test_l3_behaviour\..*\.test_crossed_call",
-    r"api\.l3\..*\.test_address_that_went_stale",
-    r"api\.l3\..*\.test_(upstreams_connections_are|number_of_subnet_pairs)",
-    r"api\.l3\..*\.test_(several_providers_without|start_needs_every)",
-    r"api\.ovn\..*\.test_drain_leaves",
-    r"test_l3_agent\..*\.test_unprivileged",
-    r"test_l3_routers\..*\.test_(stale_primary|tunnel_follows)",
-    r"test_stroke\.StrokeTest",
-    r"test_reasons\.L3ReasonTest\.test_silent",
-    r"test_ovn_agent\.LifeTest\.test_(veth|kernel)",
-    r"test_ovn_moves\.(FailoverTest|OperatorTest\.test_agent)",
-    # Neutron is slow to make and remove their routers and networks.
-    r"api\.ovn\..*\.test_(link_comes_with|service_without_a_gateway)",
-    r"cli\..*\.test_agent_commands",
-    r"test_l3_agent\..*\.test_router_without_a_vpn",
-    # These differ little from a test that does run.
-    r"cli\..*\.test_connection_with_peer_cidrs",
-    r"migrations\..*\.test_(2024|2025|expand|sql_from|findings_on)",
-    r"migrations\..*\.test_(long_list|command_before_the_first)",
-)
+
+class Tier(enum.IntEnum):
+    """A run of one tier includes the tiers before it."""
+
+    QUICK = 1
+    CI = 2
+    LONG = 3
 
 
-def _all_but(*patterns):
-    return f"^(?!.*({'|'.join(patterns)}))"
+def quick(reason, *tests):
+    """Run these tests in every run, although their class is slower."""
+    return _decorator(Tier.QUICK, reason, tests)
 
 
-_QUICK = _all_but(*_SLOW, *_LONG)
-_CI = "|".join([_all_but(*_LONG), *_FOR_CI])
-PATTERN = os.environ.get("FUNCTIONAL_TESTS") or (
-    _CI if os.environ.get("CI_TESTS") else _QUICK
-)
+def ci(reason, *tests):
+    """Run this with `tools/test --ci`, but not with plain `tools/test`."""
+    return _decorator(Tier.CI, reason, tests)
 
 
-def includes(test_id):
-    return bool(re.search(PATTERN, test_id))
+def long(reason, *tests):
+    """Run this only with `tools/test --all`, or when a filter matches it."""
+    return _decorator(Tier.LONG, reason, tests)
+
+
+def _decorator(tier, reason, tests):
+    if not isinstance(reason, str) or reason.startswith("test_"):
+        raise TypeError("The first argument must be the reason for the tier.")
+
+    def decorate(target):
+        for name in tests:
+            if not hasattr(target, name):
+                raise AttributeError(f"{target.__name__} has no test {name}.")
+        if tests:
+            earlier = vars(target).get("tiers_by_test", {})
+            target.tiers_by_test = earlier | dict.fromkeys(tests, tier)
+        else:
+            target.tier = tier
+        return target
+
+    return decorate
+
+
+def tier_of(test):
+    name = test.id().rpartition(".")[2]
+    # vars() leaves out what the class inherits.
+    of_class = vars(type(test))
+    return (
+        of_class.get("tiers_by_test", {}).get(name)
+        or getattr(getattr(test, name), "tier", None)
+        or of_class.get("tier", Tier.QUICK)
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """The tests up to a tier or, given a pattern, all whose ids match it."""
+
+    tier: Tier
+    pattern: str = ""
+
+    @classmethod
+    def from_environment(cls, variables):
+        """Read the variables that tools/test and tox set."""
+        tier = Tier.CI if variables.get("CI_TESTS") else Tier.QUICK
+        return cls(tier, variables.get("FUNCTIONAL_TESTS", ""))
+
+    def includes(self, test):
+        # unittest reports a module that does not import as a failing test.
+        if test.id().startswith("unittest."):
+            return True
+        if self.pattern:
+            return bool(re.search(self.pattern, test.id()))
+        return tier_of(test) <= self.tier

@@ -4,6 +4,7 @@ import functools
 import re
 
 from tests.functional import cloud
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import cli
 from tools.lab import fabric
@@ -29,6 +30,7 @@ def session(on):
     return cli.Session(on.controller)
 
 
+@selection.ci("The openstack command is slow to start.")
 class CommandsTest(cloud.CloudTestCase):
     # Any OVN cloud will do, so borrow one that is booted anyway.
     spec = case.TunnelTestCase.spec
@@ -211,6 +213,7 @@ class CommandsTest(cloud.CloudTestCase):
             admin_state_up=False,
         )
 
+    @selection.long("It differs little from the test with endpoint groups.")
     def test_connection_with_peer_cidrs(self):
         noun, subnet = "ipsec site connection", self.site.subnets[0]["id"]
         flags = self.connection_flags(subnet_id=subnet)

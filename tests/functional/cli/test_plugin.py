@@ -2,6 +2,7 @@
 
 import codecs
 
+from tests.functional import selection
 from tests.functional.cli import test_commands
 from tests.functional.tunnels import case
 from tools.lab import cli
@@ -9,6 +10,7 @@ from tools.lab import cli
 _ON = "vpn ipsec site connection"
 
 
+@selection.ci("The openstack command is slow to start.")
 class PluginTest(case.TunnelTestCase):
     def setUp(self):
         super().setUp()
@@ -70,6 +72,7 @@ class PluginTest(case.TunnelTestCase):
             self.assertEqual(case.KEY, stored)
         self.assertEqual(key, rotate(key)[1])
 
+    @selection.long("Neutron is slow to build its routers and networks.")
     def test_agent_commands(self):
         self.join(self.a, self.b)
         router, home = self.a.site.router["name"], self.chassis(self.a).name

@@ -8,6 +8,7 @@ import random
 import signal
 import time
 
+from tests.functional import selection
 from tests.functional.faults import case as fault_case
 from tests.functional.tunnels import case
 from tools.lab import errors
@@ -150,6 +151,7 @@ class _Soak:
         }
 
 
+@selection.ci("It restarts daemons and agents.")
 class ShortSoakTest(_Soak, case.TunnelTestCase):
     """Its cloud never resyncs, so its faults are those that lose no call."""
 
@@ -162,9 +164,11 @@ class _LongSoak(_Soak):
     faults = (*ShortSoakTest.faults, _Soak.kill_service)
 
 
+@selection.long("It takes minutes, and CI runs the short soak.")
 class OvnSoakTest(_LongSoak, fault_case.OvnTestCase):
     pass
 
 
+@selection.long("It takes minutes, and CI runs the short soak.")
 class L3SoakTest(_LongSoak, fault_case.L3TestCase):
     pass

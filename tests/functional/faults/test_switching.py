@@ -4,6 +4,7 @@ import textwrap
 
 from testtools import content
 
+from tests.functional import selection
 from tests.functional.cli import test_plugin
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
@@ -30,6 +31,7 @@ def _documented_cleanups():
 
 
 class _Switch:
+    @selection.long("It boots a cloud on upstream.")
     def test_there_and_back(self):
         self.end = self.new_end("10.1.0.0/24")
         self.far = self.far_end("10.9.0.0/24")

@@ -5,6 +5,7 @@ import dataclasses
 import re
 
 from tests.functional import cloud
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import fabric
@@ -58,6 +59,7 @@ class _Upgrade:
         (self.host,) = self.cloud.chassis
         self.tunnels = []
 
+    @selection.ci("It boots a cloud on the first release.")
     def test_tunnels_outlive_the_upgrade(self):
         self.before_upgrade()
         with self.assert_undisturbed(*self.tunnels):

@@ -3,8 +3,8 @@
 import functools
 import json
 import logging
+import os
 import pathlib
-import re
 import sys
 import time
 import unittest
@@ -26,13 +26,23 @@ _RESULTS = "results.json"
 
 
 def in_guest(case):
-    """Stand in for the class with tests that relay its results.
+    """On the host, replace each test by one that reports the guest's result.
 
-    All such classes share one boot, which the first test pays for.
+    The first of these tests boots the guests and runs all the others there.
+    The class decorators of `selection` go above this one.
     """
     if IS_GUEST:
         return case
 
+    names = unittest.defaultTestLoader.getTestCaseNames(case)
+    members = {name: _relay(getattr(case, name)) for name in names}
+    members["__module__"] = case.__module__
+    return type(case.__name__, (cloud.LabTestCase,), members)
+
+
+def _relay(method):
+    # wraps() also copies the method's tier.
+    @functools.wraps(method)
     def relay(test):
         results = _all_results()
         if isinstance(results, Exception):
@@ -40,9 +50,7 @@ def in_guest(case):
         if trace := results[test.id()]:
             test.fail(trace)
 
-    names = unittest.defaultTestLoader.getTestCaseNames(case)
-    members = {"__module__": case.__module__, **dict.fromkeys(names, relay)}
-    return type(case.__name__, (cloud.LabTestCase,), members)
+    return relay
 
 
 def run_everywhere(owner, module, *arguments, timeout=1800):
@@ -78,28 +86,29 @@ def log_to_output():
 @functools.cache
 def _all_results():
     cloud.close_shared_lab()
+    wanted = selection.Selection.from_environment(os.environ)
+    arguments = (wanted.tier.name, wanted.pattern)
     try:
         with lab.Lab() as owner:
             results = {}
-            for some in run_everywhere(
-                owner, __name__, selection.PATTERN
-            ).values():
+            for some in run_everywhere(owner, __name__, *arguments).values():
                 results |= some
             if any(results.values()):
                 owner.keep_logs()
             return results
     except Exception as error:
-        # Returned, so that it is cached and no later test boots again.
+        # The cache keeps a returned error, so no later test boots again.
         return error
 
 
-def _main(release, only):
+def _main(release, tier, pattern):
     log_to_output()
+    wanted = selection.Selection(selection.Tier[tier], pattern)
     here = pathlib.Path(__file__).parent
     suite = unittest.defaultTestLoader.discover(here, top_level_dir=".")
     traces = {}
     for test in testtools.iterate_tests(suite):
-        if test.release == int(release) and re.search(only, test.id()):
+        if test.release == int(release) and wanted.includes(test):
             started, result = time.monotonic(), unittest.TestResult()
             test.run(result)
             trace = "".join(

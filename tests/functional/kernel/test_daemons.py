@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 
+from tests.functional import selection
 from tests.functional.kernel import bed
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
@@ -65,9 +66,11 @@ class _Negotiation:
             self.assertRegex(self.far_states(row)[0].text, words)
         self.assertRegex(self.log(), r"Tunnels run on \w+ [456]\.\d")
 
+    @selection.ci("It boots user-mode Linux.")
     def test_against_strongswan(self):
         self.check_sample(farends.StrongSwan, self.release == 12)
 
+    @selection.ci("It boots user-mode Linux.")
     def test_against_libreswan(self):
         self.check_sample(farends.Libreswan, self.release != 12)
 
@@ -178,6 +181,7 @@ class _Life:
             waiting.wait_until(lambda: not old & self.our_spis(), "a flush")
             self.assert_carries(row)
 
+    @selection.long("Its faults are slow, so CI runs it on one daemon.")
     def test_ending_while_the_switch_the_disk_and_the_daemon_fail(self):
         self.start_far_end()
         self.start_agent()
@@ -202,6 +206,7 @@ class _Life:
         self.bridges.is_broken = False
         self.assertEqual([], self.not_carried(*rows, timeout=60))
 
+    @selection.long("It waits for rekeying and for dead peer detection.")
     def test_rekey_dead_peers_and_mtu(self):
         self.start_far_end()
         self.start_agent()
@@ -307,6 +312,7 @@ class _Templates:
 
 
 class _Record:
+    @selection.long("It restarts the agent in user-mode Linux.")
     def test_damaged_record_leaves_no_deleted_tunnel(self):
         self.start_far_end()
         self.start_agent()
@@ -360,31 +366,43 @@ class _ConfDaemon(_AnyDaemon, _Templates, _Record):
     pass
 
 
+@selection.ci("CI runs most of strongSwan's tests on this release.")
 @guest.in_guest
 class Vici12Test(_AnyDaemon, transit_bed.TransitTestCase):
     daemon = "vici"
 
 
+@selection.long("In CI, this daemon only has to negotiate.")
 @guest.in_guest
 class Vici13Test(_AnyDaemon, transit_bed.TransitTestCase):
     daemon, release = "vici", 13
 
 
+@selection.long("In CI, this daemon only has to negotiate.")
+@selection.long("CI tries one far end with stroke.", "test_against_libreswan")
 @guest.in_guest
 class Stroke12Test(_ConfDaemon, transit_bed.TransitTestCase):
     daemon = "stroke"
 
 
+@selection.long("In CI, this daemon only has to negotiate.")
+@selection.long("CI tries one far end with stroke.", "test_against_libreswan")
 @guest.in_guest
 class Stroke13Test(_ConfDaemon, transit_bed.TransitTestCase):
     daemon, release = "stroke", 13
 
 
+@selection.long("In CI, this daemon only has to negotiate.")
 @guest.in_guest
 class Libreswan12Test(_ConfDaemon, _Unprivileged, transit_bed.TransitTestCase):
     daemon = "libreswan"
 
 
+@selection.ci("CI runs most of Libreswan's tests on this release.")
+@selection.ci(
+    "CI runs it on this daemon only.",
+    "test_ending_while_the_switch_the_disk_and_the_daemon_fail",
+)
 @guest.in_guest
 class Libreswan13Test(_ConfDaemon, _Unprivileged, transit_bed.TransitTestCase):
     daemon, release = "libreswan", 13

@@ -6,6 +6,7 @@ import pathlib
 import signal
 import subprocess
 
+from tests.functional import selection
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
 from tests.functional.kernel import network
@@ -49,6 +50,7 @@ class _Paths(proof.Proof):
     def test_briefly(self):
         self.prove(random_rounds=0)
 
+    @selection.long("It takes many random rounds.")
     def test_at_length(self):
         self.prove(_LONG_ROUNDS)
 
@@ -176,12 +178,14 @@ def _row(number, connection):
     )
 
 
+@selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class StrongSwanTest(_Paths, test_router.RouterTestCase):
     release = 12
     driver = "strongswan_ipsec.StrongSwanDriver"
 
 
+@selection.long("CI runs the same test with strongSwan.")
 @guest.in_guest
 class LibreswanTest(_Paths, test_router.RouterTestCase):
     release = 13

@@ -5,6 +5,7 @@ import itertools
 
 from neutron_vpnaas import wire
 from neutron_vpnaas.server.diagnostics import peer_config
+from tests.functional import selection
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
 from tests.functional.kernel import network
@@ -229,31 +230,41 @@ class _PeerConfig:
         self.check_files(farends.Libreswan)
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
 @guest.in_guest
 class Vici12Test(_Reasons, _PeerConfig, transit_bed.TransitTestCase):
     daemon = "vici"
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
 @guest.in_guest
 class Vici13Test(_Reasons, _PeerConfig, transit_bed.TransitTestCase):
     daemon, release = "vici", 13
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
 @guest.in_guest
 class Stroke12Test(_Reasons, transit_bed.TransitTestCase):
     daemon = "stroke"
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
 @guest.in_guest
 class Stroke13Test(_Reasons, transit_bed.TransitTestCase):
     daemon, release = "stroke", 13
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
 @guest.in_guest
 class Libreswan12Test(_Reasons, transit_bed.TransitTestCase):
     daemon = "libreswan"
 
 
+@selection.long("Daemons are slow to start in user-mode Linux.")
+@selection.ci(
+    "No other test in CI reads Libreswan's reasons.",
+    "test_mismatches_with_strongswan",
+)
 @guest.in_guest
 class Libreswan13Test(_Reasons, transit_bed.TransitTestCase):
     daemon, release = "libreswan", 13

@@ -4,6 +4,7 @@ import json
 
 from neutron_vpnaas.db import _path_changes
 from neutron_vpnaas.db import audit
+from tests.functional import selection
 from tests.functional.migrations import databases
 from tests.functional.migrations import releases
 
@@ -123,6 +124,7 @@ def status(database, **options):
 
 
 class ChecksTest(databases.TestCase):
+    @selection.long("It differs little from a quick test of the checks.")
     def test_findings_on_every_earlier_schema(self):
         for release in (releases.OLD_NEUTRON, *releases.EXPAND_HEADS):
             database = self.of_release(release)
@@ -196,10 +198,12 @@ class ChecksTest(databases.TestCase):
         self.assertEqual(WARNING, code)
         self.assertTrue(details.endswith("L3 agents: bare."), details)
 
+    @selection.long("It differs little from a quick test of the checks.")
     def test_command_before_the_first_install(self):
         report = status(self.with_neutron(), service_plugins="ovn-vpnaas")
         self.assertEqual([(SUCCESS, None)] * 5, list(report.values()))
 
+    @selection.long("It differs little from a quick test of the checks.")
     def test_long_list_is_cut_and_other_plugins_need_no_workers(self):
         database = self.of_release("2026.2")
         database.insert(

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 from neutron_vpnaas.db import models
+from tests.functional import selection
 from tests.functional.migrations import databases
 from tests.functional.migrations import releases
 
@@ -108,9 +109,11 @@ class UpgradeTest(databases.TestCase):
     def test_2023_2_is_adopted(self):
         self.assert_adopted("2023.2")
 
+    @selection.long("It differs little from a quick test of the upgrade.")
     def test_2024_1_to_2024_2_is_adopted(self):
         self.assert_adopted("2024.1")
 
+    @selection.long("It differs little from a quick test of the upgrade.")
     def test_2025_1_to_2026_1_is_adopted(self):
         self.assert_adopted("2025.1")
 
@@ -123,6 +126,7 @@ class UpgradeTest(databases.TestCase):
         self.assert_current(database)
         self.assert_kept(expected, database)
 
+    @selection.long("It differs little from a quick test of the upgrade.")
     def test_expand_then_contract(self):
         database = self.with_neutron()
         database.migrate("upgrade", "--expand")
@@ -135,6 +139,7 @@ class UpgradeTest(databases.TestCase):
         done = database.migrate("has_offline_migrations")
         self.assertIn("No offline migrations pending", done.stdout)
 
+    @selection.long("It differs little from a quick test of the upgrade.")
     def test_sql_from_the_start(self):
         script = self.sql_script("heads")
         empty = self.with_neutron()
@@ -146,6 +151,7 @@ class UpgradeTest(databases.TestCase):
         self.assert_current(database)
         self.assert_kept(expected, database)
 
+    @selection.long("It differs little from a quick test of the upgrade.")
     def test_sql_from_a_release(self):
         for release in ("2023.2", "2026.2"):
             head = releases.EXPAND_HEADS[release]

@@ -1,5 +1,6 @@
 """A connection that is disabled or deleted stops, whatever else fails."""
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import fabric
@@ -43,10 +44,12 @@ class _Ending:
         self.assertEqual("ACTIVE", self.status(staying))
 
 
+@selection.ci("It injects faults that take long to mend.")
 class OvnTest(_Ending, case.TunnelTestCase):
     pass
 
 
+@selection.ci("It injects faults that take long to mend.")
 class L3Test(_Ending, case.L3TestCase):
     def test_more_pairs_than_charon_takes_for_one_ike_sa(self):
         """The API refuses these now, but earlier releases have stored them."""

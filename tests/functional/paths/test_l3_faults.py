@@ -6,6 +6,7 @@ import time
 
 from neutron_vpnaas.agent import _leak_filter
 from tests.functional import cloud
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import spec
@@ -47,6 +48,7 @@ class _TestCase(case.L3TestCase):
         return floating
 
 
+@selection.ci("It waits for the agent to repair its host.")
 class HostFaultTest(_TestCase):
     def test_state_folder_without_inodes(self):
         far, chassis = self.answering_far_end(self.a), self.chassis(self.a)
@@ -77,6 +79,7 @@ class HostFaultTest(_TestCase):
         self.assertEqual(rules, restored.stdout)
 
 
+@selection.ci("It restarts L3 agents.")
 class ArrivalTest(_TestCase):
     def test_legacy_router_forwards_nothing_before_it_is_filtered(self):
         self.move_while_the_fetch_is_slow("10.11.0.0/24")
@@ -113,6 +116,7 @@ class ArrivalTest(_TestCase):
         self.delete_end(end, ours)
 
 
+@selection.long("It needs a compute node and a router of its own.")
 class ComputeNodeTest(_TestCase):
     def test_floating_ip_on_a_node_without_an_ike_daemon(self):
         # No other test expects a third chassis.

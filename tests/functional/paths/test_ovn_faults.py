@@ -5,6 +5,7 @@ import random
 import re
 import time
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import fabric
@@ -14,6 +15,7 @@ from tools.lab import waiting
 _OUTSIDE = fabric.GATEWAY_V4
 
 
+@selection.ci("It waits for OVN's rows to be repaired.")
 class NorthboundTest(case.TunnelTestCase):
     def nbctl(self, *arguments):
         return self.cloud.controller.run("ovn-nbctl", *arguments).stdout

@@ -6,6 +6,7 @@ import ipaddress
 import itertools
 import os
 
+from tests.functional import selection
 from tests.functional.paths import model
 from tests.functional.paths import proof
 from tests.functional.paths import routers
@@ -40,9 +41,11 @@ class _Paths(proof.Proof):
     is_ovn = False
     router_fields = ()
 
+    @selection.ci("It builds a router and four far ends.")
     def test_briefly(self):
         self.prove(random_rounds=2)
 
+    @selection.long("It takes many random rounds.")
     def test_at_length(self):
         self.prove(_LONG_ROUNDS)
 

@@ -2,9 +2,15 @@
 
 import contextlib
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
+@selection.quick(
+    "One of them also checks OVN in every run.",
+    "test_admin_state_then_deletion",
+)
 class ChangeTest(case.TunnelTestCase):
     """a is joined to b by the tunnel under test, and to c by a bystander."""
 
@@ -117,6 +123,7 @@ class ChangeTest(case.TunnelTestCase):
         self.assertLessEqual(spis, self.spis(self.a, self.ours))
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
 class ServiceTest(case.TunnelTestCase):
     def test_services_of_a_router_run_together_and_stop_apart(self):
         first, _ = self.join(self.a, self.b)

@@ -2,11 +2,13 @@
 
 import time
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import waiting
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
 class InitiationTest(case.TunnelTestCase):
     def setUp(self):
         super().setUp()
@@ -33,6 +35,7 @@ class InitiationTest(case.TunnelTestCase):
         self.wait_for("ACTIVE", ours)
         self.assert_carries_all(self.a, ours, self.far)
 
+    @selection.long("It waits for IKE to time out.")
     def test_retries_after_silence_and_after_being_closed(self):
         self.far.charon.stop()
         with self.cloud.capture(f"udp and dst {self.far.address}") as sent:
@@ -47,6 +50,7 @@ class InitiationTest(case.TunnelTestCase):
         self.assert_carries_all(self.a, ours, self.far)
         self.assertTrue(first.isdisjoint(self.spis(self.a, ours)))
 
+    @selection.long("It waits for the daemon's timers.")
     def test_crossed_call_that_replaces_ours_costs_no_packet(self):
         first = swanctl_conf.render(self.far, self.a)
         # Only for a conn that differs does the far end open a second IKE SA.

@@ -1,5 +1,6 @@
 """The extension as a guest in Neutron's L3 agent."""
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import capture
 from tools.lab import fabric
@@ -28,6 +29,7 @@ class ExtensionTest(case.L3TestCase):
             "Neutron to add the route",
         )
 
+    @selection.long("It restarts an agent.")
     def test_unprivileged_restart_with_another_root_helper(self):
         ours, _ = self.join(self.a, self.b)
         self.assert_carries_all(self.a, ours, self.b)
@@ -64,6 +66,7 @@ class ExtensionTest(case.L3TestCase):
         self.add_route(self.a.site)
         self.wait_for("ERROR", ours)
 
+    @selection.long("Neutron is slow to build its routers and networks.")
     def test_router_without_a_vpn_costs_no_process_and_no_full_fetch(self):
         def children():
             return [

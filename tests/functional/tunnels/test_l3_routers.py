@@ -1,5 +1,6 @@
 """The tunnel runs where the router's gateway is, and nowhere else."""
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import waiting
@@ -33,6 +34,7 @@ class RouterTest(case.L3TestCase):
         self.assert_carries(end, ours, end.hosts[0], far.hosts[0])
         return end, far, ours
 
+    @selection.long("It waits for Neutron to move a router.")
     def test_tunnel_follows_a_router_that_moves(self):
         end = self.new_end("10.4.0.0/24")
         ours, theirs = self.join(end, self.b)
@@ -78,6 +80,7 @@ class RouterTest(case.L3TestCase):
         self.wait_for("ACTIVE", ours)
         self.remove(end, ours)
 
+    @selection.long("It waits for Neutron to move a router.")
     def test_stale_primary_does_not_report_its_old_sa(self):
         end, far, ours = self.ha_tunnel("10.8.0.0/24")
         self.wait_for("ACTIVE", ours)

@@ -4,6 +4,7 @@ import signal
 
 from neutron_vpnaas import constants
 from neutron_vpnaas.agent.ovn import heartbeat
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import fabric
 from tools.lab import sites
@@ -158,6 +159,7 @@ class LifeTest(case.TunnelTestCase):
     def test_outside_cannot_reach_the_subnets_in_clear(self):
         self.assert_outside_is_shut_out()
 
+    @selection.long("It restarts an agent.")
     def test_veth_ports(self):
         self.api.delete(case.CONNECTIONS, self.ours)
         self.reconfigure_agent(self.host, {"DEFAULT": {"ovs_use_veth": True}})
@@ -188,6 +190,7 @@ class LifeTest(case.TunnelTestCase):
         self.assertEqual(1, sent.count())
         self.assertEqual(before, echoes())
 
+    @selection.long("It restarts an agent.")
     def test_kernel_mode_works_or_names_the_option(self):
         """Which of the two depends on the kernel that runs the lab."""
         node = self.host.node

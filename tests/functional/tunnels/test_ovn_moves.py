@@ -3,6 +3,7 @@
 import signal
 import time
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import swanctl
@@ -72,6 +73,7 @@ class OperatorTest(MoveTestCase):
             self.assert_runs_on(second)
         self.assertEqual([], outside.packets())
 
+    @selection.long("It restarts OVN and Open vSwitch.")
     def test_agent_outlives_restarts_of_ovn_and_open_vswitch(self):
         chassis = self.host()
         pid = chassis.agent.pid
@@ -93,6 +95,7 @@ class OperatorTest(MoveTestCase):
         self.assert_runs_on(chassis)
 
 
+@selection.long("Each test adds a chassis, and waits for it to look dead.")
 class FailoverTest(MoveTestCase):
     def watch_agents(self, failover):
         worker = self.cloud.servers["maintenance"]

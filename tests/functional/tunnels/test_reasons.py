@@ -6,6 +6,7 @@ kernel/test_reasons.py has every mismatch on every daemon.
 import json
 import re
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import fabric
 from tools.lab import waiting
@@ -86,6 +87,7 @@ class _Inquiring:
         self.assertTrue(spis.isdisjoint(self.spis(a, ours)))
         self.assertEqual(bystander, self.spis(a, other))
 
+    @selection.long("It waits for timeouts and restarts an agent.")
     def test_silent_peer_other_proposals_and_silent_agent(self):
         a, b, c = self.a, self.b, self.c
         if self.spec.profile == "l3":
@@ -120,6 +122,7 @@ class _Inquiring:
         self.assertIn("its agent", response.error["message"])
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
 class OvnReasonTest(_Inquiring, case.TunnelTestCase):
     pass
 

@@ -2,10 +2,17 @@
 
 import time
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import waiting
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
+@selection.quick(
+    "Two of them also check OVN in every run.",
+    "test_new_connection_goes_from_pending_straight_to_active",
+    "test_killed_daemon_is_replaced_and_nothing_leaks",
+)
 class StatusTest(case.TunnelTestCase):
     def test_new_connection_goes_from_pending_straight_to_active(self):
         a, b = self.a, self.b
@@ -40,6 +47,7 @@ class StatusTest(case.TunnelTestCase):
         self.wait_for("DOWN", ours)
         self.assert_cut(self.a.hosts[0], self.b.hosts[0])
 
+    @selection.long("It restarts an agent.")
     def test_agent_restart_leaves_nothing_pending(self):
         lonely = self.connect(self.a, self.b)
         agent = self.chassis(self.a).agent
@@ -52,6 +60,7 @@ class StatusTest(case.TunnelTestCase):
         self.wait_for("DOWN", lonely)
         self.assert_carries_all(self.a, unheard_of, self.c)
 
+    @selection.long("It restarts an agent.")
     def test_poll_notices_what_raises_no_event(self):
         ours, _ = self.join(self.a, self.b)
         chassis = self.chassis(self.a)

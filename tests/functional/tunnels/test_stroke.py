@@ -1,5 +1,6 @@
 """strongSwan through ipsec.conf, the wrapper and the shipped filters."""
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import waiting
 
@@ -7,6 +8,7 @@ _WRAPPER = "neutron-vpn-netns-wrapper"
 _STROKE = {"strongswan": {"interface": "stroke"}}
 
 
+@selection.long("It restarts an agent.")
 class StrokeTest(case.TunnelTestCase):
     def test_takes_over_from_vici_and_follows_changes(self):
         a, b, c = self.a, self.b, self.c

@@ -2,11 +2,17 @@
 
 import itertools
 
+from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import waiting
 
 
+@selection.long("The same tests run on L3 agents in half the time.")
+@selection.quick(
+    "One of them also checks OVN in every run.",
+    "test_all_pairs_on_ikev2_share_one_child",
+)
 class SubnetPairTest(case.TunnelTestCase):
     def test_all_pairs_on_ikev1(self):
         ike = {"ike_version": "v1"}

@@ -1,5 +1,6 @@
 """The two ends of a tunnel: the router's gateway, and the peer's name."""
 
+from tests.functional import selection
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
 from tests.functional.api.case import SERVICES
@@ -59,6 +60,7 @@ class GatewayTest(case.L3TestCase):
         with self.refused(400, "ExternalNetworkHasNoSubnet", "IPv6"):
             self._connect(peer_address="2001:db8:f::1")
 
+    @selection.long("It restarts Neutron's servers.")
     def test_address_that_went_stale_earlier_is_mended(self):
         right = self._addresses()
         self.tamper(

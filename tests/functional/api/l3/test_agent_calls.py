@@ -1,5 +1,6 @@
 """What L3 agents fetch and report."""
 
+from tests.functional import selection
 from tests.functional.api import agents
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
@@ -98,6 +99,7 @@ class FetchTest(case.L3TestCase):
             )
             self.tamper(table, row_id, **{column: good})
 
+    @selection.long("It restarts Neutron's servers.")
     def test_upstreams_connections_are_lenient_until_that_is_turned_off(self):
         row_id = self.connect(local_id="a.example")["id"]
         self.tamper("ipsec_site_connections", row_id, strict=None)

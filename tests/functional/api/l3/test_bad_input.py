@@ -1,5 +1,6 @@
 """Requests that must be refused, each with its status and type."""
 
+from tests.functional import selection
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
 from tests.functional.api.case import GROUPS
@@ -228,6 +229,7 @@ class ConnectionTest(case.L3TestCase):
         self._assert_refused("VPNPeerCidrIsLocal", peer_cidrs=["10.1.1.7/24"])
         self.connect(peer_cidrs=["0.0.0.0/0"])
 
+    @selection.long("It restarts Neutron's servers.")
     def test_number_of_subnet_pairs_is_limited(self):
         site = self.new_site(*(f"10.8.{n}.0/24" for n in range(5)))
         service = self.create(SERVICES, router_id=site.router["id"])

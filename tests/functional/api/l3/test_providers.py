@@ -2,6 +2,7 @@
 
 import json
 
+from tests.functional import selection
 from tests.functional.api import case
 from tests.functional.api.case import IKE_POLICIES
 from tests.functional.api.case import SERVICES
@@ -83,6 +84,7 @@ class ProviderTest(case.L3TestCase):
             with self.refused(status, error_type):
                 self._service(flavor_id=flavor_id)
 
+    @selection.long("It restarts Neutron's servers.")
     def test_several_providers_without_a_default_need_a_flavor(self):
         lines = [
             f"VPN:OpenSwan:{spec.L3_DRIVER}",
@@ -96,6 +98,7 @@ class ProviderTest(case.L3TestCase):
         service = self._service(flavor_id=self._flavor(spec.L3_DRIVER))
         self.assertEqual(["openswan"], self._provider(service))
 
+    @selection.long("It restarts Neutron's servers.")
     def test_start_needs_every_stored_provider_and_fills_in_missing_ones(self):
         service = self._service()
         worker = self.cloud.servers["periodic"]

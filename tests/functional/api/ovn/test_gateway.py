@@ -1,5 +1,6 @@
 """The ports, network and routes that give an OVN router its VPN."""
 
+from tests.functional import selection
 from tests.functional.api import agents
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
@@ -32,6 +33,7 @@ class GatewayTestCase(case.OvnTestCase):
         return [row["status"] for row in rows]
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class BuildTest(GatewayTestCase):
     def test_objects_have_the_names_and_owners_that_agents_expect(self):
         router_id = self.home.router_id
@@ -172,6 +174,7 @@ class BuildTest(GatewayTestCase):
         )
         self.assertEqual(before, self.stored())
 
+    @selection.long("It waits for a periodic repair.")
     def test_damaged_gateway_stops_its_tunnels_until_a_service_mends_it(self):
         site = self.new_site("10.5.0.0/24")
         router_id, subnet_id = site.router["id"], site.subnets[0]["id"]
@@ -202,6 +205,7 @@ class BuildTest(GatewayTestCase):
             self.user.show("routers", router_id)["routes"],
         )
 
+    @selection.long("Neutron is slow to build its routers and networks.")
     def test_service_without_a_gateway_takes_no_connection_and_can_go(self):
         site = self.new_site("10.5.0.0/24")
         router_id, subnet_id = site.router["id"], site.subnets[0]["id"]
@@ -218,6 +222,7 @@ class BuildTest(GatewayTestCase):
         self.assertEqual({}, self.parts(router_id))
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class RouteTest(GatewayTestCase):
     def _routes(self):
         """The router's static routes, which OVN must have too."""
@@ -299,7 +304,9 @@ class RouteTest(GatewayTestCase):
             self.connect(peer_cidrs="169.254.0.0/30")
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class Ipv6Test(GatewayTestCase):
+    @selection.long("Neutron is slow to build its routers and networks.")
     def test_link_comes_with_the_first_connection_that_is_stored(self):
         site = self.new_site("fd00:5::/64")
         router_id, subnet_id = site.router["id"], site.subnets[0]["id"]

@@ -3,6 +3,7 @@
 import functools
 import json
 
+from tests.functional import selection
 from tests.functional.api import agents
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
@@ -44,6 +45,7 @@ class PlacementTestCase(case.OvnTestCase):
         return home, other
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class AgentTest(PlacementTestCase):
     def test_agent_is_listed(self):
         agent = self.listed()["north"]
@@ -64,6 +66,7 @@ class AgentTest(PlacementTestCase):
         self.silence("north", controller=0)
         self.assertTrue(self.listed()["south"]["alive"])
 
+    @selection.long("It restarts Neutron's servers.")
     def test_restarted_servers_know_all_agents_at_once(self):
         connection = self.connect()
         home, other = self.home_and_other_host()
@@ -99,6 +102,7 @@ class AgentTest(PlacementTestCase):
         self.assertEqual([home] * 2, self.port_hosts(router_id))
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class PlacementTest(PlacementTestCase):
     def _router(self, *zones):
         router_id = self.new_site().router["id"]
@@ -117,6 +121,7 @@ class PlacementTest(PlacementTestCase):
         self.user.delete(SERVICES, service["id"])
         return first
 
+    @selection.long("Neutron is slow to build its routers and networks.")
     def test_router_goes_to_the_least_busy_live_agent(self):
         home, other = self.home_and_other_host()
         router_id = self._router()

@@ -1,5 +1,6 @@
 """The routes by which an operator places routers on VPN agents."""
 
+from tests.functional import selection
 from tests.functional.api import agents
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
@@ -16,6 +17,7 @@ def drains_of(host):
     return f"agents/{agents.agent_id(host)}/vpn-drains"
 
 
+@selection.ci("It needs an OVN cloud of its own.")
 class SchedulingTest(test_placement.PlacementTestCase):
     def setUp(self):
         super().setUp()
@@ -120,6 +122,7 @@ class SchedulingTest(test_placement.PlacementTestCase):
                 [], self.admin.list(f"routers/{router_id}/vpn-agents")
             )
 
+    @selection.long("It waits for a move to time out.")
     def test_drain_leaves_only_what_did_not_get_ready(self):
         other_id = self.new_site().router["id"]
         self.create(SERVICES, router_id=other_id)
