@@ -44,12 +44,12 @@ class _Ending:
         self.assertEqual("ACTIVE", self.status(staying))
 
 
-@selection.ci("It injects faults that take long to mend.")
+@selection.ci("It builds three tunnels, and breaks iptables under them.")
 class OvnTest(_Ending, case.TunnelTestCase):
     pass
 
 
-@selection.ci("It injects faults that take long to mend.")
+@selection.ci("Each test builds several tunnels.")
 class L3Test(_Ending, case.L3TestCase):
     def test_more_pairs_than_charon_takes_for_one_ike_sa(self):
         """The API refuses these now, but earlier releases have stored them."""

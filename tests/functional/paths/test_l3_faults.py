@@ -79,7 +79,7 @@ class HostFaultTest(_TestCase):
         self.assertEqual(rules, restored.stdout)
 
 
-@selection.ci("It restarts L3 agents.")
+@selection.ci("Each test builds a router, and moves it.")
 class ArrivalTest(_TestCase):
     def test_legacy_router_forwards_nothing_before_it_is_filtered(self):
         self.move_while_the_fetch_is_slow("10.11.0.0/24")

@@ -60,7 +60,7 @@ class GatewayTest(case.L3TestCase):
         with self.refused(400, "ExternalNetworkHasNoSubnet", "IPv6"):
             self._connect(peer_address="2001:db8:f::1")
 
-    @selection.long("It restarts Neutron's servers.")
+    @selection.long("It waits for the server's housekeeping.")
     def test_address_that_went_stale_earlier_is_mended(self):
         right = self._addresses()
         self.tamper(

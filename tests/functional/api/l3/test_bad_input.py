@@ -229,7 +229,7 @@ class ConnectionTest(case.L3TestCase):
         self._assert_refused("VPNPeerCidrIsLocal", peer_cidrs=["10.1.1.7/24"])
         self.connect(peer_cidrs=["0.0.0.0/0"])
 
-    @selection.long("It restarts Neutron's servers.")
+    @selection.long("Neutron is slow to build its five subnets.")
     def test_number_of_subnet_pairs_is_limited(self):
         site = self.new_site(*(f"10.8.{n}.0/24" for n in range(5)))
         service = self.create(SERVICES, router_id=site.router["id"])
