@@ -248,22 +248,22 @@ class _Clients:
         )
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnDaemonTest(_Daemon, fault_case.OvnTestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnAgentTest(_Agent, fault_case.OvnTestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnControlPlaneTest(_ControlPlane, fault_case.OvnTestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnServerTest(_Clients, fault_case.OvnTestCase):
     def kill_api_during(self, request, step_was_taken):
         api = self.cloud.servers["api"]
@@ -303,21 +303,21 @@ class OvnServerTest(_Clients, fault_case.OvnTestCase):
         self.api.delete("routers", router_id)
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class L3DaemonTest(_Daemon, fault_case.L3TestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class L3AgentTest(_Agent, fault_case.L3TestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class L3ControlPlaneTest(_ControlPlane, fault_case.L3TestCase):
     pass
 
 
-@selection.long("It needs a cloud with short timeouts.")
+@selection.ci("It needs a cloud with short timeouts.")
 class L3ServerTest(_Clients, fault_case.L3TestCase):
     pass

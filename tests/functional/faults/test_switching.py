@@ -31,7 +31,7 @@ def _documented_cleanups():
 
 
 class _Switch:
-    @selection.long("It boots a cloud on upstream.")
+    @selection.ci("It boots a cloud on upstream.")
     def test_there_and_back(self):
         self.end = self.new_end("10.1.0.0/24")
         self.far = self.far_end("10.9.0.0/24")

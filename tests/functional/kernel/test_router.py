@@ -158,7 +158,7 @@ class RouterTestCase(bed.BedTestCase):
 class _Life:
     """One test, because this kernel takes long to start an L3 agent."""
 
-    @selection.long("It starts an L3 agent twice in user-mode Linux.")
+    @selection.ci("It starts an L3 agent twice in user-mode Linux.")
     def test_tunnel_traffic_escapes_nat_from_first_to_last(self):
         self.v4, self.v6 = tunnels.connection(), tunnels.connection(1, inner=6)
         self.far.accept(self.v4, self.v6)

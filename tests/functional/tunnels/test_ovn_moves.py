@@ -95,7 +95,7 @@ class OperatorTest(MoveTestCase):
         self.assert_runs_on(chassis)
 
 
-@selection.long("Each test adds a chassis, and waits for it to look dead.")
+@selection.ci("Each test adds a chassis, and waits for it to look dead.")
 class FailoverTest(MoveTestCase):
     def watch_agents(self, failover):
         worker = self.cloud.servers["maintenance"]
