@@ -19,7 +19,9 @@ from tools.commands import exits
 from tools.lab import cloud
 from tools.lab import errors
 from tools.lab import machine
+from tools.lab import released
 from tools.lab import roots
+from tools.lab import upstream
 from tools.lab import venvs
 from tools.lab import waiting
 
@@ -49,7 +51,7 @@ Tally = collections.Counter[str]
 
 
 def tally(output: str, status: int) -> Tally:
-    """Count by the totals with which a run of stestr ends."""
+    """Read the totals that stestr prints at the end of a run."""
     if _NOTHING_MATCHED in output:
         return Tally()
     found = re.findall(r"^ - ([A-Za-z ]+): (\d+)$", output, re.MULTILINE)
@@ -139,7 +141,11 @@ def _without_lab(filters: list[str]) -> Tally:
 
 
 def _install_lab() -> Tally:
-    cloud.install(venvs.OURS, venvs.CLIENT)
+    """Install what the functional tests need, while the others run."""
+    environments = [venvs.OURS, venvs.CLIENT]
+    if os.environ.keys() & {"CI_TESTS", "FUNCTIONAL_TESTS"}:
+        environments += [released.RELEASED, upstream.venv()]
+    cloud.install(*environments)
     roots.next_release()
     return Tally()
 
@@ -151,7 +157,7 @@ def run(filters: list[str], strict: bool) -> Tally:
         total = _without_lab(filters)
         print(f"\nLeft out the functional tests. {reason}")
         return total + Tally(failed=int(strict))
-    # With a filter the lab may not be needed; a test that needs it waits.
+    # A filter may match no functional test, so the lab is installed on demand.
     total, _ = waiting.together(
         lambda: _without_lab(filters), Tally if filters else _install_lab
     )
@@ -169,7 +175,7 @@ def main() -> int:
     parser.add_argument(
         "--ci",
         action="store_true",
-        help="add the long functional tests that guard the promise",
+        help="add the slower functional tests that CI runs",
     )
     parser.add_argument(
         "--all",
