@@ -13,12 +13,12 @@ from tools.lab import sites
 from tools.lab import waiting
 
 _CHARON = "/usr/lib/ipsec/charon"
-# Several of the agents' timeouts and retries. tox -e soak asks for minutes.
+# An outage outlasts several RPC timeouts. tox -e soak makes it last minutes.
 _OUTAGE = int(os.environ.get("OUTAGE_SECONDS", 3 * fault_case.CALL_TIMEOUT))
 
 
 class _WithTunnel:
-    """a is joined to b."""
+    """Each test starts with a working tunnel between sites a and b."""
 
     def setUp(self):
         super().setUp()
@@ -277,11 +277,20 @@ class OvnServerTest(_Clients, fault_case.OvnTestCase):
 
         waiting.together(send, kill)
         api.start()
-        # As if its five minutes had passed.
+        # Expire the killed server's claim, which would last five minutes.
         self.cloud.database.sql(
             "UPDATE vpn_ext_gws SET claimed_at = '2020-01-01'"
             " WHERE claimed_at IS NOT NULL"
         )
+
+    def sweep_every_second(self):
+        worker = self.cloud.servers["maintenance"]
+        self.addCleanup(worker.start)
+        self.addCleanup(worker.configure, {})
+        self.addCleanup(worker.kill)
+        worker.kill()
+        worker.configure({"vpnaas": {"housekeeping_interval": 1}})
+        worker.start()
 
     def test_retry_and_sweep_mend_what_a_killed_server_left(self):
         router_id = sites.build(self.cloud, "passing", []).router["id"]
@@ -299,6 +308,7 @@ class OvnServerTest(_Clients, fault_case.OvnTestCase):
         self.assertEqual(3, len(parts()))
         path = f"{case.SERVICES}/{service['id']}"
         self.kill_api_during(("DELETE", path), lambda: len(parts()) < 3)
+        self.sweep_every_second()
         waiting.wait_until(lambda: not parts(), "the sweep", 90)
         self.api.delete("routers", router_id)
 
