@@ -1,4 +1,4 @@
-"""An L3 agent's router with ESP in the kernel, where NAT comes first."""
+"""An L3 agent's router with kernel ESP, which encrypts only after NAT."""
 
 import json
 import pathlib
@@ -74,7 +74,7 @@ def port(number, network, scope, *subnets):
 
 
 def router(floating_ips=(), routes=(), ipv6_gateway=False, snat=True):
-    """Its gateway is in another address scope than the VM."""
+    """Describe a router whose gateway is outside the VM's address scope."""
     outside = [
         (tunnels.GATEWAY[version], cidr, tunnels.NEXT_HOP[version])
         for version, cidr in ((4, "172.24.4.0/24"), (6, "2001:db8:e::/64"))
@@ -156,7 +156,7 @@ class RouterTestCase(bed.BedTestCase):
 
 
 class _Life:
-    """One test, because this kernel takes long to start an L3 agent."""
+    """The checks share a test, as an L3 agent is slow to start here."""
 
     @selection.ci("It starts an L3 agent twice in user-mode Linux.")
     def test_tunnel_traffic_escapes_nat_from_first_to_last(self):
@@ -225,6 +225,16 @@ class _Life:
         self.assertEqual(FLOATING_IP["floating_ip_address"], flow.answered(5))
 
 
+@guest.in_guest
+class StrongSwan12Test(_Life, RouterTestCase):
+    release = 12
+    driver = "strongswan_ipsec.StrongSwanDriver"
+
+
+@selection.long(
+    "CI runs it on Debian 12, so that each guest has one of these tests.",
+    "test_tunnel_traffic_escapes_nat_from_first_to_last",
+)
 @guest.in_guest
 class StrongSwanTest(_Life, RouterTestCase):
     release = 13
