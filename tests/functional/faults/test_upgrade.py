@@ -1,4 +1,8 @@
-"""A live cloud goes from the release to the checkout, and keeps its SAs."""
+"""A live cloud goes from the release to the checkout, and keeps its SAs.
+
+The servers are upgraded first, and the agent later. Libreswan needs kernel
+ESP, so kernel/test_upgrade.py upgrades its agent.
+"""
 
 import contextlib
 import dataclasses
@@ -71,7 +75,7 @@ class _Upgrade:
         """Create, on the release, what must outlive the upgrade."""
         self.end = self.new_end("10.1.0.0/24")
         self.add_tunnel(self.end)
-        # The release lets some of this one's traffic out in clear on OVN.
+        # On OVN, the release lets some of this tunnel's traffic out in clear.
         self.wide = self.new_end("10.2.0.0/24", "10.2.1.0/24")
         wide = self.group("cidr", ["10.0.0.0/8", "172.24.0.0/16"])
         self.add_tunnel(self.wide, peer_ep_group_id=wide)
@@ -99,8 +103,9 @@ class _Upgrade:
         servers = self.cloud.servers.values()
         self.assert_run_from(released.RELEASED.path, *servers)
         released.upgrade_servers(self.cloud)
-        # The released agent must still follow the new servers.
-        self.add_tunnel(self.end)
+        # The released agent must apply a new connection and edits of it, and
+        # the new servers must accept the statuses that it reports.
+        self.assert_follows_the_api(self.add_tunnel(self.end))
         self.assert_run_from(venvs.SOURCE, *servers)
 
     def upgrade_agent(self):
@@ -114,7 +119,7 @@ class _Upgrade:
         self.assert_run_from(venvs.SOURCE, self.host.agent)
 
     def assert_run_from(self, folder, *processes):
-        """Each log names this folder as the latest home of our code."""
+        """Each process last loaded our code from this folder."""
         for each in processes:
             folders = _CODE_FOLDER.findall(each.log())
             self.assertEqual([folder], folders[-1:], str(each))
