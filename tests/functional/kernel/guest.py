@@ -16,12 +16,15 @@ from tests.functional import selection
 from tools.lab import kernel
 from tools.lab import lab
 from tools.lab import neutron
+from tools.lab import released
 from tools.lab import roots
 from tools.lab import venvs
 from tools.lab import waiting
 
 ROOTS = {12: roots.full, 13: roots.next_release}
 IS_GUEST = pathlib.Path("/proc/exitcode").exists()
+# In a guest, this is a link to the first release's environment.
+RELEASED = pathlib.Path("/opt/released")
 _RESULTS = "results.json"
 
 
@@ -54,11 +57,12 @@ def _relay(method):
 
 
 def run_everywhere(owner, module, *arguments, timeout=1800):
-    """Run a module on each release at once. Return what each has saved."""
+    """Run a module in both guests at once. Return what each has saved."""
 
     def run(release):
         node = owner.add_node(f"debian{release}", venvs.OURS, ROOTS[release]())
         neutron.install_files(node, venvs.OURS)
+        node.run("ln", "-s", released.RELEASED.path, str(RELEASED))
         program = ("python", "-Wignore", "-m", module, str(release))
         kernel.run(
             node,

@@ -53,6 +53,13 @@ class Servers:
     def sync(self, context, host, router_ids, forwarding):
         return self.vpns
 
+    # The first release's agent makes these two calls in place of sync.
+    def get_vpn_services_on_host(self, context, host):
+        return self.vpns["services"]
+
+    def get_vpn_services_on_routers(self, context, host, router_ids):
+        return self.vpns["services"]
+
     def get_host_ha_router_count(self, context, host):
         return 0
 

@@ -101,6 +101,8 @@ def router(floating_ips=(), routes=(), ipv6_gateway=False, snat=True):
 class RouterTestCase(bed.BedTestCase):
     namespace = NAMESPACE
     driver = None
+    # The interpreter and the working folder decide whose code the agent runs.
+    python, working_folder = sys.executable, None
 
     def setUp(self):
         super().setUp()
@@ -122,13 +124,14 @@ class RouterTestCase(bed.BedTestCase):
         self.agent = self.enterContext(
             subprocess.Popen(
                 [
-                    sys.executable,
+                    self.python,
                     "-Wignore",
                     "-m",
                     program,
                     "--config-file",
                     self.options,
                 ],
+                cwd=self.working_folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
