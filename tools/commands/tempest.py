@@ -12,7 +12,7 @@ from tools.lab import spec
 from tools.lab import venvs
 from tools.lab import waiting
 
-_VENV = venvs.Venv("tempest", ("neutron-tempest-plugin==3.3.0",))
+VENV = venvs.Venv("tempest", ("neutron-tempest-plugin==3.3.0",))
 _TESTS = "neutron_tempest_plugin.vpnaas.api.test_vpnaas"
 _COUNT = 34
 _RUN = """
@@ -42,7 +42,7 @@ def _settings(target: cloud.Cloud) -> options.Options:
 
 
 def main() -> None:
-    cloud.install(venvs.OURS, keystone.VENV, _VENV)
+    cloud.install(venvs.OURS, keystone.VENV, VENV)
     with lab.Lab() as owner:
         waiting.say("Booting a cloud")
         target = cloud.Cloud(owner, spec.Spec(chassis=1)).boot()
@@ -50,7 +50,7 @@ def main() -> None:
         keystone.add_to(target)
         settings = options.render(_settings(target))
         target.controller.write("/etc/tempest/tempest.conf", settings)
-        argv = ("sh", "-ec", _RUN, "sh", _VENV.program("python"), _TESTS)
+        argv = ("sh", "-ec", _RUN, "sh", VENV.program("python"), _TESTS)
         lines = []
         with target.controller.spawn(*argv) as process:
             for line in process.stdout or ():

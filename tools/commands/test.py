@@ -32,7 +32,7 @@ _CHECKS = (
     ("ruff", "format", "--check", *_CODE),
     ("mypy",),
 )
-# Importing Neutron prints these, which nothing here can mend.
+# Importing Neutron prints these warnings, which this project cannot mend.
 _QUIET = (
     "ignore:DSA is deprecated",
     "ignore:The selected oslo_service backend",
@@ -84,6 +84,7 @@ def _refresh_venv() -> None:
     wanted = hashlib.sha256(
         bytes(venvs.CHECKOUT)
         + (venvs.CHECKOUT / "pyproject.toml").read_bytes()
+        + venvs.CONSTRAINTS.read_bytes()
     ).hexdigest()
     stamp = _VENV / "installed-from"
     python = _VENV / "bin/python"
@@ -101,7 +102,9 @@ def _refresh_venv() -> None:
 
 
 def _install(*argv: str) -> None:
-    result = subprocess.run(argv, capture_output=True, text=True)
+    # pip splits these variables at spaces, and a URI has none.
+    env = os.environ | venvs.constraint_variables(venvs.CONSTRAINTS.as_uri())
+    result = subprocess.run(argv, env=env, capture_output=True, text=True)
     if result.returncode:
         reason = (result.stderr or result.stdout)[-3000:]
         raise errors.LabError(f"Could not make .venv:\n{reason}")

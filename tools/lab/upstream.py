@@ -6,7 +6,8 @@ from tools.lab import nodes
 from tools.lab import services
 from tools.lab import venvs
 
-# Its agent copies /etc/strongswan.d for each router.
+RELEASE = "neutron-vpnaas==29.0.0"
+# Upstream's agent copies /etc/strongswan.d for each router.
 _USER_SPACE_ESP = """
 cd /etc/strongswan.d/charon
 sed -i 's/load = no/load = yes/' kernel-libipsec.conf
@@ -36,17 +37,17 @@ done
 """
 
 
-def venv(requirement: str = "neutron-vpnaas==29.0.0") -> venvs.Venv:
+def venv(requirement: str = RELEASE) -> venvs.Venv:
     """Neutron with the VPNaaS that a pip requirement names."""
     name = f"other-{hashlib.sha256(requirement.encode()).hexdigest()[:6]}"
+    common = (venvs.NEUTRON, "PyMySQL")
     if venvs.is_local(requirement):
-        return venvs.Venv(name, (venvs.NEUTRON, "PyMySQL"), local=requirement)
-    return venvs.Venv(
-        name, (venvs.NEUTRON, "PyMySQL", "eventlet", requirement)
-    )
+        return venvs.Venv(name, common, local=requirement, pinned=False)
+    requirements = (*common, "eventlet", requirement)
+    return venvs.Venv(name, requirements, pinned=requirement == RELEASE)
 
 
 def enable_user_space_esp(node: nodes.Node) -> services.Service:
-    """Do for its agent what `[strongswan] esp = userspace` does in ours."""
+    """Give upstream's agent what `[strongswan] esp = userspace` gives ours."""
     node.shell(_USER_SPACE_ESP)
     return services.Service(node, "anchors", ["bash", "-c", _ANCHORS]).start()

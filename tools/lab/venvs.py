@@ -20,6 +20,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SOURCE = "/opt/neutron-vpnaas"
 ENTRIES = "/opt/lab"
 NEUTRON = "neutron==29.0.0"
+CONSTRAINTS = CHECKOUT / "tools/constraints.txt"
 
 _INSTALL_UV = """
 set -- /usr/share/python-wheels/pip-*.whl
@@ -54,16 +55,20 @@ class Venv:
     editable: str | None = None
     # A wheel or a git+file URL on this machine, which pip itself installs.
     local: str = ""
+    # Whether the constraints apply. Code that a user names may need others.
+    pinned: bool = True
 
     @property
     def is_ours(self) -> bool:
         return bool(self.editable or self.local)
 
-    # Once for each process, so that an edit cannot change a running lab's.
+    # The result is kept, so that an edit cannot swap a running lab's venv.
     @functools.cache  # noqa: B019
     def install(self) -> Path:
         """Build it unless it is cached. Returns its folder on the host."""
         inputs = [roots.base().name, _INSTALL, self.requirements]
+        if self.pinned:
+            inputs.append(CONSTRAINTS.read_text())
         if self.editable:
             inputs.append(_packaging(CHECKOUT / self.editable))
         if self.local:
@@ -111,12 +116,18 @@ class Venv:
             *binds,
         ]
         what = f"the {self.name} environment"
-        _run(what, root, binds, script, target, *arguments)
+        _run(what, root, binds, script, target, *arguments, pinned=self.pinned)
 
 
-# Tests that run in user-mode Linux import testtools from it.
+# The tests that run in user-mode Linux need testtools in this environment.
 OURS = Venv("neutron", (NEUTRON, "PyMySQL", "testtools"), editable=".")
 CLIENT = Venv("client", ("python-openstackclient>=10.2",), editable="client")
+
+
+def constraint_variables(file: str) -> dict[str, str]:
+    """Variables that make pip and uv obey the file, also when they build."""
+    names = ("CONSTRAINT", "BUILD_CONSTRAINT")
+    return {f"{tool}_{name}": file for tool in ("PIP", "UV") for name in names}
 
 
 def is_local(requirement: str) -> bool:
@@ -125,7 +136,7 @@ def is_local(requirement: str) -> bool:
 
 
 def client(local: str) -> Venv:
-    return Venv("other-client", CLIENT.requirements, local=local)
+    return Venv("other-client", CLIENT.requirements, local=local, pinned=False)
 
 
 def _host_path(local: str) -> Path:
@@ -158,7 +169,7 @@ def _uv() -> Path:
             "uv", roots.base(), [sandbox.Bind(out, "/out", "rw")], _INSTALL_UV
         )
 
-    return cache.entry("uv", [_INSTALL_UV], build)
+    return cache.entry("uv", [_INSTALL_UV, CONSTRAINTS.read_text()], build)
 
 
 def _run(
@@ -167,13 +178,16 @@ def _run(
     binds: list[sandbox.Bind],
     script: str,
     *arguments: str,
+    pinned: bool = True,
 ) -> None:
     argv = ("sh", "-ec", script, "sh", *arguments)
+    constraints = sandbox.Bind(CONSTRAINTS, "/run/constraints.txt")
     sandbox.build(
         what,
-        sandbox.online(root, binds, *argv),
+        sandbox.online(root, [*binds, constraints], *argv),
         machine.proxies()
         | machine.index_environment(machine.pip_settings())
+        | (constraint_variables(constraints.target) if pinned else {})
         | {
             "UV_HTTP_TIMEOUT": "180",
             # As pip does, choose among the versions of all indexes.
