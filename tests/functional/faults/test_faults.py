@@ -4,6 +4,7 @@ import functools
 import os
 import time
 
+from tests.functional import selection
 from tests.functional.faults import case as fault_case
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
@@ -12,12 +13,12 @@ from tools.lab import sites
 from tools.lab import waiting
 
 _CHARON = "/usr/lib/ipsec/charon"
-# Several of the agents' timeouts and retries. tox -e soak asks for minutes.
+# An outage outlasts several RPC timeouts. tox -e soak makes it last minutes.
 _OUTAGE = int(os.environ.get("OUTAGE_SECONDS", 3 * fault_case.CALL_TIMEOUT))
 
 
 class _WithTunnel:
-    """a is joined to b."""
+    """Each test starts with a working tunnel between sites a and b."""
 
     def setUp(self):
         super().setUp()
@@ -247,18 +248,22 @@ class _Clients:
         )
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnDaemonTest(_Daemon, fault_case.OvnTestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnAgentTest(_Agent, fault_case.OvnTestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnControlPlaneTest(_ControlPlane, fault_case.OvnTestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class OvnServerTest(_Clients, fault_case.OvnTestCase):
     def kill_api_during(self, request, step_was_taken):
         api = self.cloud.servers["api"]
@@ -272,11 +277,20 @@ class OvnServerTest(_Clients, fault_case.OvnTestCase):
 
         waiting.together(send, kill)
         api.start()
-        # As if its five minutes had passed.
+        # Expire the killed server's claim, which would last five minutes.
         self.cloud.database.sql(
             "UPDATE vpn_ext_gws SET claimed_at = '2020-01-01'"
             " WHERE claimed_at IS NOT NULL"
         )
+
+    def sweep_every_second(self):
+        worker = self.cloud.servers["maintenance"]
+        self.addCleanup(worker.start)
+        self.addCleanup(worker.configure, {})
+        self.addCleanup(worker.kill)
+        worker.kill()
+        worker.configure({"vpnaas": {"housekeeping_interval": 1}})
+        worker.start()
 
     def test_retry_and_sweep_mend_what_a_killed_server_left(self):
         router_id = sites.build(self.cloud, "passing", []).router["id"]
@@ -294,21 +308,26 @@ class OvnServerTest(_Clients, fault_case.OvnTestCase):
         self.assertEqual(3, len(parts()))
         path = f"{case.SERVICES}/{service['id']}"
         self.kill_api_during(("DELETE", path), lambda: len(parts()) < 3)
+        self.sweep_every_second()
         waiting.wait_until(lambda: not parts(), "the sweep", 90)
         self.api.delete("routers", router_id)
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class L3DaemonTest(_Daemon, fault_case.L3TestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class L3AgentTest(_Agent, fault_case.L3TestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class L3ControlPlaneTest(_ControlPlane, fault_case.L3TestCase):
     pass
 
 
+@selection.ci("It needs a cloud with short timeouts.")
 class L3ServerTest(_Clients, fault_case.L3TestCase):
     pass
