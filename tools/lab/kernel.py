@@ -6,6 +6,8 @@ from tools.lab import errors
 from tools.lab import nodes
 from tools.lab import venvs
 
+_PRELOAD = "/root/kernel-xsave.so"
+
 
 def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
     """Boot, run a command as root, and power off. Returns its output.
@@ -17,8 +19,11 @@ def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
     node.write("/root/guest-command", command)
     status = node.folder / "guest.status"
     status.unlink(missing_ok=True)
+    source = f"{venvs.SOURCE}/tools/lab/kernel-xsave.c"
+    node.run("tcc", "-shared", "-nostdlib", "-o", _PRELOAD, source)
     console = node.run(
-        *("env", "TMPDIR=/dev/shm", "setsid", "--wait", "linux.uml"),
+        *("setsid", "--wait", "env", "TMPDIR=/dev/shm"),
+        *(f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
         *(
             "mem=1G",
             "root=/dev/root",

@@ -26,6 +26,7 @@ _GATEWAY_PACKAGES = (
     "radvd",
     "strongswan-swanctl",
     "sudo",
+    "tcc",
     "user-mode-linux",
 )
 _PACKAGES = (
