@@ -107,7 +107,7 @@ def _state(row: api.Resource) -> str:
 
 
 def _applied(row: api.Resource) -> bool | None:
-    """Give None if the server or the agent is too old to say, or is away."""
+    """Give None if the server or the agent cannot say."""
     if (observed := row.get("observed_generation")) is None:
         return None
     return bool(observed >= row["generation"])
