@@ -2,6 +2,7 @@ import socket
 import threading
 import unittest
 
+from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.addresses import public_addresses
 from neutron_vpnaas.server.addresses import resolver
 from neutron_vpnaas.server.desired import replies
@@ -66,3 +67,15 @@ class IdentityTest(unittest.TestCase):
             (("", "gw\n"), ("", "@gw")),
         ):
             self.assertEqual(sent, replies.identities(*stored, strict=False))
+
+
+class BackoffTest(unittest.TestCase):
+    def test_failing_name_is_tried_less_often_until_it_resolves(self):
+        backoff, tried = peer_names.Backoff(), []
+        for run in range(26):
+            due = backoff.due({"good", "bad"})
+            self.assertIn("good", due)
+            for name in due:
+                backoff.note(name, has_resolved=name == "good" or run > 20)
+            tried += [run] if "bad" in due else []
+        self.assertEqual([0, 1, 3, 7, 15, 23, 24, 25], tried)
