@@ -16,15 +16,14 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import flows
 from neutron_vpnaas.agent import protocols
 
-# Reading the rules back starts processes, so passes in between trust them.
-RECHECK_AFTER = 300.0
-# At a gateway, lost rules leak only while a tunnel is down, so they are then
-# read sooner.
+# At a gateway, lost rules leak only while a tunnel is down. They are then read
+# back this often, in addition to the reconciler's recheck of every step.
 RECHECK_WHILE_DOWN = 45.0
-# A tunnel that goes down has them read at once, unless they are this fresh.
+# When a tunnel goes down, the rules are read back at once, unless that was
+# done within this many seconds.
 FRESH_FOR = 5.0
 
-# The module privileged.guard describes these rows.
+# The module privileged.leak_filter describes these rows.
 NestedRow = tuple[str, str, int, list[str] | None]
 Owners = Sequence[model.SiteConnection]
 
@@ -40,16 +39,21 @@ class _Nested:
     """A pair that the SA of a wider connection would also match."""
 
     pair: model.Pair
-    # The connections that have the pair, as far as they can run.
+    # The enabled, readable connections that have the pair.
     owners: Owners
-    # Those that have a wider peer CIDR for the same local subnet.
+    # The connections that have a wider peer CIDR for the same local subnet.
     rivals: Owners
-    # charon merges a peer CIDR into a wider one of the same connection.
+    # The shortest prefix that a route of the owners' SA can have, since charon
+    # merges a peer CIDR into a wider one of the same connection.
     shortest_route: int
 
 
 class LeakFilter:
-    """Serves one router. `blocks_disabled` is true on OVN."""
+    """Works out one router's rules.
+
+    With `blocks_disabled`, as on OVN, a disabled connection keeps its packets
+    from the SAs of wider ones.
+    """
 
     def __init__(
         self,
@@ -104,7 +108,7 @@ class LeakFilter:
         if not outcome.may_have_old_sas:
             self._forget_former()
         elif self._outcome and not outcome.gaps:
-            # A pass that has failed knows nothing of single pairs.
+            # A failed pass lists no missing pairs, so the last list is kept.
             outcome = dataclasses.replace(outcome, gaps=self._outcome.gaps)
         down = {each.id for each in router.withheld if each.enabled} | {
             each.id
@@ -117,11 +121,13 @@ class LeakFilter:
         self._outcome, self._down = outcome, down
 
     def is_check_due(self) -> bool:
+        """Say whether a tunnel that is down calls for reading the rules."""
         return self._clock() >= self._check_due
 
     def note_check(self) -> None:
+        """Note that the rules are being compared with the kernel's."""
         self._checked_at = self._clock()
-        self._check_due = self._checked_at + RECHECK_AFTER
+        self._check_due = float("inf")
 
     def _forget_former(self) -> None:
         self._former_flows = self._formerly_nested = ()
@@ -130,7 +136,8 @@ class LeakFilter:
         if not (nested := [*self._nested, *self._formerly_nested]):
             return []
         if self._outcome is None:
-            # A restart must neither cut a tunnel nor open a pair that is down.
+            # After the agent restarts, ask the daemon which tunnels are up, so
+            # that the first rules neither block those nor admit the others.
             self._outcome = protocols.Outcome(self._observe(router_id))
         up = self._outcome.up
         gaps = {id_: set(pairs) for id_, pairs in self._outcome.gaps.items()}
@@ -208,7 +215,7 @@ def _peers_to_admit(nested: _Nested) -> list[str]:
 
 
 def _as_matched(address: model.Address, ip_version: int) -> str:
-    """The policy match reads an SA's address in the packet's IP version."""
+    """Give an SA's address as iptables reads it for this IP version."""
     if address.version == ip_version:
         return str(address)
     if ip_version == 4:

@@ -1,7 +1,7 @@
-"""The parts that differ between profiles and between IKE daemons.
+"""What the agent's loop needs of an IKE daemon and of the server.
 
 Every method is safe to repeat. Calls for one router do not overlap unless
-they say so; calls for different routers do.
+their docstrings say so. Calls for different routers do overlap.
 """
 
 from collections.abc import Callable
@@ -34,42 +34,58 @@ class RouterFailure(Failure):
 class Role(enum.Enum):
     # This host runs the router's daemon, and reports on it.
     ACTIVE = enum.auto()
-    # Another host does.
+    # Another host runs the daemon, or the router has no gateway here.
     STANDBY = enum.auto()
-    # Neutron is building the router. Only its traffic can be guarded yet.
+    # Neutron is building the router. So far it can only get its leak filter.
     ARRIVING = enum.auto()
-    # It is too early to tell, so whatever runs is left alone.
+    # The role is not known yet, so a daemon that runs is left alone.
     UNKNOWN = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
+    """The server's reply to one fetch."""
+
     routers: Mapping[str, model.Router]
-    # As stored, by the id of a service or a connection.
+    # The stored statuses, by the id of a service or a connection.
     statuses: Mapping[str, str]
-    # The routers that it speaks for; None for all of this host's.
+    # The routers that the reply covers, or None for all of this host's.
     scope: frozenset[str] | None = None
-    # As stored, by connection id. An old server has none.
+    # The stored reasons, by connection id. An old server sends none.
     reasons: Mapping[str, model.Reason | None] = dataclasses.field(
+        default_factory=dict
+    )
+    # The generation that each stored status is about, and the host that
+    # reported it, by connection id. An old server sends none.
+    revisions: Mapping[str, Mapping[str, Any]] = dataclasses.field(
+        default_factory=dict
+    )
+    # The wiring of each OVN router, by router id. An old server sends none.
+    transits: Mapping[str, model.Transit] = dataclasses.field(
         default_factory=dict
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class Placement:
+    """Where a router's daemon is to run."""
+
     namespace: str
     # Whether packets can reach peers yet. Until then nothing is initiated.
     reachable: bool
-    # Why this place cannot carry a connection, by connection id.
+    # Why the namespace cannot carry a connection, by connection id.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    # Puts back the kernel's IPsec policies, after a daemon has flushed them.
+    # A daemon that flushes the kernel's IPsec policies when it starts calls
+    # this to have ours put back.
     mend: Callable[[], None] = lambda: None
-    # Tells the leak filter which tunnels are up, at the end of the pass.
+    # Earlier releases tell the leak filter through this which tunnels are up.
     follow: Callable[["Outcome"], None] = lambda outcome: None
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
+    """What a daemon has found in one pass."""
+
     # The ids of the connections that have a child SA.
     up: frozenset[str] = frozenset()
     # Why the daemon cannot run a connection, by connection id.
@@ -90,30 +106,13 @@ class Outcome:
     may_have_old_sas: bool = False
 
 
-class Site(Protocol):
-    """The network namespace in which a router's daemon runs."""
-
-    def start(self, wake: Wake) -> None: ...
-
-    def role(self, router_id: str) -> Role:
-        """Raise if it cannot be read. This may overlap a pass."""
-
-    def ensure(self, router: model.Router) -> Placement:
-        """While the role is unknown, write only the leak filter."""
-
-    def remove(self, router_id: str) -> None: ...
-
-    def existing(self) -> set[str]:
-        """Name the routers that have anything on this host."""
-
-
 class Daemon(Protocol):
     """One kind of IKE daemon, of which each router gets a process."""
 
     def start(self, wake: Wake) -> None: ...
 
     def is_usable(self) -> bool:
-        """Say whether this host has what it takes to run one."""
+        """Say whether this host can run the daemon."""
 
     def apply(
         self,
@@ -129,10 +128,13 @@ class Daemon(Protocol):
     def inspect(
         self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
-        """Change nothing. This may overlap a pass."""
+        """Describe the connection's SAs. This may overlap a pass."""
 
     def reset(self, router_id: str, connection_id: str) -> None:
-        """Have the next pass end its SAs. This may overlap a pass."""
+        """Have the next pass end the connection's SAs.
+
+        This may overlap a pass.
+        """
 
     def stop(self, router_id: str) -> None: ...
 
@@ -163,7 +165,7 @@ class Server(Protocol):
         """Ask about these routers, or all. An old server answers for all."""
 
     def fetch_transit(self, router_id: str) -> model.Transit | None:
-        """Give None in a profile that has no transit networks."""
+        """Give the router's wiring, or None in the L3 profile."""
 
     def report(self, reports: Sequence[model.ServiceReport]) -> None: ...
 
@@ -173,7 +175,7 @@ class Driver:
     """What a vpn_device_driver line names."""
 
     profile: str
-    # Takes the oslo.config options.
+    # It is called with the oslo.config options.
     make_daemon: Callable[[Any], Daemon]
-    # Whether the name is that of a daemon that another has replaced.
+    # Whether the line names a retired daemon, for which another stands in.
     retired: bool = dataclasses.field(default=False, compare=False)

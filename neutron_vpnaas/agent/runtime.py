@@ -1,4 +1,4 @@
-"""The machinery that both profiles share, wired together.
+"""The threads and queues that both profiles share, wired together.
 
 fetcher -> desired state -> queue -> workers -> status tracker -> reporter
 """
@@ -17,6 +17,8 @@ from oslo_config import cfg
 
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import _site
+from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.loop import fetcher
 from neutron_vpnaas.agent.loop import reconciler
@@ -26,18 +28,18 @@ from neutron_vpnaas.agent.status import tracker
 
 LOG = logging.getLogger(__name__)
 
-# So many routers can be stuck before another has to wait.
+# The number of routers that are reconciled at the same time.
 WORKERS = 8
-# For a caller whom the API keeps waiting meanwhile.
+# The longest wait, in seconds, while an API request or Neutron waits for us.
 _BRIEF_WAIT = 1.0
 
 
 def start_privsep() -> None:
-    """Start it now, so that the first tunnel does not wait for it."""
+    """Start privsep now, so that the first tunnel does not wait for it."""
     try:
         privileged.context.start()
     except Exception as error:
-        # Each privileged call tries again.
+        # Each privileged call tries again to start it.
         LOG.error("Cannot start privsep; check root_helper: %s", error)
 
 
@@ -46,10 +48,10 @@ class Runtime:
         self,
         conf: cfg.ConfigOpts,
         server: protocols.Server,
-        site: protocols.Site,
+        site: _steps.Namespace | _site.Site,
         daemon: protocols.Daemon,
     ) -> None:
-        self._site = site
+        self._namespace = _site.as_namespace(site)
         self._daemon = daemon
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
         self._queue = workqueue.WorkQueue()
@@ -64,16 +66,20 @@ class Runtime:
             fetcher.Listeners(
                 wake_router=self._queue.add,
                 wake_reporter=self._reporter.wake,
-                existing=lambda: site.existing() | daemon.existing(),
+                existing=self._existing,
             ),
             conf.ipsec.resync_interval,
         )
         self._reconciler = reconciler.Reconciler(
-            self.fetcher.get, site, daemon, statuses, self._poll_interval
+            self.fetcher.get,
+            self._namespace,
+            daemon,
+            statuses,
+            self._poll_interval,
         )
 
     def start(self) -> None:
-        self._site.start(self.wake)
+        self._namespace.start(self.wake)
         self._daemon.start(self.wake)
         _spawn("vpn-dispatcher", self._dispatch)
         _spawn("vpn-reporter", self._reporter.run)
@@ -86,8 +92,8 @@ class Runtime:
         self._reporter.stop()
 
     def wake(self, router_id: str) -> None:
-        # A pass over an unknown router removes it. Only the server's word
-        # may cause that, never an event that came before the first fetch.
+        # A pass over an unknown router removes it. Only a reply of the
+        # server may cause that, and never an event before the first fetch.
         if self.fetcher.get(router_id):
             self._queue.add(router_id)
 
@@ -110,7 +116,7 @@ class Runtime:
 
     def await_pass(self, router_id: str, timeout: float) -> bool:
         """Wait for a fetch that is under way, and then for a good pass."""
-        # A server that is silent must not hold up every router for so long.
+        # While the server is silent, routers do not each wait the full time.
         if self.fetcher.seconds_unanswered() > timeout:
             timeout = _BRIEF_WAIT
         deadline = time.monotonic() + timeout
@@ -127,7 +133,7 @@ class Runtime:
     def running(
         self, router_id: str, connection_id: str
     ) -> model.SiteConnection | None:
-        """Give the connection, if it is this host's to run."""
+        """Give the connection, if this host is the one that runs it."""
 
         def find() -> model.SiteConnection | None:
             router = self.fetcher.get(router_id)
@@ -136,21 +142,22 @@ class Runtime:
             return next((c for c in found if c.id == connection_id), None)
 
         if not find():
-            # It may have been created a moment ago.
+            # The connection may have been created a moment ago.
             self.prepare([router_id], _BRIEF_WAIT)
-        is_active = self._site.role(router_id) is protocols.Role.ACTIVE
+        is_active = self._namespace.role(router_id) is protocols.Role.ACTIVE
         return find() if is_active else None
 
     def inspect(
         self, router_id: str, connection: model.SiteConnection
     ) -> model.Inspection:
-        # Its daemon may be starting.
+        # A pass that is under way may be starting the router's daemon.
         self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
         with self._turn(router_id):
             return self._daemon.inspect(router_id, connection)
 
     def reset(self, router_id: str, connection_id: str) -> None:
-        # A reset that cannot be done now must not come as a surprise later.
+        # A reset that cannot be done now is refused, or it would end the
+        # tunnel at some later time that nobody expects.
         self._require_health(router_id)
         self._daemon.reset(router_id, connection_id)
         self.wake(router_id)
@@ -159,10 +166,7 @@ class Runtime:
 
     def remove(self, router_id: str, timeout: float) -> bool:
         """Take the router's VPN off this host; say if that was in time."""
-        if not (
-            self.fetcher.get(router_id)
-            or router_id in self._site.existing() | self._daemon.existing()
-        ):
+        if not (self.fetcher.get(router_id) or router_id in self._existing()):
             return True
         self.fetcher.drop(router_id)
         return self._queue.wait_until_idle(router_id, timeout)
@@ -174,16 +178,21 @@ class Runtime:
             "seconds_unanswered": round(self.fetcher.seconds_unanswered()),
         }
 
+    def _existing(self) -> set[str]:
+        return self._namespace.existing() | self._daemon.existing()
+
     def _require_health(self, router_id: str) -> None:
         if self._reconciler.has_failed(router_id):
             raise protocols.Failure("its last pass failed")
 
     @contextlib.contextmanager
     def _turn(self, router_id: str) -> Iterator[None]:
-        """So that a daemon that hangs ties up one thread, and not all."""
+        """Admit one caller for a router, so a hung daemon holds one thread."""
         turn = self._turns.setdefault(router_id, threading.Semaphore())
         if not turn.acquire(timeout=_BRIEF_WAIT):
-            raise protocols.Failure("its daemon has yet to answer another")
+            raise protocols.Failure(
+                "its daemon has yet to answer an earlier request"
+            )
         try:
             yield
         finally:
@@ -191,8 +200,8 @@ class Runtime:
 
     def _dispatch(self) -> None:
         with futurist.ThreadPoolExecutor(max_workers=WORKERS) as pool:
-            # Keys stay in the queue until a worker is free, so that urgent
-            # ones can still overtake.
+            # Routers stay in the queue until a worker is free, so that events
+            # can still overtake timed passes.
             while self._idle_workers.acquire() and (key := self._queue.take()):
                 pool.submit(self._work, key)
 

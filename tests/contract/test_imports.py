@@ -35,8 +35,8 @@ ALLOWED = {
 # Within the agent, each imports only those that come after it.
 AGENT_ORDER = (
     *("l3", "ovn", "drivers", "meditation", "rpc", "diagnostics", "runtime"),
-    *("loop", "status", "_leak_filter", "flows", "daemons", "_steps"),
-    *("_failures", "backoff", "protocols"),
+    *("loop", "status", "_leak_filter", "flows", "daemons", "_site"),
+    *("_steps", "_failures", "backoff", "protocols"),
 )
 
 # Neutron's own modules change between releases, so only these may use them.

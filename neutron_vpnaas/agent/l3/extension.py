@@ -26,6 +26,7 @@ from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
 from neutron_vpnaas.agent.daemons import _no_daemon
 from neutron_vpnaas.agent.l3 import _router_info
+from neutron_vpnaas.agent.l3 import _routers
 from neutron_vpnaas.agent.l3 import namespace
 from neutron_vpnaas.conf import agent as options
 
@@ -72,20 +73,22 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     def _start(self, conf: cfg.ConfigOpts) -> None:
         options.register_l3_options(conf)
-        self._site = namespace.RouterSite(
+        self._routers = _routers.Routers(
             pathlib.Path(conf.ipsec.config_base_dir),
             userspace_esp=conf.strongswan.esp == "userspace",
             observe=lambda router_id: daemon.observe(router_id),
         )
-        # This comes first. Whatever fails below, the daemons of the last run
-        # live on, and NAT would send their traffic out in clear.
+        # Subscribe first. If anything below fails, the daemons of the last run
+        # live on, and without the exemptions NAT sends their traffic in clear.
         for event in (events.BEFORE_CREATE, events.BEFORE_UPDATE):
             registry.subscribe(
                 self._before_processing, resources.ROUTER, event
             )
         daemon = _make_daemon(conf)
-        server = rpc.ServerClient(conf.host, False, self._site.forwarding)
-        self._runtime = runtime.Runtime(conf, server, self._site, daemon)
+        server = rpc.ServerClient(conf.host, False, self._routers.forwarding)
+        self._runtime = runtime.Runtime(
+            conf, server, namespace.RouterNamespace(self._routers), daemon
+        )
         runtime.start_privsep()
         rpc.listen(conf.host, self._runtime)
         meditation.register(self._runtime)
@@ -105,33 +108,34 @@ class VpnExtension(l3_extension.L3AgentExtension):
         router_id = data["router_id"]
         self._runtime.wake(router_id)
         if self._runtime.fetcher.get(router_id):
-            # To learn what the other host has reported meanwhile.
+            # Fetch the statuses that the other host has reported meanwhile.
             self._runtime.fetcher.refresh(router_id)
 
     @_never_fails
     def delete_router(self, context: object, data: Data) -> None:
         router_id = data["id"]
         had_vpn = self._runtime.fetcher.get(router_id) is not None
-        self._site.forget(router_id)
+        self._routers.forget(router_id)
         # Neutron deletes the namespace as soon as we return.
         if not self._runtime.remove(router_id, REMOVAL_TIMEOUT):
             LOG.warning("Router %s: its VPN is still being removed", router_id)
         if had_vpn:
-            # The server then notices if no other host has the router.
+            # A fetch lets the server notice that no host has the router.
             self._runtime.fetcher.refresh(router_id)
 
     def update_network(self, context: object, data: Data) -> None:
-        """Nothing to do: the routers on the network are updated as well."""
+        """Do nothing, since Neutron also updates the network's routers."""
 
     def _before_processing(self, *_: object, payload: Any) -> None:
         info = payload.states[0]
         try:
-            if self._site.before_processing(info) and self.is_running:
+            if self._routers.before_processing(info) and self.is_running:
                 self._runtime.wake(info.router_id)
                 self._runtime.fetcher.refresh(info.router_id)
                 # Neutron has no event between making a namespace and
-                # connecting it to the outside. The second method makes the
-                # snat namespace of a gateway that moves here.
+                # connecting it to the external network, so we wait in the two
+                # methods that connect one. The second is for the snat
+                # namespace of a gateway that moves here.
                 for method in ("process_external", "external_gateway_added"):
                     _call_first(info, method, self._await_leak_filter)
         except Exception:
@@ -139,7 +143,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     @_never_fails
     def _await_leak_filter(self, info: Any, method: str) -> None:
-        if not self._site.is_arriving(info.router_id):
+        if not self._routers.is_arriving(info.router_id):
             return
         if method == "external_gateway_added":
             if not _router_info.awaits_snat_namespace(info):
@@ -154,7 +158,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     def _follow(self, router_id: str) -> None:
         info = self._agent.get_router_info(router_id)
-        gateway_moved = self._site.after_processing(info)
+        gateway_moved = self._routers.after_processing(info)
         self._runtime.wake(router_id)
         # The server tells us of new VPNs, but not of routers that move.
         if gateway_moved:

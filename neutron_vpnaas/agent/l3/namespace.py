@@ -1,321 +1,244 @@
-"""The L3 profile's site: the router's own namespaces, built by Neutron."""
+"""The L3 profile's steps, in the namespaces that Neutron builds."""
 
 from collections.abc import Callable
-from collections.abc import Iterator
 import contextlib
-import dataclasses
-import pathlib
-import time
 
-from oslo_utils import uuidutils
-
-from neutron_vpnaas import model
-from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import _leak_filter
+from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.l3 import _router_info
-from neutron_vpnaas.agent.l3 import nat_exemptions
+from neutron_vpnaas.agent.l3 import _routers
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import router as router_namespace
 
-_MARKER = ".guarded"
-# No hook tells us when Neutron gives up building a router.
-_ARRIVAL_TIMEOUT = 120.0
+# The names of the privileged writes, as keys of Record.written.
+_GATEWAY, _DISTRIBUTED = "gateway", "distributed"
+_ROUTES, _STANDBY = "routes", "standby"
 
 
-@dataclasses.dataclass
-class _Router:
-    info: nat_exemptions.RouterInfo
-    leak_filter: _leak_filter.LeakFilter
-    # Set while Neutron is building the router, or its snat namespace.
-    arriving_since: float | None = None
-    # The namespace of the gateway, if Neutron has built that here.
-    gateway: str | None = None
-    # As last read. It is UNKNOWN if the read failed.
-    role: protocols.Role | None = None
-    # Whether Neutron got our exemptions before it first wrote its rules.
-    is_prepared: bool = False
-    # Once written, the exemptions last through Neutron's updates.
-    exempted_at: float = float("-inf")
-    # What each step last wrote, by the step's name.
-    written: dict[str, object] = dataclasses.field(default_factory=dict)
-
-
-class RouterSite:
-    def __init__(
-        self,
-        base: pathlib.Path,
-        userspace_esp: bool,
-        observe: protocols.Observe = lambda router_id: frozenset(),
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._observe = observe
-        self._clock = clock
-        self._base = base
-        self._userspace_esp = userspace_esp
-        self._exemptions = nat_exemptions.Exemptions(self.has, userspace_esp)
-        self._routers: dict[str, _Router] = {}
-        # The routers that have our rules, even if no marker could be written.
-        self._filtered: set[str] = set()
-        # Those of them whose namespaces Neutron is about to delete.
-        self._leaving: set[str] = set()
-
-    def before_processing(self, router: nat_exemptions.RouterInfo) -> bool:
-        """Say whether a namespace is arriving that may need a leak filter."""
-        router_id = router.router_id
-        known = self._routers.get(router_id)
-        if known is None or known.info is not router:
-            leak_filter = _leak_filter.LeakFilter(
-                self._userspace_esp, False, self._observe, self._clock
-            )
-            known = _Router(router, leak_filter, self._clock())
-            known.is_prepared = self.has(router_id)
-            self._routers[router_id] = known
-            self._leaving.discard(router_id)
-        elif _router_info.awaits_snat_namespace(router):
-            known.arriving_since = self._clock()
-        self._exemptions.prepare(router)
-        return bool(known.arriving_since and router.get_ex_gw_port())
-
-    def is_arriving(self, router_id: str) -> bool:
-        known = self._routers.get(router_id)
-        return known is not None and known.arriving_since is not None
-
-    def after_processing(self, router: nat_exemptions.RouterInfo) -> bool:
-        """Say whether the router's gateway has come to this host or left."""
-        known = self._routers.get(router.router_id)
-        if known is None or known.info is not router:
-            self.before_processing(router)
-            known = self._routers[router.router_id]
-        before = known.gateway
-        known.gateway = _router_info.gateway_namespace(router)
-        known.arriving_since = known.role = None
-        if before != known.gateway:
-            known.exempted_at = float("-inf")
-        # Neutron may have made a device, or a namespace, anew.
-        known.written.clear()
-        if known.is_prepared:
-            known.is_prepared = False
-            if not self.has(router.router_id):
-                # Its VPN was found gone in the meantime.
-                self._exemptions.apply(router)
-        return before != known.gateway
-
-    def forget(self, router_id: str) -> None:
-        if self.has(router_id):
-            self._leaving.add(router_id)
-        self._routers.pop(router_id, None)
-
-    def has(self, router_id: str) -> bool:
-        # A daemon that upstream's agent started has only its folder.
-        paths = (self._marker(router_id), self._base / router_id)
-        return router_id in self._filtered or any(p.exists() for p in paths)
-
-    def forwarding(self) -> set[str]:
-        """Name the routers that may forward packets on this host."""
-        known = set(self._routers.copy())
-        # After a restart, they forward long before Neutron tells us of them.
-        return known | {
-            router_id
-            for router_id in self.existing() - self._leaving - known
-            if namespaces.path(f"qrouter-{router_id}").exists()
-        }
+class RouterNamespace:
+    def __init__(self, routers: _routers.Routers) -> None:
+        self._routers = routers
+        self._leak_filter = _LeakFilter(routers)
+        self.steps: tuple[_steps.Step, ...] = (
+            self._leak_filter,
+            _NatExemptions(routers),
+            _Routes(routers),
+        )
 
     def start(self, wake: protocols.Wake) -> None:
-        """Nothing to watch: the L3 agent's hooks bring the news."""
+        """Watch nothing, since the L3 agent's hooks tell of each change."""
 
     def role(self, router_id: str) -> protocols.Role:
-        known = self._routers.get(router_id)
-        if known is None:
+        record = self._routers.get(router_id)
+        if record is None:
             return protocols.Role.UNKNOWN
-        if since := known.arriving_since:
-            is_late = self._clock() > since + _ARRIVAL_TIMEOUT
-            return (
-                protocols.Role.UNKNOWN if is_late else protocols.Role.ARRIVING
-            )
-        try:
-            is_active = known.gateway and _is_primary(
-                known.info, known.gateway
-            )
-        except Exception:
-            known.role = protocols.Role.UNKNOWN
-            raise
-        role = protocols.Role.ACTIVE if is_active else protocols.Role.STANDBY
-        known.role = role
-        return role
+        if since := record.arriving_since:
+            if self._routers.is_overdue(since):
+                return protocols.Role.UNKNOWN
+            return protocols.Role.ARRIVING
+        if (gateway := record.gateway) and _is_primary(record.info, gateway):
+            return protocols.Role.ACTIVE
+        return protocols.Role.STANDBY
 
-    def ensure(self, router: model.Router) -> protocols.Placement:
-        """Act in the role that was last read, so that a pass has only one."""
-        nowhere = protocols.Placement("", reachable=False)
-        known = self._routers.get(router.id)
-        if known is None:
-            return nowhere
-        if known.arriving_since:
-            self._filter(router, known)
-            return nowhere
-        namespace = known.gateway
-        if not (namespace or _router_info.distributed_namespace(known.info)):
-            self.remove(router.id)
-            return nowhere
-        # A standby is filtered too: keepalived gives it the traffic seconds
-        # before Neutron tells us.
-        self._filter(router, known)
-        if namespace is None:
-            return nowhere
-        self._exempt(known)
-        self._prepare_for_role(router, known, namespace)
+    def name(self, router_id: str) -> str | None:
+        record = self._routers.get(router_id)
+        return record.gateway if record and not record.arriving_since else None
 
-        def mend() -> None:
-            known.written.clear()
-            self.ensure(router)
+    def is_needed(self, router_id: str) -> bool:
+        record = self._routers.get(router_id)
+        # The rules stay until Neutron has told us that there is no gateway.
+        if record is None or record.arriving_since or record.gateway:
+            return True
+        return _router_info.distributed_namespace(record.info) is not None
 
-        def follow(outcome: protocols.Outcome) -> None:
-            known.leak_filter.follow(router, outcome)
-            self._filter(router, known)
-
-        return protocols.Placement(namespace, True, mend=mend, follow=follow)
-
-    def remove(self, router_id: str) -> None:
-        known = self._routers.get(router_id)
-        if known:
-            known.written.clear()
-            known.exempted_at = float("-inf")
-        if not self.has(router_id):
-            return
-        # A router that is leaving forwards on for a moment, so its leak
-        # filter is left to go with the namespace.
-        if router_id not in self._leaving:
-            for namespace in (f"qrouter-{router_id}", f"snat-{router_id}"):
-                if namespaces.path(namespace).exists():
-                    with _as_failure("remove its leak filter"):
-                        router_namespace.clear(namespace)
-        with contextlib.ExitStack() as on_error:
-            self._marker(router_id).unlink(missing_ok=True)
-            self._filtered.discard(router_id)
-            on_error.callback(self._mark, router_id)
-            if known and not known.arriving_since:
-                self._exemptions.apply(known.info)
-            on_error.pop_all()
-        self._leaving.discard(router_id)
+    def follow(self, this: _steps.Pass) -> None:
+        self._leak_filter.follow(this)
 
     def existing(self) -> set[str]:
-        found = (path.stem for path in self._base.glob(f"*{_MARKER}"))
-        return self._filtered.union(filter(uuidutils.is_uuid_like, found))
+        return self._routers.existing()
 
-    def _marker(self, router_id: str) -> pathlib.Path:
-        """It tells a restarted agent about our rules before the server can."""
-        return self._base / f"{router_id}{_MARKER}"
 
-    def _mark(self, router_id: str) -> None:
-        self._filtered.add(router_id)
-        if not self._marker(router_id).exists():
-            self._base.mkdir(parents=True, exist_ok=True)
-            self._marker(router_id).touch()
+class _LeakFilter:
+    """Writes the leak filter into each of the router's namespaces.
 
-    def _filter(self, router: model.Router, known: _Router) -> None:
-        """Write the leak filter into each namespace that is there."""
-        port = known.info.get_ex_gw_port()
+    It does so in every role, because keepalived gives a standby the traffic
+    seconds before Neutron tells us.
+    """
+
+    def __init__(self, routers: _routers.Routers) -> None:
+        self._routers = routers
+
+    def ensure(self, this: _steps.Pass) -> None:
+        if record := self._routers.get(this.router.id):
+            self._write(this, record, this.recheck or this.daemon_restarted)
+
+    def follow(self, this: _steps.Pass) -> None:
+        if record := self._routers.get(this.router.id):
+            record.leak_filter.follow(this.router, this.outcome)
+            self._write(this, record, recheck=False)
+
+    def remove(self, router_id: str) -> None:
+        if not self._routers.has(router_id):
+            return
+        # A router that is leaving still forwards for a moment, so its leak
+        # filter stays until Neutron deletes the namespace.
+        if not self._routers.is_leaving(router_id):
+            for namespace in (f"qrouter-{router_id}", f"snat-{router_id}"):
+                if namespaces.path(namespace).exists():
+                    with _failures.as_failure("cannot remove its leak filter"):
+                        router_namespace.clear(namespace)
+        self._routers.unmark(router_id)
+
+    def _write(
+        self, this: _steps.Pass, record: _routers.Record, recheck: bool
+    ) -> None:
+        port = record.info.get_ex_gw_port()
         if not port:
             return
-        if known.leak_filter.is_check_due():
-            known.leak_filter.note_check()
-            for step in ("gateway", "distributed", "routes"):
-                known.written.pop(step, None)
-        has_daemon = known.role is not protocols.Role.STANDBY
-        rules = known.leak_filter.rules(router, port["mtu"], has_daemon)
-        # No step may keep another from running, even if the disk is full.
-        with contextlib.ExitStack() as steps:
-            steps.callback(self._filter_distributed, known, rules)
-            steps.callback(self._filter_gateway, known, rules, port["id"])
-            self._mark(router.id)
+        if recheck or record.leak_filter.is_check_due():
+            record.leak_filter.note_check()
+            # Whatever has removed the rules may have removed the routes too.
+            for name in (_GATEWAY, _DISTRIBUTED, _ROUTES):
+                record.written.pop(name, None)
+        has_daemon = this.role is not protocols.Role.STANDBY
+        rules = record.leak_filter.rules(this.router, port["mtu"], has_daemon)
+        record.is_being_removed = False
+        # The marker, the gateway and the distributed router are written in
+        # this order, and each is tried even if the one before has failed.
+        with contextlib.ExitStack() as writes:
+            writes.callback(self._write_distributed, record, rules)
+            writes.callback(self._write_gateway, record, rules, port["id"])
+            self._routers.mark(this.router.id)
 
-    def _filter_gateway(
-        self, known: _Router, rules: _leak_filter.Rules, port_id: str
+    def _write_gateway(
+        self, record: _routers.Record, rules: _leak_filter.Rules, port_id: str
     ) -> None:
-        info = known.info
+        info = record.info
         if namespace := _router_info.gateway_namespace(info):
-            _write(
-                known,
-                "gateway",
-                router_namespace.protect,
-                namespace,
-                rules.flows,
-                _router_info.subnets(info),
-                info.get_external_device_name(port_id),
-                self._userspace_esp,
-                rules.nested,
-                _router_info.gateway_addresses(info),
-            )
+            with _failures.as_failure("cannot write its leak filter"):
+                _write_once(
+                    record,
+                    _GATEWAY,
+                    router_namespace.protect,
+                    namespace,
+                    rules.flows,
+                    _router_info.subnets(info),
+                    info.get_external_device_name(port_id),
+                    self._routers.userspace_esp,
+                    rules.nested,
+                    _router_info.gateway_addresses(info),
+                )
 
-    def _filter_distributed(
-        self, known: _Router, rules: _leak_filter.Rules
+    def _write_distributed(
+        self, record: _routers.Record, rules: _leak_filter.Rules
     ) -> None:
-        if namespace := _router_info.distributed_namespace(known.info):
-            _write(
-                known,
-                "distributed",
-                router_namespace.send_to_gateway,
-                namespace,
-                rules.flows,
-                _router_info.subnets(known.info),
-                _router_info.snat_next_hops(known.info),
-            )
+        if namespace := _router_info.distributed_namespace(record.info):
+            with _failures.as_failure("cannot write its leak filter"):
+                _write_once(
+                    record,
+                    _DISTRIBUTED,
+                    router_namespace.send_to_gateway,
+                    namespace,
+                    rules.flows,
+                    _router_info.subnets(record.info),
+                    _router_info.snat_next_hops(record.info),
+                )
 
-    def _exempt(self, known: _Router) -> None:
-        now = self._clock()
-        if now - known.exempted_at >= _leak_filter.RECHECK_AFTER:
-            self._exemptions.apply(known.info)
-            known.exempted_at = now
 
-    def _prepare_for_role(
-        self, router: model.Router, known: _Router, namespace: str
-    ) -> None:
-        role = known.role or self.role(router.id)
-        connections = router.enabled_connections
-        if role is protocols.Role.ACTIVE and connections:
-            known.written.pop("standby", None)
+class _NatExemptions:
+    """Lets tunnel traffic past the gateway's NAT and address scopes."""
+
+    def __init__(self, routers: _routers.Routers) -> None:
+        self._routers = routers
+
+    def ensure(self, this: _steps.Pass) -> None:
+        record = _with_gateway(self._routers, this)
+        if record and (this.recheck or not record.is_exempted):
+            self._routers.exemptions.apply(record.info)
+            record.is_exempted = True
+
+    def remove(self, router_id: str) -> None:
+        if record := self._routers.get(router_id):
+            record.is_exempted, record.is_being_removed = False, True
+            if self._routers.has(router_id) and not record.arriving_since:
+                self._routers.exemptions.apply(record.info)
+
+
+class _Routes:
+    """Routes the peer CIDRs, or flushes the SAs where no daemon is to run."""
+
+    def __init__(self, routers: _routers.Routers) -> None:
+        self._routers = routers
+
+    def ensure(self, this: _steps.Pass) -> None:
+        record = _with_gateway(self._routers, this)
+        if record is None or this.role is protocols.Role.UNKNOWN:
+            return
+        this.reachable = True
+        connections = this.router.enabled_connections
+        if this.role is protocols.Role.ACTIVE and connections:
+            record.written.pop(_STANDBY, None)
             peers = {str(cidr) for c in connections for cidr in c.traffic.peer}
-            port_id = known.info.get_ex_gw_port()["id"]
-            _write(
-                known,
-                "routes",
-                router_namespace.route_peers,
-                namespace,
-                [] if self._userspace_esp else sorted(peers),
-                known.info.get_external_device_name(port_id),
-            )
-        elif role in (protocols.Role.ACTIVE, protocols.Role.STANDBY):
-            known.written.pop("routes", None)
-            _write(known, "standby", router_namespace.stand_down, namespace)
+            port_id = record.info.get_ex_gw_port()["id"]
+            with _failures.as_failure("cannot route its peer CIDRs"):
+                _write_once(
+                    record,
+                    _ROUTES,
+                    router_namespace.route_peers,
+                    this.namespace,
+                    [] if self._routers.userspace_esp else sorted(peers),
+                    record.info.get_external_device_name(port_id),
+                )
+        else:
+            record.written.pop(_ROUTES, None)
+            stand_down = router_namespace.stand_down
+            with _failures.as_failure("cannot flush its SAs and routes"):
+                _write_once(record, _STANDBY, stand_down, this.namespace)
+
+    def remove(self, router_id: str) -> None:
+        """Forget what was written. The routes go with the leak filter."""
+        if record := self._routers.get(router_id):
+            record.written.clear()
 
 
-def _write(
-    known: _Router, step: str, write: Callable[..., None], *arguments: object
+def _with_gateway(
+    routers: _routers.Routers, this: _steps.Pass
+) -> _routers.Record | None:
+    """Give the router's record if Neutron has built its gateway here."""
+    record = routers.get(this.router.id)
+    if this.role is protocols.Role.ARRIVING or this.namespace is None:
+        return None
+    return record if record and not record.arriving_since else None
+
+
+def _write_once(
+    record: _routers.Record,
+    name: str,
+    write: Callable[..., None],
+    *arguments: object,
 ) -> None:
-    """Make a privileged call, unless the step's last one was the same."""
-    if known.written.get(step) == arguments:
+    """Make a privileged call, unless the last of this name was the same."""
+    if record.written.get(name) == arguments:
         return
-    # This is noted first, so that a hook that voids it meanwhile is heard.
-    known.written[step] = arguments
-    with contextlib.ExitStack() as on_error, _as_failure("guard its traffic"):
-        on_error.callback(known.written.pop, step, None)
-        write(*arguments)
-        on_error.pop_all()
-
-
-@contextlib.contextmanager
-def _as_failure(action: str) -> Iterator[None]:
+    # The call is noted before it is made. If a hook clears the notes during
+    # the call, the next pass then repeats it.
+    record.written[name] = arguments
     try:
-        yield
-    except privileged.Error as error:
-        raise protocols.Failure(f"cannot {action}: {error}") from None
+        write(*arguments)
+    except BaseException:
+        record.written.pop(name, None)
+        raise
 
 
-def _is_primary(router: nat_exemptions.RouterInfo, namespace: str) -> bool:
+def _is_primary(router: _router_info.RouterInfo, namespace: str) -> bool:
+    """Say whether the router is not HA, or is primary on this host."""
     state = getattr(router, "ha_state", None)
     if state != "primary":
         return state is None
-    # Neutron misses a failover that happens while its agent is down.
-    with _as_failure("read its HA role"):
+    # Neutron misses a failover that happens while its agent is down, so the
+    # namespace must also hold the gateway's address.
+    with _failures.as_failure("cannot read its HA role"):
         held = router_namespace.list_addresses(namespace)
     return not set(held).isdisjoint(_router_info.gateway_addresses(router))

@@ -1,39 +1,44 @@
-"""One pass over one router: make it right, then say how it is."""
+"""One pass over one router: run its steps, then record its statuses."""
 
 from collections.abc import Callable
+from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
 import dataclasses
 import logging
+import math
+import time
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.loop import _daemon_step
 from neutron_vpnaas.agent.status import readings
 from neutron_vpnaas.agent.status import tracker
 
 LOG = logging.getLogger(__name__)
 
-# No event tells us that Neutron has made a router's namespace.
+# No event tells us that Neutron has made a router's namespace, so passes
+# follow each other this closely while the router arrives.
 ARRIVAL_POLL = 0.1
 
 
 @dataclasses.dataclass
 class _Memory:
+    """What the reconciler remembers of a router between passes."""
+
     retry: backoff.Backoff = dataclasses.field(
         default_factory=lambda: backoff.Backoff(first=0.5, cap=30)
     )
-    # Kept so that each refusal is logged once.
+    # The last pass's refusals, which are kept so that each is logged once.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    daemon_may_run: bool = True
     failed: bool = False
     # The last role that could be read.
     role: protocols.Role = protocols.Role.UNKNOWN
-    # The ids of the connections that we may have given to the daemon.
-    given: set[str] = dataclasses.field(default_factory=set)
-    # Until a pass has succeeded, the daemon may also run an earlier agent's.
-    is_adopted: bool = False
-    # What was wanted at the last of the frequent passes during an arrival.
+    # The time from which a pass has its steps read the kernel's state back.
+    recheck_at: float = -math.inf
+    # The desired state at the last pass in the role ARRIVING.
     arrived_as: model.Router | None = None
 
 
@@ -41,20 +46,23 @@ class Reconciler:
     def __init__(
         self,
         desired: Callable[[str], model.Router | None],
-        site: protocols.Site,
+        namespace: _steps.Namespace,
         daemon: protocols.Daemon,
         statuses: tracker.StatusTracker,
         poll_interval: float,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._desired = desired
-        self._site = site
+        self._namespace = namespace
         self._daemon = daemon
+        self._daemon_step = _daemon_step.DaemonStep(daemon, namespace)
         self._statuses = statuses
         self._poll_interval = poll_interval
+        self._clock = clock
         self._memories: dict[str, _Memory] = {}
 
     def has_failed(self, router_id: str) -> bool:
-        """Say whether the router's last pass did."""
+        """Say whether the router's last pass failed."""
         memory = self._memories.get(router_id)
         return memory is not None and memory.failed
 
@@ -64,35 +72,106 @@ class Reconciler:
         memory = self._memories.setdefault(router_id, _Memory())
         try:
             if router is None:
-                self._statuses.observe(router_id, ())
                 self._remove(router_id)
                 return None
-            self._end_unwanted(router, memory)
+            # This comes first, so that no other failure can keep the tunnel
+            # of a disabled or deleted connection up.
+            with _logging_failure(router_id):
+                self._daemon_step.end_unwanted(router)
             role = self._read_role(router, memory)
             if role is not protocols.Role.ACTIVE:
-                # It is not for this host to say how the tunnels are.
+                # Only the host that runs the daemon reports on the tunnels.
                 self._statuses.observe(router_id, ())
                 return self._stand_by(router, role, memory)
-            outcome = self._apply(router, memory)
+            this = self._run_steps(router, role, memory)
+            if this.namespace is None:
+                # The gateway has left since the role was read.
+                return ARRIVAL_POLL
+            self._daemon_step.ensure(this)
         except Exception as error:
             return self._recover(router_id, router, memory, error)
+        return self._succeed(this, memory)
+
+    def _remove(self, router_id: str) -> None:
+        self._statuses.observe(router_id, ())
+        self._statuses.note_role(router_id, None)
+        self._daemon_step.remove(router_id)
+        _steps.remove(self._namespace, router_id)
+        del self._memories[router_id]
+        LOG.info("Router %s: nothing of its VPN is left here", router_id)
+
+    def _read_role(
+        self, router: model.Router, memory: _Memory
+    ) -> protocols.Role:
+        try:
+            memory.role = self._namespace.role(router.id)
+        except Exception:
+            # Every role needs the leak filter, so it is written anyway.
+            self._run_steps(router, protocols.Role.UNKNOWN, memory)
+            raise
+        self._statuses.note_role(router.id, memory.role)
+        return memory.role
+
+    def _run_steps(
+        self, router: model.Router, role: protocols.Role, memory: _Memory
+    ) -> _steps.Pass:
+        """Run the steps that come before the daemon."""
+        now, name = self._clock(), self._namespace.name(router.id)
+        this = _steps.Pass(router, role, name, now >= memory.recheck_at)
+        _steps.ensure(self._namespace, this)
+        if this.recheck:
+            memory.recheck_at = now + _steps.RECHECK_AFTER
+        return this
+
+    def _stand_by(
+        self, router: model.Router, role: protocols.Role, memory: _Memory
+    ) -> float:
+        """Make a pass in a role other than ACTIVE."""
+        if role is protocols.Role.UNKNOWN:
+            self._end_leftovers(router)
+            return self._poll_interval
+        if role is protocols.Role.ARRIVING:
+            if memory.arrived_as != router:
+                self._end_leftovers(router)
+            memory.arrived_as = router
+            self._run_steps(router, role, memory)
+            memory.failed = False
+            return ARRIVAL_POLL
+        # The daemon stops first, because the steps of a standby flush its SAs.
+        try:
+            self._daemon_step.stop(router.id)
+        finally:
+            self._run_steps(router, role, memory)
         memory.failed = False
         memory.retry.reset()
-        for id_, reason in outcome.refused.items() - memory.refused.items():
+        return self._poll_interval
+
+    def _end_leftovers(self, router: model.Router) -> None:
+        with _logging_failure(router.id):
+            self._daemon_step.end_leftovers(router)
+
+    def _succeed(self, this: _steps.Pass, memory: _Memory) -> float:
+        """Record a good pass, and return the seconds until the next."""
+        router = this.router
+        unreadable = {
+            connection.id: connection.reason
+            for service in router.services
+            for connection in service.unreadable
+        }
+        refused = {**unreadable, **this.refused, **this.outcome.refused}
+        for id_, reason in refused.items() - memory.refused.items():
             LOG.error(
                 "Router %s: connection %s cannot run: %s",
-                router_id,
+                router.id,
                 id_,
                 reason,
             )
-        memory.refused = outcome.refused
+        memory.refused, memory.failed = refused, False
+        memory.retry.reset()
+        outcome = dataclasses.replace(
+            this.outcome, refused=refused, arriving=not this.reachable
+        )
         return self._record(router, outcome, failed=False)
-
-    def _remove(self, router_id: str) -> None:
-        self._daemon.stop(router_id)
-        self._site.remove(router_id)
-        del self._memories[router_id]
-        LOG.info("Router %s: nothing of its VPN is left here", router_id)
 
     def _recover(
         self,
@@ -101,13 +180,13 @@ class Reconciler:
         memory: _Memory,
         error: Exception,
     ) -> float:
-        """Do what a failed pass still can; return the wait for the next."""
-        memory.failed = True
+        """Record a failed pass, and return the seconds until the next."""
+        memory.failed, memory.recheck_at = True, -math.inf
         delay = memory.retry.next_delay()
         _log_failure(router_id, error, f"trying again in {delay:.1f} s")
         if router is None:
             return delay
-        self._end_leftovers(router, memory)
+        self._end_leftovers(router)
         if memory.role is not protocols.Role.ACTIVE:
             return delay
         # Tunnels that were up may well have survived the failure.
@@ -116,124 +195,30 @@ class Reconciler:
         )
         return self._record(router, outcome, failed=True)
 
-    def _end_unwanted(self, router: model.Router, memory: _Memory) -> None:
-        """This comes first, so that no other trouble can keep a tunnel up."""
-        wanted = router.enabled_connections
-        try:
-            if not wanted:
-                self._stop_daemon(router.id, memory)
-            elif not memory.given <= {each.id for each in wanted}:
-                self._keep_only(router, force=True)
-        except Exception as error:
-            _log_failure(router.id, error, "a tunnel may still be up")
-
-    def _end_leftovers(self, router: model.Router, memory: _Memory) -> None:
-        """End what an earlier agent ran, when no pass gets that far."""
-        if memory.daemon_may_run and not memory.is_adopted:
-            try:
-                self._keep_only(router, force=False)
-            except Exception as error:
-                _log_failure(router.id, error, "a tunnel may still be up")
-
-    def _keep_only(self, router: model.Router, force: bool) -> None:
-        if isinstance(self._daemon, protocols.EndsConnections):
-            self._daemon.keep_only(
-                router.id, router.enabled_connections, force
-            )
-
-    def _read_role(
-        self, router: model.Router, memory: _Memory
-    ) -> protocols.Role:
-        try:
-            memory.role = self._site.role(router.id)
-        except Exception:
-            # The leak filter is the same in every role.
-            self._site.ensure(router)
-            raise
-        return memory.role
-
-    def _stand_by(
-        self, router: model.Router, role: protocols.Role, memory: _Memory
-    ) -> float:
-        if role is protocols.Role.ARRIVING:
-            if memory.arrived_as != router:
-                self._end_leftovers(router, memory)
-            memory.arrived_as = router
-            self._site.ensure(router)
-            memory.failed = False
-            return ARRIVAL_POLL
-        if role is protocols.Role.UNKNOWN:
-            self._end_leftovers(router, memory)
-            return self._poll_interval
-        with contextlib.ExitStack() as afterwards:
-            afterwards.callback(self._site.ensure, router)
-            self._stop_daemon(router.id, memory)
-        memory.failed = False
-        memory.retry.reset()
-        return self._poll_interval
-
-    def _stop_daemon(self, router_id: str, memory: _Memory) -> None:
-        if memory.daemon_may_run:
-            self._daemon.stop(router_id)
-            memory.daemon_may_run, memory.given = False, set()
-
-    def _apply(
-        self, router: model.Router, memory: _Memory
-    ) -> protocols.Outcome:
-        placement = self._site.ensure(router)
-        outcome = protocols.Outcome()
-        if connections := router.enabled_connections:
-            outcome = self._run_daemon(router, placement, memory)
-        else:
-            # This reports the error if the stop at the pass's start failed.
-            self._stop_daemon(router.id, memory)
-        memory.given = {each.id for each in connections}
-        memory.is_adopted = True
-        placement.follow(outcome)
-        unreadable = {
-            connection.id: connection.reason
-            for service in router.services
-            for connection in service.unreadable
-        }
-        return dataclasses.replace(
-            outcome,
-            refused={**unreadable, **placement.refused, **outcome.refused},
-            arriving=not placement.reachable,
-        )
-
-    def _run_daemon(
-        self,
-        router: model.Router,
-        placement: protocols.Placement,
-        memory: _Memory,
-    ) -> protocols.Outcome:
-        connections = router.enabled_connections
-        memory.daemon_may_run = True
-        memory.given.update(each.id for each in connections)
-        try:
-            return self._daemon.apply(
-                router.id,
-                placement,
-                [c for c in connections if c.id not in placement.refused],
-            )
-        except Exception:
-            up = self._daemon.observe(router.id)
-            placement.follow(protocols.Outcome(up, may_have_old_sas=True))
-            raise
-
     def _record(
         self, router: model.Router, outcome: protocols.Outcome, failed: bool
     ) -> float:
-        doubt_ends = self._statuses.observe(
+        second_look = self._statuses.observe(
             router.id,
             [
                 reading
                 for service in router.services
                 for reading in readings.of_service(service, outcome, failed)
             ],
+            # A failed pass may not have applied the latest settings.
+            generations=None if failed else router.generations,
         )
-        waits = (self._poll_interval, outcome.look_again, doubt_ends)
+        waits = (self._poll_interval, outcome.look_again, second_look)
         return min(wait for wait in waits if wait is not None)
+
+
+@contextlib.contextmanager
+def _logging_failure(router_id: str) -> Iterator[None]:
+    """Log a failure to end a tunnel, and let the pass go on."""
+    try:
+        yield
+    except Exception as error:
+        _log_failure(router_id, error, "a tunnel may still be up")
 
 
 def _log_failure(router_id: str, error: Exception, consequence: str) -> None:

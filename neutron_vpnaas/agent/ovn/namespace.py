@@ -1,13 +1,20 @@
-"""The OVN profile's site: a namespace between the router and the outside."""
+"""The OVN profile's steps, which build a namespace for each router's VPN.
 
+The namespace has an outer port on the external network, and an inner port on
+the transit network that leads to the router.
+"""
+
+import collections
+from collections.abc import Callable
 import dataclasses
 import time
 
 from oslo_utils import uuidutils
 
 from neutron_vpnaas import model
-from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import _leak_filter
+from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.ovn import switch
 from neutron_vpnaas.privileged import namespaces
@@ -18,25 +25,60 @@ _OUTER, _INNER = "vg", "vr"
 _DEVICE_NAME_LENGTH = 14
 
 
-@dataclasses.dataclass(frozen=True)
-class _Built:
-    layout: transit.Layout
-    ofports: list[int | None]
-    at: float
+@dataclasses.dataclass
+class _Record:
+    leak_filter: _leak_filter.LeakFilter
+    userspace_esp: bool
+    # What the namespace holds, or None if it has to be built again.
+    built: transit.Layout | None = None
+    # The OpenFlow port numbers that its two ports had when it was built.
+    ofports: list[int | None] = dataclasses.field(default_factory=list)
+
+    def layout(self, router: model.Router) -> transit.Layout:
+        """Give what the namespace should hold."""
+        wiring = _wiring(router)
+        rules = self.leak_filter.rules(router, wiring.mtu)
+        hops = {each.version: str(each) for each in wiring.router_addresses}
+        return {
+            "outer": _link(_OUTER, wiring.gateway_port),
+            "inner": _link(_INNER, wiring.transit_port),
+            "mtu": wiring.mtu,
+            "default_gateways": list(map(str, wiring.default_gateways)),
+            "local_routes": {
+                str(cidr): hops[cidr.version]
+                for connection in router.enabled_connections
+                for cidr in connection.traffic.local
+                if cidr.version in hops
+            },
+            "flows": rules.flows,
+            "nested": rules.nested,
+            "userspace_esp": self.userspace_esp,
+        }
 
 
-class TransitSite:
+_Records = collections.defaultdict[str, _Record]
+
+
+class TransitNamespace:
     def __init__(
         self,
         ports: switch.Switch,
         userspace_esp: bool,
         observe: protocols.Observe = lambda router_id: frozenset(),
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._observe = observe
         self._switch = ports
-        self._userspace_esp = userspace_esp
-        self._built: dict[str, _Built] = {}
-        self._filters: dict[str, _leak_filter.LeakFilter] = {}
+        records = _Records(
+            lambda: _Record(
+                _leak_filter.LeakFilter(userspace_esp, True, observe, clock),
+                userspace_esp,
+            )
+        )
+        self._wiring = _Wiring(ports, records)
+        self.steps: tuple[_steps.Step, ...] = (
+            _Ports(ports, records),
+            self._wiring,
+        )
 
     def start(self, wake: protocols.Wake) -> None:
         self._switch.watch(wake)
@@ -44,55 +86,14 @@ class TransitSite:
     def role(self, router_id: str) -> protocols.Role:
         return protocols.Role.ACTIVE
 
-    def ensure(self, router: model.Router) -> protocols.Placement:
-        if router.transit is None:
-            raise protocols.Failure("its VPN gateway is not known yet")
-        wiring = router.transit
-        leak_filter = self._filters.setdefault(
-            router.id,
-            _leak_filter.LeakFilter(self._userspace_esp, True, self._observe),
-        )
-        layout = self._layout(router, wiring, leak_filter)
-        if not self._is_built(router.id, layout):
-            self._build(router.id, wiring, layout)
-            leak_filter.note_check()
+    def name(self, router_id: str) -> str:
+        return _PREFIX + router_id
 
-        def follow(outcome: protocols.Outcome) -> None:
-            leak_filter.follow(router, outcome)
-            now = self._layout(router, wiring, leak_filter)
-            if now != layout or leak_filter.is_check_due():
-                self._protect(router.id, now)
-                leak_filter.note_check()
+    def is_needed(self, router_id: str) -> bool:
+        return True
 
-        gateway = self._switch.state(layout["outer"]["name"])
-        versions = {each.version for each in wiring.router_addresses}
-        return protocols.Placement(
-            namespace=_PREFIX + router.id,
-            reachable=gateway is not None and gateway.bound,
-            refused={
-                connection.id: "the router has no IPv6 link to its VPN yet"
-                for connection in router.enabled_connections
-                if connection.traffic.version not in versions
-            },
-            follow=follow,
-        )
-
-    def remove(self, router_id: str) -> None:
-        self._filters.pop(router_id, None)
-        self._tear_down(router_id)
-
-    def _tear_down(self, router_id: str) -> None:
-        self._built.pop(router_id, None)
-        namespace = _PREFIX + router_id
-        self._switch.unplug(
-            router_id,
-            [
-                device
-                for device in transit.list_links(namespace)
-                if device.startswith((_OUTER, _INNER))
-            ],
-        )
-        transit.remove(namespace)
+    def follow(self, this: _steps.Pass) -> None:
+        self._wiring.follow(this)
 
     def existing(self) -> set[str]:
         found = self._switch.router_ids() | {
@@ -101,81 +102,103 @@ class TransitSite:
         }
         return set(filter(uuidutils.is_uuid_like, found))
 
-    def _layout(
-        self,
-        router: model.Router,
-        wiring: model.Transit,
-        leak_filter: _leak_filter.LeakFilter,
-    ) -> transit.Layout:
-        rules = leak_filter.rules(router, wiring.mtu)
-        hops = {each.version: str(each) for each in wiring.router_addresses}
-        local_routes = {
-            str(cidr): hops[cidr.version]
-            for connection in router.enabled_connections
-            for cidr in connection.traffic.local
-            if cidr.version in hops
-        }
-        return {
-            "outer": _link(_OUTER, wiring.gateway_port),
-            "inner": _link(_INNER, wiring.transit_port),
-            "mtu": wiring.mtu,
-            "default_gateways": list(map(str, wiring.default_gateways)),
-            "local_routes": local_routes,
-            "flows": rules.flows,
-            "nested": rules.nested,
-            "userspace_esp": self._userspace_esp,
-        }
 
-    def _is_built(self, router_id: str, layout: transit.Layout) -> bool:
-        built = self._built.get(router_id)
-        return (
-            built is not None
-            and built.layout == layout
-            and built.ofports == self._ofports(layout)
-            and time.monotonic() - built.at < _leak_filter.RECHECK_AFTER
-            and namespaces.path(_PREFIX + router_id).exists()
-        )
+class _Ports:
+    """Plugs the namespace's two ports into the integration bridge."""
 
-    def _build(
-        self, router_id: str, wiring: model.Transit, layout: transit.Layout
-    ) -> None:
-        self._built.pop(router_id, None)
-        namespace = _PREFIX + router_id
+    def __init__(self, ports: switch.Switch, records: _Records) -> None:
+        self._switch = ports
+        self._records = records
+
+    def ensure(self, this: _steps.Pass) -> None:
+        router, wiring = this.router, _wiring(this.router)
+        record, namespace = self._records[router.id], _PREFIX + router.id
+        layout = record.layout(router)
+        if (
+            not this.recheck
+            and record.built == layout
+            and record.ofports == _ofports(self._switch, layout)
+            and namespaces.path(namespace).exists()
+        ):
+            return
+        record.built = None
         ports = {
             layout["outer"]["name"]: wiring.gateway_port,
             layout["inner"]["name"]: wiring.transit_port,
         }
-        try:
+        with _failures.as_failure("cannot build its namespace"):
             if not ports.keys() <= set(transit.list_links(namespace)):
-                # Ports that have lost their devices get none back.
-                self._tear_down(router_id)
-            self._switch.plug(router_id, ports, wiring.mtu)
-            transit.configure(namespace, layout)
-        except privileged.Error as error:
-            raise protocols.Failure(
-                f"cannot build its namespace: {error}"
-            ) from None
-        self._built[router_id] = _Built(
-            layout, self._ofports(layout), time.monotonic()
-        )
+                # Open vSwitch makes a lost device again only for a new port.
+                self.remove(router.id)
+            self._switch.plug(router.id, ports, wiring.mtu)
 
-    def _protect(self, router_id: str, layout: transit.Layout) -> None:
-        # After a failure, the next pass builds everything again.
-        built = self._built.pop(router_id)
-        try:
-            transit.protect(_PREFIX + router_id, layout)
-        except privileged.Error as error:
-            raise protocols.Failure(
-                f"cannot guard its traffic: {error}"
-            ) from None
-        self._built[router_id] = dataclasses.replace(built, layout=layout)
+    def remove(self, router_id: str) -> None:
+        """Remove the ports, and then the namespace that has their devices."""
+        namespace = _PREFIX + router_id
+        with _failures.as_failure("cannot remove its namespace"):
+            links = transit.list_links(namespace)
+            ours = [
+                name for name in links if name.startswith((_OUTER, _INNER))
+            ]
+            self._switch.unplug(router_id, ours)
+            transit.remove(namespace)
 
-    def _ofports(self, layout: transit.Layout) -> list[int | None]:
-        states = (
-            self._switch.state(link["name"])
-            for link in (layout["outer"], layout["inner"])
-        )
-        return [state.ofport if state else None for state in states]
+
+class _Wiring:
+    """Writes the namespace's leak filter, and then its addresses and routes.
+
+    One privileged call does both, so that nothing is forwarded unfiltered.
+    """
+
+    def __init__(self, ports: switch.Switch, records: _Records) -> None:
+        self._switch = ports
+        self._records = records
+
+    def ensure(self, this: _steps.Pass) -> None:
+        router, record = this.router, self._records[this.router.id]
+        if record.built is None:
+            layout = record.layout(router)
+            with _failures.as_failure("cannot build its namespace"):
+                transit.configure(_PREFIX + router.id, layout)
+            record.built = layout
+            record.ofports = _ofports(self._switch, layout)
+            record.leak_filter.note_check()
+        gateway = self._switch.state(record.built["outer"]["name"])
+        this.reachable = gateway is not None and gateway.bound
+        versions = {each.version for each in _wiring(router).router_addresses}
+        this.refused = {
+            connection.id: "the router has no IPv6 link to its VPN yet"
+            for connection in router.enabled_connections
+            if connection.traffic.version not in versions
+        }
+
+    def follow(self, this: _steps.Pass) -> None:
+        record = self._records[this.router.id]
+        record.leak_filter.follow(this.router, this.outcome)
+        layout = record.layout(this.router)
+        if layout != record.built or record.leak_filter.is_check_due():
+            was_built, record.built = record.built, None
+            with _failures.as_failure("cannot write its leak filter"):
+                transit.protect(_PREFIX + this.router.id, layout)
+            # A namespace whose build has failed still has to be built.
+            record.built = layout if was_built else None
+            record.leak_filter.note_check()
+
+    def remove(self, router_id: str) -> None:
+        """Forget the router. Its rules and routes go with the namespace."""
+        self._records.pop(router_id, None)
+
+
+def _wiring(router: model.Router) -> model.Transit:
+    if router.transit is None:
+        raise protocols.Failure("its VPN gateway is not known yet")
+    return router.transit
+
+
+def _ofports(ports: switch.Switch, layout: transit.Layout) -> list[int | None]:
+    links = (layout["outer"], layout["inner"])
+    states = (ports.state(link["name"]) for link in links)
+    return [state.ofport if state else None for state in states]
 
 
 def _link(prefix: str, port: model.Port) -> transit.Link:

@@ -28,14 +28,15 @@ class OvnVpnAgent(service.ServiceBase):
 
     def start(self) -> None:
         conf = self._conf
-        # Before oslo.service 4.9, its own handler ends an unforked service.
+        # Before oslo.service 4.9, that library's handler for SIGHUP ends a
+        # service that was not forked.
         signal.signal(signal.SIGHUP, lambda *_: self.reset())
         runtime.start_privsep()
         ovsdb.load_certificates(conf)
         local = ovsdb.connect_local(conf)
         chassis = ovsdb.chassis_name(conf, local)
         southbound = ovsdb.connect_southbound(conf, chassis)
-        site = namespace.TransitSite(
+        namespaces = namespace.TransitNamespace(
             switch.Switch(
                 local, conf.ovs.integration_bridge, conf.ovs_use_veth
             ),
@@ -43,14 +44,14 @@ class OvnVpnAgent(service.ServiceBase):
             observe=self._daemon.observe,
         )
         server = rpc.ServerClient(conf.host, with_transit=True)
-        machinery = runtime.Runtime(conf, server, site, self._daemon)
+        machinery = runtime.Runtime(conf, server, namespaces, self._daemon)
         self._runtime, desired = machinery, machinery.fetcher
 
         def not_ready_reason() -> str | None:
-            if pulse.hostname() not in (None, conf.host):
+            if pings.hostname() not in (None, conf.host):
                 return (
                     f"[DEFAULT] host is {conf.host!r}, but must be "
-                    f"{pulse.hostname()!r}, the hostname of the chassis"
+                    f"{pings.hostname()!r}, the hostname of the chassis"
                 )
             if desired.seconds_unanswered() > conf.rpc_response_timeout:
                 return "neutron-server does not answer"
@@ -58,13 +59,13 @@ class OvnVpnAgent(service.ServiceBase):
                 return "the local Open vSwitch database is away"
             return None if self._daemon.is_usable() else "no tunnel can run"
 
-        # Listening comes before the first fetch, so that no change falls
-        # between the two, and before the server may place routers here.
+        # Listen before the first fetch, so that no change is missed, and
+        # before the heartbeat, which lets the server place routers here.
         rpc.listen(conf.host, machinery)
-        pulse: heartbeat.ChassisHeartbeat = heartbeat.ChassisHeartbeat(
+        pings: heartbeat.ChassisHeartbeat = heartbeat.ChassisHeartbeat(
             southbound, chassis, desired.refresh_all, not_ready_reason
         )
-        pulse.start()
+        pings.start()
         meditation.register(machinery)
         machinery.start()
         LOG.info("The VPN agent is running on chassis %s", chassis)

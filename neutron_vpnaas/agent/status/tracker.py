@@ -1,4 +1,4 @@
-"""Which statuses the server should hear: observed against acknowledged."""
+"""Compares the observed statuses with those that the server has stored."""
 
 from collections.abc import Callable
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
 
 T = TypeVar("T")
 Reasons = Mapping[str, model.Reason | None]
@@ -39,7 +40,7 @@ class Reading:
 @dataclasses.dataclass(frozen=True)
 class _Observation:
     reading: Reading
-    # None while in doubt.
+    # It is None while the status is in doubt.
     status: str | None
     doubted_since: float | None
     arriving: bool
@@ -55,7 +56,7 @@ class _Stored(Generic[T]):
         self.during_fetch: dict[str, T] = {}
 
     def fetched(self, values: Mapping[str, T]) -> None:
-        """A report that has overtaken the reply is the newer."""
+        """Take a fetch's values, except where a report has overtaken them."""
         for id_, value in values.items():
             self.values[id_] = self.during_fetch.get(id_, value)
 
@@ -75,26 +76,44 @@ class StatusTracker:
         self._clock = clock
         self._lock = threading.Lock()
         self._observations: dict[str, dict[str, _Observation]] = {}
+        # By router, the generation of each connection that its observations
+        # are about. A router whose last pass failed has none.
+        self._generations: dict[str, Mapping[str, int]] = {}
+        self._roles: dict[str, protocols.Role] = {}
         # The routers that may have news.
         self._touched: set[str] = set()
         self._statuses = _Stored[str]()
         self._reasons = _Stored[model.Reason | None]()
-        # Sent without an answer, so the server may hold either status.
+        # The ids in reports that got no answer. The server may hold either
+        # the old status or the new one.
         self._unanswered: set[str] = set()
 
+    def note_role(self, router_id: str, role: protocols.Role | None) -> None:
+        """Note the role that a pass has read, or None for a removed router."""
+        with self._lock:
+            if role is None:
+                self._roles.pop(router_id, None)
+            else:
+                self._roles[router_id] = role
+
     def observe(
-        self, router_id: str, readings: Iterable[Reading]
+        self,
+        router_id: str,
+        readings: Iterable[Reading],
+        generations: Mapping[str, int] | None = None,
     ) -> float | None:
-        """Replace a router's readings; say when a doubt needs another."""
+        """Replace a router's readings; give the seconds to a second look."""
         now = self._clock()
         waits: list[float] = []
         with self._lock:
             earlier = self._observations.pop(router_id, {})
+            self._generations.pop(router_id, None)
             if observations := {
                 each.id: self._settle(each, earlier.get(each.id), now, waits)
                 for each in readings
             }:
                 self._observations[router_id] = observations
+                self._generations[router_id] = generations or {}
                 self._touched.add(router_id)
         return min(waits, default=None)
 
@@ -108,7 +127,7 @@ class StatusTracker:
         whole: bool = True,
         reasons: Reasons | None = None,
     ) -> None:
-        """Learn what the server holds. An old one holds no reasons."""
+        """Learn what the server holds. An old server holds no reasons."""
         with self._lock:
             if whole:
                 self._statuses.keep_only(stored)
@@ -170,7 +189,8 @@ class StatusTracker:
             since, arriving = now, reading.arriving
             if last and last.doubted_since is not None:
                 since = last.doubted_since
-                # Its first packets may be lost, too.
+                # Keep the longer wait after the ports have arrived, since the
+                # first IKE packets may be lost.
                 arriving |= last.arriving
             wait = since + self._patience(reading.id, arriving) - now
             if wait > 0:

@@ -101,11 +101,14 @@ class Server:
             self.reasons.update(report.reasons)
 
 
-class Site:
+class Namespace:
+    """It is its own only step."""
+
     def __init__(self):
         self.built = set()
         self.broken = False
         self.current_role = protocols.Role.ACTIVE
+        self.steps = (self,)
 
     def start(self, wake):
         self.wake = wake
@@ -116,11 +119,20 @@ class Site:
     def role(self, router_id):
         return self.current_role
 
-    def ensure(self, router):
+    def name(self, router_id):
+        return f"qvpn-{router_id}"
+
+    def is_needed(self, router_id):
+        return True
+
+    def ensure(self, this):
         if self.broken:
             raise protocols.Failure("the switch is away")
-        self.built.add(router.id)
-        return protocols.Placement(f"qvpn-{router.id}", reachable=True)
+        self.built.add(this.router.id)
+        this.reachable = True
+
+    def follow(self, this):
+        self.followed = this.outcome
 
     def remove(self, router_id):
         if self.broken:

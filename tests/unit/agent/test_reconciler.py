@@ -16,12 +16,16 @@ class ReconcilerTest(unittest.TestCase):
         self.clock = fakes.Clock()
         self.server = fakes.Server()
         self.server.statuses = dict.fromkeys((SERVICE, "c1", "c2"), "DOWN")
-        self.site, self.daemon = fakes.Site(), fakes.Daemon()
+        self.namespace, self.daemon = fakes.Namespace(), fakes.Daemon()
         self.daemon.answering_peers = {"c1"}
-        self.book = tracker.StatusTracker(30, self.clock)
-        self.book.end_fetch(self.server.statuses)
+        self.tracker = tracker.StatusTracker(30, self.clock)
+        self.tracker.end_fetch(self.server.statuses)
         self.reconciler = reconciler.Reconciler(
-            self.server.routers.get, self.site, self.daemon, self.book, POLL
+            self.server.routers.get,
+            self.namespace,
+            self.daemon,
+            self.tracker,
+            POLL,
         )
         self.want(fakes.connection("c1"), fakes.connection("c2"))
 
@@ -33,9 +37,9 @@ class ReconcilerTest(unittest.TestCase):
         self.clock.now += self.reconciler.reconcile("r")
         self.clock.now += tracker.SECOND_LOOK
         self.next_pass = self.reconciler.reconcile("r")
-        reports = self.book.begin_report()
+        reports = self.tracker.begin_report()
         self.server.report(reports)
-        self.book.end_report(reports)
+        self.tracker.end_report(reports)
         return [self.server.statuses[id] for id in (SERVICE, "c1", "c2")]
 
     def test_statuses_follow_the_daemon_and_the_poll_goes_on(self):
@@ -45,29 +49,29 @@ class ReconcilerTest(unittest.TestCase):
 
     def test_failure_spares_the_status_of_a_live_tunnel(self):
         self.settle()
-        self.site.broken = True
+        self.namespace.broken = True
         with self.assertLogs(level="ERROR"):
             self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
 
     def test_failures_back_off_to_a_cap(self):
-        self.site.broken = True
+        self.namespace.broken = True
         del self.server.routers["r"]
         with self.assertLogs(level="ERROR") as logs:
             delays = [self.reconciler.reconcile("r") for _ in range(8)]
         self.assertEqual([0.5, 1, 2, 4, 8, 16, 30, 30], delays)
         self.assertIn("Router r: the switch is away", logs.output[0])
 
-    def test_disabling_stops_the_daemon_even_if_the_site_is_broken(self):
+    def test_disabling_stops_the_daemon_even_if_a_step_is_broken(self):
         self.settle()
-        self.site.broken = True
+        self.namespace.broken = True
         self.want(fakes.connection("c1", enabled=False))
         with self.assertLogs(level="ERROR"):
             self.assertEqual(["DOWN", "DOWN"], self.settle()[:2])
         self.assertEqual({}, self.daemon.running)
 
-    def test_one_connection_ends_even_if_the_site_is_broken(self):
+    def test_one_connection_ends_even_if_a_step_is_broken(self):
         self.settle()
-        self.site.broken = True
+        self.namespace.broken = True
         self.want(
             fakes.connection("c1", enabled=False), fakes.connection("c2")
         )
@@ -77,11 +81,14 @@ class ReconcilerTest(unittest.TestCase):
 
     def test_connection_of_an_earlier_agent_ends_without_a_whole_pass(self):
         self.daemon.running["r"] = {"c1", "deleted"}
-        self.site.current_role = protocols.Role.UNKNOWN
+        self.namespace.current_role = protocols.Role.UNKNOWN
         self.reconciler.reconcile("r")
         self.assertEqual({"r": {"c1"}}, self.daemon.running)
         self.daemon.running["r"].add("deleted")
-        self.site.current_role, self.site.broken = protocols.Role.ACTIVE, True
+        self.namespace.current_role, self.namespace.broken = (
+            protocols.Role.ACTIVE,
+            True,
+        )
         with self.assertLogs(level="ERROR"):
             self.reconciler.reconcile("r")
         self.assertEqual({"r": {"c1"}}, self.daemon.running)
@@ -100,28 +107,34 @@ class ReconcilerTest(unittest.TestCase):
 
     def test_standby_stops_the_daemon_and_says_nothing(self):
         before = self.settle()
-        self.site.current_role = protocols.Role.STANDBY
+        self.namespace.current_role = protocols.Role.STANDBY
         self.assertEqual(before, self.settle())
-        self.assertEqual(({}, {"r"}), (self.daemon.running, self.site.built))
-        self.site.broken = True
+        self.assertEqual(
+            ({}, {"r"}), (self.daemon.running, self.namespace.built)
+        )
+        self.namespace.broken = True
         with self.assertLogs(level="ERROR"):
             self.assertEqual(before, self.settle())
 
     def test_daemon_is_left_alone_until_the_role_is_known(self):
         before = self.settle()
-        self.site.current_role = protocols.Role.UNKNOWN
+        self.namespace.current_role = protocols.Role.UNKNOWN
         self.daemon.answering_peers = set()
         self.assertEqual(before, self.settle())
         self.assertIn("r", self.daemon.running)
 
-    def test_arriving_router_is_guarded_before_it_gets_a_daemon(self):
-        self.site.current_role = protocols.Role.ARRIVING
+    def test_arriving_router_is_filtered_before_it_gets_a_daemon(self):
+        self.namespace.current_role = protocols.Role.ARRIVING
         self.assertEqual(["DOWN"] * 3, self.settle())
-        self.assertEqual(({}, {"r"}), (self.daemon.running, self.site.built))
+        self.assertEqual(
+            ({}, {"r"}), (self.daemon.running, self.namespace.built)
+        )
         self.assertEqual(reconciler.ARRIVAL_POLL, self.next_pass)
 
     def test_router_that_left_is_removed_and_not_polled(self):
         self.settle()
         del self.server.routers["r"]
         self.assertIsNone(self.reconciler.reconcile("r"))
-        self.assertEqual(({}, set()), (self.daemon.running, self.site.built))
+        self.assertEqual(
+            ({}, set()), (self.daemon.running, self.namespace.built)
+        )

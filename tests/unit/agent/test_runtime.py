@@ -10,15 +10,15 @@ from tests.unit.agent import fakes
 from tools.lab import waiting
 
 
-class StuckSite(fakes.Site):
+class StuckNamespace(fakes.Namespace):
     def __init__(self):
         super().__init__()
         self.release = threading.Event()
 
-    def ensure(self, router):
-        if router.id == "stuck":
+    def ensure(self, this):
+        if this.router.id == "stuck":
             self.release.wait()
-        return super().ensure(router)
+        return super().ensure(this)
 
 
 class RuntimeTest(unittest.TestCase):
@@ -30,13 +30,13 @@ class RuntimeTest(unittest.TestCase):
             fakes.router("free", fakes.connection("c2")),
         )
         self.server.statuses = dict.fromkeys(("c1", "c2"), "PENDING_CREATE")
-        self.site, self.daemon = StuckSite(), fakes.Daemon()
+        self.namespace, self.daemon = StuckNamespace(), fakes.Daemon()
         self.daemon.answering_peers = {"c1", "c2"}
         self.runtime = runtime.Runtime(
-            conf, self.server, self.site, self.daemon
+            conf, self.server, self.namespace, self.daemon
         )
         self.addCleanup(self.runtime.stop)
-        self.addCleanup(self.site.release.set)
+        self.addCleanup(self.namespace.release.set)
 
     def wait_for_active(self, id):
         waiting.wait_until(
@@ -47,37 +47,39 @@ class RuntimeTest(unittest.TestCase):
         self.runtime.start()
         self.wait_for_active("c2")
         self.assertEqual("PENDING_CREATE", self.server.statuses["c1"])
-        self.site.release.set()
+        self.namespace.release.set()
         self.wait_for_active("c1")
 
     def test_event_before_the_first_fetch_removes_nothing(self):
-        self.site.built = {"free"}
+        self.namespace.built = {"free"}
         self.server.away = True
         self.runtime.start()
-        self.site.wake("free")
+        self.namespace.wake("free")
         # This goes through the queue after the event would have.
-        self.site.built.add("marker")
+        self.namespace.built.add("marker")
         self.runtime.fetcher.drop("marker")
         waiting.wait_until(
-            lambda: "marker" not in self.site.built, "a pass", interval=0.01
+            lambda: "marker" not in self.namespace.built,
+            "a pass",
+            interval=0.01,
         )
-        self.assertEqual({"free"}, self.site.built)
+        self.assertEqual({"free"}, self.namespace.built)
 
     def test_reset_of_a_failing_router_is_refused_and_not_kept(self):
-        self.site.broken = True
+        self.namespace.broken = True
         self.runtime.start()
         self.assertEqual(["free"], self.runtime.prepare(["free"], timeout=30))
         with self.assertRaises(protocols.Failure):
             self.runtime.reset("free", "c2")
         self.assertEqual([], self.daemon.resets)
 
-    def test_hung_daemon_keeps_only_one_inquiry_waiting(self):
+    def test_hung_daemon_keeps_only_one_request_waiting(self):
         entered = threading.Event()
 
         def inspect(router_id, connection):
             if router_id == "stuck":
                 entered.set()
-                self.site.release.wait()
+                self.namespace.release.wait()
             return router_id
 
         self.daemon.inspect = inspect

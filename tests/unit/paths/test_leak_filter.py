@@ -338,12 +338,13 @@ class RecheckTest(unittest.TestCase):
         for up in ups:
             leak_filter.note_check()
             leak_filter.follow(router, protocols.Outcome(frozenset(up)))
-        start = clock.now
-        while not leak_filter.is_check_due():
+        for seconds in range(1000):
+            if leak_filter.is_check_due():
+                return seconds
             clock.now += 1
-        return clock.now - start
+        return None
 
     def test_rules_are_read_back_sooner_while_a_tunnel_is_down(self):
-        self.assertEqual(300, self.seconds_until_due({"c1"}))
+        self.assertIsNone(self.seconds_until_due({"c1"}))
         self.assertEqual(5, self.seconds_until_due({"c1"}, ()))
         self.assertEqual(45, self.seconds_until_due((), ()))

@@ -7,7 +7,8 @@ import unittest
 from unittest import mock
 
 from neutron_vpnaas import privileged
-from neutron_vpnaas.agent.l3 import namespace as site
+from neutron_vpnaas.agent.l3 import _routers
+from neutron_vpnaas.agent.l3 import namespace
 from neutron_vpnaas.agent.l3 import nat_exemptions
 from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.status import tracker
@@ -54,7 +55,7 @@ class Exemptions:
         pass
 
 
-class RouterSiteTest(unittest.TestCase):
+class RouterNamespaceTest(unittest.TestCase):
     def setUp(self):
         folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / f"qrouter-{ROUTER}").touch()
@@ -62,11 +63,11 @@ class RouterSiteTest(unittest.TestCase):
         self.clock, self.base = fakes.Clock(), folder / "ipsec"
         for owner, name, fake in (
             (namespaces, "FOLDER", folder),
-            (site, "router_namespace", self.namespace),
+            (namespace, "router_namespace", self.namespace),
             (nat_exemptions, "Exemptions", Exemptions),
         ):
             self.enterContext(mock.patch.object(owner, name, fake))
-        self.site = site.RouterSite(self.base, False, clock=self.clock)
+        self.records = _routers.Routers(self.base, False, clock=self.clock)
         info = types.SimpleNamespace(
             router_id=ROUTER,
             router={},
@@ -75,16 +76,17 @@ class RouterSiteTest(unittest.TestCase):
             get_ex_gw_port=lambda: GATEWAY,
             get_external_device_name=lambda id_: "qg-1",
         )
-        self.site.before_processing(info)
-        self.site.after_processing(info)
+        self.records.before_processing(info)
+        self.records.after_processing(info)
         self.routers = {}
         self.want("10.2.0.0/24")
         self.reconciler = reconciler.Reconciler(
             self.routers.get,
-            self.site,
+            namespace.RouterNamespace(self.records),
             self.daemon,
             tracker.StatusTracker(30),
             60,
+            self.clock,
         )
 
     def want(self, cidr):
@@ -120,7 +122,7 @@ class RouterSiteTest(unittest.TestCase):
         with self.assertLogs(level="ERROR"):
             self.reconciler.reconcile(ROUTER)
         self.assertEqual(["10.2.0.0/24"], self.namespace.flows)
-        self.assertEqual({ROUTER}, self.site.existing())
+        self.assertEqual({ROUTER}, self.records.existing())
 
     def test_flushed_filter_is_written_again_on_the_timer(self):
         self.daemon.answering_peers = {"c1"}

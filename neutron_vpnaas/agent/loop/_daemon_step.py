@@ -1,0 +1,95 @@
+"""The last step of a pass, which gives the connections to the IKE daemon."""
+
+import collections
+import dataclasses
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import _steps
+from neutron_vpnaas.agent import protocols
+
+
+@dataclasses.dataclass
+class _Record:
+    may_run: bool = True
+    # The ids of the connections that the daemon may have got from this agent.
+    given: set[str] = dataclasses.field(default_factory=set)
+    # Until a pass has succeeded, the daemon may also run connections that it
+    # got from an earlier agent.
+    is_adopted: bool = False
+
+
+class DaemonStep:
+    def __init__(
+        self, daemon: protocols.Daemon, namespace: _steps.Namespace
+    ) -> None:
+        self._daemon = daemon
+        self._namespace = namespace
+        self._records = collections.defaultdict[str, _Record](_Record)
+
+    def ensure(self, this: _steps.Pass) -> None:
+        """Run the connections, and have the leak filter follow their SAs."""
+        router, record = this.router, self._records[this.router.id]
+        if router.enabled_connections:
+            self._apply(this, record)
+        else:
+            # If end_unwanted() could not stop the daemon, this fails the pass.
+            self.stop(router.id)
+        record.given = {each.id for each in router.enabled_connections}
+        record.is_adopted = True
+        self._namespace.follow(this)
+
+    def remove(self, router_id: str) -> None:
+        self._daemon.stop(router_id)
+        self._records.pop(router_id, None)
+
+    def stop(self, router_id: str) -> None:
+        """Stop the daemon, unless it is known to be stopped."""
+        record = self._records[router_id]
+        if record.may_run:
+            self._daemon.stop(router_id)
+            record.may_run, record.given = False, set()
+
+    def end_unwanted(self, router: model.Router) -> None:
+        """End the connections that were disabled or deleted."""
+        wanted = {each.id for each in router.enabled_connections}
+        if not wanted:
+            self.stop(router.id)
+        elif not self._records[router.id].given <= wanted:
+            self._keep_only(router, force=True)
+
+    def end_leftovers(self, router: model.Router) -> None:
+        """End the unwanted connections that an earlier agent has started."""
+        record = self._records[router.id]
+        if record.may_run and not record.is_adopted:
+            self._keep_only(router, force=False)
+
+    def _keep_only(self, router: model.Router, force: bool) -> None:
+        if isinstance(self._daemon, protocols.EndsConnections):
+            self._daemon.keep_only(
+                router.id, router.enabled_connections, force
+            )
+
+    def _apply(self, this: _steps.Pass, record: _Record) -> None:
+        router_id, connections = (
+            this.router.id,
+            this.router.enabled_connections,
+        )
+        record.may_run = True
+        record.given.update(each.id for each in connections)
+        placement = protocols.Placement(
+            this.namespace or "",
+            this.reachable,
+            this.refused,
+            mend=lambda: _steps.after_daemon_restart(self._namespace, this),
+        )
+        try:
+            this.outcome = self._daemon.apply(
+                router_id,
+                placement,
+                [each for each in connections if each.id not in this.refused],
+            )
+        except Exception:
+            up = self._daemon.observe(router_id)
+            this.outcome = protocols.Outcome(up, may_have_old_sas=True)
+            self._namespace.follow(this)
+            raise
