@@ -1,7 +1,7 @@
 """Delays that double up to a cap."""
 
 MAX_INITIATION_DELAY = 30.0
-# A tunnel that keeps dropping sooner than this goes on backing off.
+# The backoff starts anew only after a tunnel was up for this many seconds.
 TUNNEL_STEADY_AFTER = 10.0
 
 

@@ -3,7 +3,7 @@
 It is meant to follow `ip netns exec`, which gives it mounts of its own.
 """
 
-# It starts once for each command, so it imports next to nothing.
+# Imports are few, since this program starts anew for each command.
 import argparse
 import configparser
 import errno

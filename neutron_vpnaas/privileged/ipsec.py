@@ -20,6 +20,9 @@ from neutron_vpnaas.privileged import xfrm
 # Debian's AppArmor profile lets charon open /run/charon.* and little else.
 CHARON_SETTINGS = "charon.conf"
 CHARON_LOG = "charon.log"
+# privsep cannot read the agent's options, so the agent puts a file of this
+# name in its config_base_dir.
+BASE_MARKER = ".neutron-vpnaas"
 
 _DAEMONS = {"charon", "charon-systemd", "pluto"}
 # Marks a daemon as ours even after its folder or namespace has gone.
@@ -27,7 +30,7 @@ _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
 _MARK = re.compile(f"(?:^|\0){_FOLDER_VARIABLE}=([^\0]*)")
 # A heap and a cache for each thread would cost every router memory.
 _ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"
-# Far more than the environment that `launch` gives.
+# This is far more than the size of the environment that `launch` gives.
 _READ_LIMIT = 16 << 10
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
@@ -50,11 +53,11 @@ def probe_kernel_esp() -> str | None:
 
 @privileged.context.entrypoint
 def start_charon(folder: str, namespace: str) -> None:
-    home = checked(folder)
+    home = in_base_dir(folder)
     program = programs.charon()
     if program is None:
         raise privileged.Error("strongSwan is not installed")
-    # The pid in it may by now belong to any other process.
+    # An old pid file may name a process that is no longer the daemon.
     (home / "var" / "run" / "charon.pid").unlink(missing_ok=True)
     launch(home, namespace, home / "log" / CHARON_LOG, [program])
 
@@ -63,6 +66,7 @@ def launch(
     home: pathlib.Path, namespace: str, log: pathlib.Path, argv: Sequence[str]
 ) -> None:
     """Start a daemon that outlives us, with the folder's var/run as /run."""
+    in_base_dir(str(home))
 
     def work() -> None:
         # A killed daemon's SAs go on forwarding, and no new one ends them.
@@ -124,7 +128,11 @@ def has_daemon(folder: str) -> bool:
 @privileged.context.entrypoint
 def remove_folder(folder: str) -> None:
     """Remove a router's folder, or a part that upstream gave to root."""
-    checked(folder.removesuffix("/etc/strongswan.d").removesuffix("/log"))
+    home = in_base_dir(
+        folder.removesuffix("/etc/strongswan.d").removesuffix("/log")
+    )
+    if not pathlib.Path(folder).resolve().is_relative_to(home.resolve()):
+        raise privileged.Error(f"{folder!r} leads out of its router's folder")
     shutil.rmtree(folder)
 
 
@@ -135,6 +143,14 @@ def checked(folder: str) -> pathlib.Path:
     except ValueError:
         raise privileged.Error(f"{folder!r} is no router's folder") from None
     return home
+
+
+def in_base_dir(folder: str) -> pathlib.Path:
+    """Refuse any folder but a router's in an agent's config_base_dir."""
+    real = checked(os.path.realpath(folder))
+    if not real.with_name(BASE_MARKER).is_file():
+        raise privileged.Error(f"{folder!r} is not in a config_base_dir")
+    return checked(folder)
 
 
 def _daemons(home: pathlib.Path, names: set[str]) -> Iterator[int]:
@@ -163,7 +179,7 @@ def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
         # With this router's id, it may be another path to the same folder.
         if not mark[1].endswith(home.name):
             return False
-    # The wrapper's daemons, and so upstream's, have only its mount to show.
+    # A daemon that the wrapper started has no mark, so check its /run mount.
     for mount in ("run", "run/strongswan"):
         with contextlib.suppress(OSError):
             if (home / "var" / "run").samefile(f"/proc/{pid}/root/{mount}"):
@@ -172,7 +188,7 @@ def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
 
 
 def _read(pid: str, name: str) -> str:
-    """Each start and stop reads every process, so this makes few calls."""
+    """Use few system calls, as each start and stop reads every process."""
     try:
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
         try:

@@ -16,8 +16,8 @@ SECRETS = "etc/ipsec.secrets"
 CONNS = "etc/ipsec.d"
 LOG = "log/pluto.log"
 _NSS = "var/nss"
-# pluto's own, as it gives up the right to write to the agent's files. It is
-# reached through /run, since the path of a socket must be short.
+# pluto needs a folder of root's, as it drops the right to write to others'.
+# It reaches the folder through /run, since a socket's path must be short.
 _RUN = "var/run/pluto"
 _SOCKET = "pluto.ctl"
 
@@ -27,7 +27,7 @@ _NAME = re.compile(r"\w[\w/-]*", re.ASCII)
 
 @privileged.context.entrypoint
 def start(folder: str, namespace: str) -> None:
-    home = ipsec.checked(folder)
+    home = ipsec.in_base_dir(folder)
     for part in (_NSS, _RUN):
         (home / part).mkdir(mode=0o700, exist_ok=True)
     (home / _RUN / "pluto.pid").unlink(missing_ok=True)
@@ -51,7 +51,7 @@ def start(folder: str, namespace: str) -> None:
 
 @privileged.context.entrypoint
 def listen(folder: str) -> None:
-    """Make it look for addresses again, and read the keys."""
+    """Make pluto look for addresses again, and read the keys."""
     _control(folder, "whack", "--listen")
 
 
@@ -90,7 +90,7 @@ def terminate(folder: str, name: str) -> None:
 
 @privileged.context.entrypoint
 def initiate(folder: str, name: str) -> None:
-    """Ask for it. Only the status tells what comes of that."""
+    """Start a negotiation. Only pluto's status tells how it ends."""
     arguments = ("--name", _checked(name), "--initiate", "--asynchronous")
 
     def ask() -> None:

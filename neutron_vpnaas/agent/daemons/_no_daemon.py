@@ -9,6 +9,8 @@ from neutron_vpnaas.agent import protocols
 class NoDaemon:
     """It lets the extension run on a host with no IKE daemon installed."""
 
+    capabilities: frozenset[str] = frozenset()
+
     def start(self, wake: protocols.Wake) -> None:
         """There is nothing to watch."""
 

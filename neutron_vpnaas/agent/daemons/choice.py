@@ -1,4 +1,4 @@
-"""Making the daemon that the options ask for."""
+"""Makes the manager with the backend that the options ask for."""
 
 from collections.abc import Iterable
 import logging
@@ -6,11 +6,12 @@ import logging
 from oslo_config import cfg
 
 from neutron_vpnaas.agent import protocols
-from neutron_vpnaas.agent.daemons.files import conf_daemon
+from neutron_vpnaas.agent.daemons import _manager
+from neutron_vpnaas.agent.daemons.files import _control as files
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
 from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
-from neutron_vpnaas.agent.daemons.strongswan.vici import backend as vici
+from neutron_vpnaas.agent.daemons.strongswan.vici import _control as vici
 from neutron_vpnaas.privileged import programs
 
 LOG = logging.getLogger(__name__)
@@ -29,9 +30,9 @@ def make_strongswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
         interface, why = _best_interface(custom)
         LOG.info("Driving strongSwan through %s: %s", interface, why)
     if interface == "stroke":
-        return conf_daemon.ConfDaemon(conf, starter.Starter(conf))
+        return _manager.Manager(conf, files.Backend(starter.Starter(conf)))
     _say_unused("strongswan", custom, "interface = vici reads no such file")
-    return vici.StrongSwan(conf)
+    return _manager.Manager(conf, vici.Backend(conf))
 
 
 def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
@@ -42,7 +43,7 @@ def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
         [name for name, value in conf.pluto.items() if value is not None],
         "a change no longer restarts pluto",
     )
-    return conf_daemon.ConfDaemon(conf, libreswan.Libreswan(conf))
+    return _manager.Manager(conf, files.Backend(libreswan.Libreswan(conf)))
 
 
 def _best_interface(custom_templates: list[str]) -> tuple[str, str]:

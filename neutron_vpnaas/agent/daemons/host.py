@@ -1,11 +1,11 @@
 """What this host has installed, and what its kernel can do."""
 
 from collections.abc import Callable
-import contextlib
 import logging
 import re
 
 from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import namespaces
@@ -17,24 +17,29 @@ _VERSION = re.compile(r"(?:strongSwan|Libreswan) U?(\d[\w.]*)")
 
 
 class Check:
-    """Repeated until it passes, so that a mended host needs no restart."""
+    """It is repeated until it passes, so a mended host needs no restart."""
 
     def __init__(self, find: Callable[[], str], needs_esp: bool) -> None:
         self._find = find
         self._needs_esp = needs_esp
         self._passed = False
+        self._logged = ""
 
     def announce(self) -> None:
-        try:
-            self.require()
-        except protocols.Failure as failure:
-            LOG.error("No tunnel can run: %s", failure)
+        self.passes()
 
     def passes(self) -> bool:
-        with contextlib.suppress(protocols.Failure):
+        """Log each new error, and let none escape."""
+        try:
             self.require()
+        except Exception as error:
+            if repr(error) != self._logged:
+                is_bug = not isinstance(error, protocols.Failure)
+                LOG.error("No tunnel can run: %s", error, exc_info=is_bug)
+            self._logged = repr(error)
         return self._passed
 
+    @_failures.as_failure("cannot check this host")
     def require(self) -> None:
         if self._passed:
             return

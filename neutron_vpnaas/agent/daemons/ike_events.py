@@ -20,8 +20,9 @@ from neutron_vpnaas.model.reasons import Cause
 MAX_EVENTS = 20
 _MAX_ATTEMPTS = 512
 _MAX_QUOTE = 300
-# For so long, a finding outranks one that is vaguer, and the peer's call
-# outranks its silence. Else two ends that call in turn would flip the reason.
+# For these seconds, a cause outranks a vaguer one, and a refused attempt of
+# the peer outranks its silence. Otherwise the reason would flip whenever the
+# two ends initiate in turn.
 SHARPER_FOR = 300.0
 HEARD_FOR = 45.0
 _SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
@@ -49,9 +50,9 @@ class Step(enum.Enum):
 class Stage(enum.Flag):
     # Before the IKE SA is established.
     EARLY = enum.auto()
-    # The peer called, has heard who we are, and has asked for nothing since.
+    # The peer initiated, has our identity, and has asked for nothing since.
     GREETED = enum.auto()
-    # The peer called, and got its SAs a moment ago.
+    # The peer initiated, and got its SAs a moment ago.
     JUST_SERVED = enum.auto()
     LATER = enum.auto()
     ESTABLISHED = GREETED | JUST_SERVED | LATER
@@ -64,7 +65,7 @@ _PASSING = {Stage.GREETED: 10.0, Stage.JUST_SERVED: 1.0}
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """The first that fits counts. Groups are `peer`, `child` and `quote`."""
+    """The first matching rule counts. Groups are `peer`, `child`, `quote`."""
 
     pattern: str
     meaning: Step | Cause
@@ -100,7 +101,7 @@ class _Attempt:
         return self.stage
 
     def follow(self, meaning: Step | Cause, now: float) -> bool:
-        """Move on; say whether the line is worth heeding."""
+        """Advance the stage. Return False if the line is to be ignored."""
         if meaning in (Step.WE_INITIATE, Step.PEER_INITIATES):
             self.stage = Stage.EARLY
             self.peer_initiated = meaning is Step.PEER_INITIATES
@@ -110,7 +111,7 @@ class _Attempt:
         elif meaning is Step.IKE_REPLACED:
             self.is_replaced = True
         elif self.stage is Stage.EARLY and isinstance(meaning, Cause):
-            # What follows a refusal, such as garbage or silence, is its echo.
+            # Garbage or silence after a refusal is only a result of it.
             if self.has_cause:
                 return False
             self.has_cause = meaning not in _SILENCES
@@ -162,7 +163,7 @@ class EventLog:
                 self._logs[connection.id] = log
 
     def end_pass(self, whole: Collection[str]) -> dict[str, Cause]:
-        """Learn which connections lack nothing; give the others' causes."""
+        """Take the ids that are fully up, and return the others' causes."""
         with self._lock:
             for id_, log in self._logs.items():
                 log.is_whole = id_ in whole
@@ -175,7 +176,7 @@ class EventLog:
             }
 
     def daemon_restarts(self) -> None:
-        """It will number its SAs from one again."""
+        """Forget the SAs, since a new daemon numbers them from one again."""
         with self._lock:
             self._attempts.clear()
 

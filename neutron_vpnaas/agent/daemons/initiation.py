@@ -1,4 +1,4 @@
-"""When to initiate through an ipsec.conf daemon. It only decides."""
+"""The timer that spaces out the attempts to initiate a connection."""
 
 import random
 
@@ -8,26 +8,41 @@ _FIRST_DELAY = 2.0
 
 
 class Initiator:
-    """Serves one version of one connection: a change gets an eager one."""
+    """Serves one version of one connection. Its first attempt is due at once.
 
-    def __init__(self) -> None:
-        # Both ends lose a tunnel together, but should not dial together.
-        first = _FIRST_DELAY * random.uniform(1, 1.5)
+    After a tunnel is lost, it waits for `pause` times the next delay, since
+    the loss may be a rekey, or the peer may be changing its settings.
+    """
+
+    def __init__(
+        self, first: float | None = None, pause: float = 0.25
+    ) -> None:
+        # The jitter keeps the two ends from initiating at the same moment.
+        first = first or _FIRST_DELAY * random.uniform(1, 1.5)
         self._retry = backoff.Backoff(first, backoff.MAX_INITIATION_DELAY)
+        self._pause = pause
         self._whole_since: float | None = None
-        self.due = float("-inf")
+        self.due = self.postponed_at = float("-inf")
 
-    def should_initiate(self, is_whole: bool, now: float) -> bool:
+    def is_due(self, is_whole: bool, now: float) -> bool:
+        """A connection is whole when none of its subnet pairs is down."""
         if is_whole:
-            self._whole_since = self._whole_since or now
-            return False
-        if self._whole_since is not None:
+            if self._whole_since is None:
+                self._whole_since = now
+        elif self._whole_since is not None:
             if now - self._whole_since >= backoff.TUNNEL_STEADY_AFTER:
                 self._retry.reset()
             self._whole_since = None
-            # Not at once: this may be a rekey.
-            self.due = now + self._retry.next_delay() / 4
-        if now < self.due:
-            return False
-        self.due = now + self._retry.next_delay()
-        return True
+            self.postpone(now, self._pause)
+        return not is_whole and now >= self.due
+
+    def postpone(self, now: float, share: float = 1) -> float:
+        """Wait for this share of the next delay, and return the seconds."""
+        delay = self._retry.next_delay() * share
+        self.postponed_at, self.due = now, now + delay
+        return delay
+
+    def should_initiate(self, is_whole: bool, now: float) -> bool:
+        if is_due := self.is_due(is_whole, now):
+            self.postpone(now)
+        return is_due

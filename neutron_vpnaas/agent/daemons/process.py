@@ -7,10 +7,11 @@ import re
 import time
 from typing import TypeVar
 
-from neutron_vpnaas import privileged
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import namespaces
 
@@ -18,13 +19,15 @@ LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# A daemon that leaves so many passes in a row unanswered is replaced.
+# A daemon that leaves this many passes in a row unanswered is replaced.
 HUNG_AFTER = 2
 _START_TIMEOUT = 20.0
 _LIFE_CHECK_INTERVAL = 2.0
 _ROOM_TO_START = 64 << 10
 # A daemon that dies younger than this is restarted ever more slowly.
 _STEADY_AFTER = 30.0
+# It ends a stamp, and may share a line with the last setting.
+_TRAILER = re.compile(rb"# For ([\w-]+), inode (\d+)\.\n\Z")
 
 
 class Process:
@@ -40,19 +43,20 @@ class Process:
         self._started_at = self._next_start = float("-inf")
 
     def is_current(self, namespace: str, settings: bytes) -> bool:
-        """Whether the last start was in this namespace, with these."""
+        """Say whether the last start had this namespace and these settings."""
         stored = statedir.read(self._stamp)
         self._known_stamp = self._known_stamp or stored
         if stored != self._known_stamp:
-            # A damaged file is no reason to end tunnels.
+            # Repair a damaged stamp, rather than restart a working daemon.
             self.folder.create()
             statedir.write(self._stamp, self._known_stamp)
-        return self._known_stamp == _stamp(namespace, settings)
+        known, wanted = self._known_stamp, _stamp(namespace, settings)
+        return known == wanted or _meaning(known) == _meaning(wanted)
 
     def namespace(self) -> str | None:
-        """Name that of the last start."""
+        """Name the namespace in which the daemon was last started."""
         stamp = self._known_stamp or statedir.read(self._stamp)
-        found = re.search(rb"# For ([\w-]+), inode \d+\.\n\Z", stamp)
+        found = _TRAILER.search(stamp)
         return found[1].decode() if found else None
 
     def restart(
@@ -73,21 +77,18 @@ class Process:
         self._started_at = now
         self._next_start = now + self._restarts.next_delay()
         self.folder.create()
-        # The old daemon may have tunnels, so first see that there is room.
+        # The old daemon may have tunnels, so check for disk space first.
         trial = self.log.with_name("trial")
         statedir.write(trial, bytes(_ROOM_TO_START))
         trial.unlink()
         self.stop()
         self._known_stamp = _stamp(namespace, settings)
         statedir.write(self._stamp, self._known_stamp)
-        # charon gives it to root. The folder keeps others out.
+        # charon makes root the log's owner, and the agent must still empty
+        # it. The router's folder keeps other users out.
         statedir.write(self.log, b"", mode=0o666)
-        try:
+        with _failures.as_failure(f"cannot start {self._name}"):
             launch()
-        except privileged.Error as error:
-            raise protocols.Failure(
-                f"cannot start {self._name}: {error}"
-            ) from None
         launched = next_check = time.monotonic()
         while (answer := probe()) is None:
             now = time.monotonic()
@@ -125,6 +126,12 @@ class Process:
 
 def last_lines(log: pathlib.Path) -> list[str]:
     return statedir.read(log)[-4000:].decode(errors="replace").splitlines()
+
+
+def _meaning(stamp: bytes) -> tuple[object, ...]:
+    """Leave out the comments of a stamp, but not its trailer."""
+    settings, *place = _TRAILER.split(stamp)
+    return templating.essence(settings.decode(errors="replace")), *place
 
 
 def _stamp(namespace: str, settings: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """The private folder of each router's daemon."""
 
+import contextlib
 import os
 import pathlib
 import secrets
@@ -22,13 +23,14 @@ class RouterFolder:
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # The daemon's socket is as good as root. Upstream leaves 0755 here.
+        self._mark_base()
+        # The daemon's socket gives root's powers, and upstream uses mode 0755.
         self.path.chmod(0o700)
         self.run.mkdir(parents=True, exist_ok=True)
         self.etc.mkdir(exist_ok=True)
         log = self.path / "log"
         if not os.access(log, os.W_OK):
-            # Upstream gives it to root, for Libreswan.
+            # With Libreswan, upstream makes root the owner of this folder.
             remove(log)
             log.mkdir()
 
@@ -40,11 +42,19 @@ class RouterFolder:
             self._salt = stored
         self._salt = self._salt or secrets.token_bytes(_SALT_BYTES)
         if stored != self._salt:
+            self.create()
             write(path, self._salt)
         return self._salt
 
     def remove(self) -> None:
+        self._mark_base()
         remove(self.path)
+
+    def _mark_base(self) -> None:
+        if not (marker := self.path.with_name(ipsec.BASE_MARKER)).exists():
+            # A full disk must not hold up the work that needs no marker.
+            with contextlib.suppress(OSError):
+                marker.touch()
 
 
 def remove(folder: pathlib.Path) -> None:
@@ -82,6 +92,6 @@ def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
             file.write(content)
     except OSError as error:
         draft.unlink(missing_ok=True)
-        # A failed write does not say where.
+        # The error of a failed write does not name the file.
         raise OSError(error.errno, error.strerror, str(path)) from None
     draft.replace(path)

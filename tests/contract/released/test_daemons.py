@@ -31,8 +31,9 @@ OTHER_OPTIONS = {
 
 
 def vici_sections(connections):
-    plan = strongswan_config.plan(connections, SALT, False, ())
-    keys = {tunnel.key_name: tunnel.key for tunnel in plan.tunnels}
+    rendered = [strongswan_config.render(each, SALT) for each in connections]
+    plan = strongswan_config.combine(rendered, ())
+    keys = {each.key_name: each.key for each in plan.rendered}
     return json.loads(json.dumps(keys | plan.conns))
 
 

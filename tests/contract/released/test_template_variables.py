@@ -9,6 +9,8 @@ from unittest import mock
 
 import jinja2
 
+from neutron_vpnaas.agent.daemons.files import conf_record
+from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
@@ -73,3 +75,36 @@ class TemplateVariablesTest(unittest.TestCase):
         self.assert_got(released["vici"])
         starter.Starter(conf).settings()
         self.assert_got(released["stroke"])
+
+
+class PackagedTemplatesTest(unittest.TestCase):
+    """A released agent that is still running reads the installed templates."""
+
+    maxDiff = None
+
+    def test_released_variables_give_the_released_connections(self):
+        for group, stem, daemon in (
+            ("strongswan", "starter", "stroke"),
+            ("libreswan", "libreswan", "libreswan"),
+        ):
+            files = pinned.load(f"loaded-{daemon}")
+            templates = [
+                templating.Template(f"{stem}.{part}.j2")
+                for part in ("conf", "secrets")
+            ]
+            for case, variables in pinned.cases(f"variables-{group}").items():
+                with self.subTest(case, daemon=daemon):
+                    text = "".join(t.render(**variables) for t in templates)
+                    digest = conf_record.digest(
+                        bytes(range(32)), templating.essence(text)
+                    )
+                    self.assertIn(digest, files[case][0].values())
+
+    def test_released_variables_give_charon_the_same_comments_too(self):
+        variables = pinned.load("variables-settings")["vici"]
+        inner = templating.Template("strongswan.conf.j2").render(**variables)
+        text = templating.Template("charon.conf.j2").render(
+            operators_settings=inner, **variables
+        )
+        stamp = (pinned.FOLDER / "started-with-vici.txt").read_text()
+        self.assertEqual(stamp.rpartition("# For ")[0], text)

@@ -5,8 +5,6 @@ from oslo_config import cfg
 from neutron_vpnaas.agent import drivers
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import choice
-from neutron_vpnaas.agent.daemons.files import conf_daemon
-from neutron_vpnaas.agent.daemons.strongswan.vici import backend as vici
 from neutron_vpnaas.conf import agent as options
 
 
@@ -65,12 +63,12 @@ class ChoiceTest(unittest.TestCase):
         conf = configuration("strongswan", ipsec_secret_template="/a")
         with self.assertLogs(level="INFO") as logs:
             daemon = choice.make_strongswan(conf)
-        self.assertIsInstance(daemon, conf_daemon.ConfDaemon)
+        self.assertEqual("starter", daemon.backend.name)
         self.assertIn("ipsec_secret_template is set", logs.output[0])
         conf.set_override("interface", "vici", "strongswan")
         with self.assertLogs(level="WARNING") as logs:
             daemon = choice.make_strongswan(conf)
-        self.assertIsInstance(daemon, vici.StrongSwan)
+        self.assertEqual("charon", daemon.backend.name)
         self.assertIn("ipsec_secret_template has no effect", logs.output[0])
 
     def test_option_that_is_no_longer_needed_is_named(self):

@@ -1,6 +1,6 @@
 """Which version of each connection an ipsec.conf daemon holds.
 
-It cannot tell, so a file in the router's folder keeps a digest of each.
+The daemon cannot say, so a file in the router's folder has a digest of each.
 """
 
 import contextlib
@@ -8,6 +8,11 @@ import hmac
 import json
 
 from neutron_vpnaas.agent.daemons import statedir
+
+
+def digest(salt: bytes, text: str) -> str:
+    """The salt keeps the digest from giving away a guessable key."""
+    return hmac.digest(salt, text.encode(), "sha256")[:12].hex()
 
 
 class Record:
@@ -33,8 +38,7 @@ class Record:
             statedir.write(self._path, self._content())
 
     def digest(self, text: str) -> str:
-        """The salt keeps it from giving away a guessable key."""
-        return hmac.digest(self._salt, text.encode(), "sha256")[:12].hex()
+        return digest(self._salt, text)
 
     def save(self, digests: dict[str, str], refused: dict[str, str]) -> None:
         self.digests, self.refused, self.is_known = digests, refused, True

@@ -13,7 +13,7 @@ from neutron_vpnaas.agent import protocols
 
 _WRITTEN = inotify_simple.flags.MODIFY
 _CLOSED = inotify_simple.flags.CLOSE_WRITE
-# So that a burst of lines causes one pass.
+# Waiting this long makes a burst of lines cause only one pass.
 _GATHER_MILLISECONDS = 50
 MAX_LOG_BYTES = 4 << 20
 
@@ -23,7 +23,7 @@ class _Log:
     router_id: str
     path: pathlib.Path
     offset: int
-    # Says whether a line calls for a pass.
+    # It takes a line, and says whether the router needs a pass.
     read: Callable[[str], bool]
 
 
@@ -42,7 +42,7 @@ class LogWatcher:
     def watch(
         self, router_id: str, path: pathlib.Path, read: Callable[[str], bool]
     ) -> None:
-        """Do it until the file is deleted or replaced."""
+        """Follow the log, and limit its size, until it is deleted."""
         with self._lock:
             handle = self._inotify.add_watch(path, _WRITTEN | _CLOSED)
             if handle not in self._logs:

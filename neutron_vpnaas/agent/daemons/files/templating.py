@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pathlib
 import re
 from typing import Any
+import weakref
 
 import jinja2
 
@@ -18,11 +19,22 @@ Variables = dict[str, Any]
 Words = Callable[[model.Proposal], tuple[str, str, str]]
 
 _PACKAGED = pathlib.Path(__file__).parents[1] / "templates"
-# Where upstream kept its own, which some configuration files spell out.
+# Some configuration files name upstream's packaged templates by this path.
 _FORMER_DEFAULTS = "neutron_vpnaas/services/vpn/device_drivers/template/"
 _UNSAFE = re.compile(r"[^\w .,:@/+-]", re.ASCII)
-# Stands for any service, where only the daemon-wide part is wanted.
+# A template renders only its daemon-wide part for this service.
 NO_SERVICE: Variables = {"subnet": {}, "ipsec_site_connections": []}
+_ENVIRONMENTS = weakref.WeakSet[jinja2.Environment]()
+
+
+class TemplateError(protocols.Failure):
+    """A template cannot be read or rendered."""
+
+
+def forget_files() -> None:
+    """Make every template read its files again when it is next used."""
+    for environment in _ENVIRONMENTS:
+        environment.cache = {}
 
 
 def is_custom(path: str | None) -> bool:
@@ -32,7 +44,7 @@ def is_custom(path: str | None) -> bool:
 
 
 class Template:
-    """The file is read when first used, and again when it has changed."""
+    """It keeps each file, includes too, once it has read it without error."""
 
     def __init__(
         self, packaged: str, option: str = "", path: str | None = None
@@ -45,13 +57,15 @@ class Template:
         self._title = f"{option} {file}".strip()
         self._environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader([file.parent, "/"], "utf-8-sig"),
+            auto_reload=False,
             keep_trailing_newline=True,
-            # The operator's were written for Jinja2's defaults.
+            # Operators' templates were written for Jinja2's defaults.
             trim_blocks=not self.is_custom,
             undefined=(
                 jinja2.Undefined if self.is_custom else jinja2.StrictUndefined
             ),
         )
+        _ENVIRONMENTS.add(self._environment)
 
     def render(self, **variables: object) -> str:
         try:
@@ -66,11 +80,11 @@ class Template:
         except Exception as error:
             # A template can raise whatever Python can.
             why = f"{type(error).__name__}: {error}"
-        raise protocols.Failure(f"{self._title}: {why}")
+        raise TemplateError(f"{self._title}: {why}")
 
 
 def essence(text: str) -> str:
-    """Leave out the lines that mean nothing to a daemon."""
+    """Leave out comment lines and blank lines."""
     lines = (line.rstrip() for line in text.splitlines())
     return "\n".join(
         line for line in lines if line and not line.lstrip().startswith("#")
@@ -94,7 +108,7 @@ def service_variables(
 def connection_variables(
     connection: model.SiteConnection, words: Words
 ) -> Variables:
-    """Give what all daemons spell alike. Each adds the rest."""
+    """Give the variables that are the same for every daemon."""
     (row,) = connection.template_fields["ipsec_site_connections"]
     key = base64.b64encode(connection.auth.secret.encode()).decode()
     shortest = min(connection.ike.lifetime, connection.ipsec.lifetime)
@@ -116,7 +130,7 @@ def connection_variables(
         "initiator": "start" if connection.initiates else "add",
         "local_cidrs": list(map(str, connection.traffic.local)),
         "peer_cidrs": list(map(str, connection.traffic.peer)),
-        # Mostly the same, since connections that differ share no IKE SA.
+        # The cap gives most connections one margin, so they can share IKE SAs.
         "rekey_margin": min(max(shortest // 10, 1), 60),
     }
 

@@ -81,7 +81,7 @@ class Libreswan:
     ) -> None:
         home = place.folder.path
         text = _render(self._conns, connections, daemon_wide=True)
-        # Since release 5 it is off by default, and the API's default is on.
+        # Release 5 turns IKEv1 off by default, but it is the API's default.
         if "ikev1-policy" not in templating.essence(text):
             text = _ACCEPT_IKEV1 + text
         (home / pluto.CONNS).mkdir(exist_ok=True)
@@ -104,6 +104,7 @@ class Libreswan:
         new: Set[str],
     ) -> dict[str, str]:
         home = place.folder.path
+        secrets = _render(self._secrets, connections)
         for id_ in outdated:
             try:
                 pluto.delete(str(home), id_)
@@ -112,7 +113,6 @@ class Libreswan:
                 if _has_conn(pluto.list_conns(str(home)), id_):
                     raise
             (home / pluto.CONNS / f"{id_}.conf").unlink(missing_ok=True)
-        secrets = _render(self._secrets, connections)
         statedir.write(home / pluto.SECRETS, secrets.encode())
         pluto.listen(str(home))
         errors = {
@@ -135,7 +135,7 @@ class Libreswan:
             pluto.terminate(str(place.folder.path), id_)
 
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
-        # Our address may have come after the conn.
+        # The local address may have been added after the conn was loaded.
         pluto.listen(str(place.folder.path))
         for name in names:
             pluto.initiate(str(place.folder.path), name)

@@ -39,7 +39,7 @@ RULES = (
     Rule("deleting (state|IKE SA) ", Cause.HUNG_UP, Stage.JUST_SERVED),
     Rule("received Delete SA payload: self-deleting", Step.PEER_CLOSES),
     Rule(".*?(liveness action|DPD action|DPD: )", Step.PEER_DEAD),
-    # We refuse its call, or its answer.
+    # We refuse its request, or its answer.
     _answering(f"{_UNMATCHED}(?P<quote>1:IKE[:=].*)", Cause.IKE_PROPOSAL),
     _answering("no acceptable Oakley Transform", Cause.IKE_PROPOSAL),
     _answering(

@@ -24,7 +24,7 @@ def owner(conn_name: str) -> str:
 
 
 def pairs(connection: model.SiteConnection) -> dict[str, model.Pair]:
-    """By the name of their conns."""
+    """Give the connection's pairs by the names of their conns."""
     rows, columns = (enumerate(side, 1) for side in connection.selectors)
     return {
         f"{connection.id}/{row}x{column}": (local, peer)
@@ -34,7 +34,7 @@ def pairs(connection: model.SiteConnection) -> dict[str, model.Pair]:
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    # The conns that have a child SA: an id, and for each pair a /1x2.
+    # The conns that have a child SA, such as <id> or, for a pair, <id>/1x2.
     names: frozenset[str]
 
     @classmethod
@@ -58,7 +58,7 @@ class View:
     ) -> dict[str, model.Pair]:
         named = pairs(connection)
         if self.names.isdisjoint(named):
-            # It is not laid out in pairs.
+            # Transport mode and custom templates have no conn for each pair.
             return {}
         return {k: v for k, v in named.items() if k not in self.names}
 

@@ -16,7 +16,7 @@ _FILE_LINE = re.compile(
 _CHILD = r"CHILD_SA (?P<child>[\w-]+)"
 _NO_PROPOSAL = "received NO_PROPOSAL_CHOSEN"
 _BAD_ID = "received INVALID_ID_INFORMATION"
-# The third comes five seconds after the request.
+# The third retransmission comes five seconds after the request.
 _RESENT = "(sending )?retransmit 3 of request (with )?message ID"
 _DELETE = "received DELETE for IKE_SA"
 _answering = functools.partial(Rule, answering=True)
@@ -54,7 +54,7 @@ RULES = (
     Rule("no shared key found for", Cause.IDENTITY),
     Rule("calculated HASH does not match", Cause.KEY),
     Rule("no acceptable traffic selectors found", Cause.SUBNETS),
-    # We refuse its call.
+    # We refuse its request.
     _answering(r"no IKE config .*\.\.\.(?P<peer>[^,]+)", Cause.IKE_PROPOSAL),
     _answering("received proposals unacceptable", Cause.IKE_PROPOSAL),
     _answering("no proposal found", Cause.IKE_PROPOSAL),

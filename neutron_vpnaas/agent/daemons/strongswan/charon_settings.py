@@ -24,7 +24,7 @@ class Settings:
             interface="vici",
             modular=False,
             config_area=self._conf.strongswan.default_config_area,
-            # It lets an agent without privileges use the socket.
+            # This group lets an agent without privileges use the socket.
             group=grp.getgrgid(os.getegid()).gr_name,
         )
 

@@ -7,6 +7,7 @@ from neutron_lib.api.definitions import vpn
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
+from neutron_vpnaas.ike import keys
 from neutron_vpnaas.ike import strongswan as algorithms
 from tests.unit.agent import fakes
 
@@ -14,13 +15,12 @@ PLAIN = fakes.connection()
 SIBLING = fakes.connection("c2", peer=fakes.end("192.0.2.2", "10.3.0.0/24"))
 
 
-def plan(*connections, loaded=(), salt=b"salt", userspace_esp=False):
-    return strongswan_config.plan(connections, salt, userspace_esp, loaded)
+def render(connection, salt=b"salt"):
+    return strongswan_config.render(connection, salt)
 
 
-def tunnel(connection, **settings):
-    (only,) = plan(connection, **settings).tunnels
-    return only
+def plan(*connections):
+    return strongswan_config.combine(list(map(render, connections)), ())
 
 
 def changed(value, **changes):
@@ -51,7 +51,7 @@ class NamesTest(unittest.TestCase):
         names = {
             name
             for changes in variants
-            for name in tunnel(fakes.connection(**changes)).children
+            for name in render(fakes.connection(**changes)).children
         }
         self.assertEqual(len(variants), len(names))
         self.assertEqual(
@@ -75,7 +75,7 @@ class NamesTest(unittest.TestCase):
         self.assertEqual(["no", "no"], uniqueness(PLAIN, other_policy))
 
     def test_names_cannot_be_used_to_guess_the_key(self):
-        one, other = tunnel(PLAIN), tunnel(PLAIN, salt=b"other")
+        one, other = render(PLAIN), render(PLAIN, salt=b"other")
         self.assertNotEqual(one.key_name, other.key_name)
         self.assertNotEqual(one.ike_name, other.ike_name)
         self.assertNotIn(PLAIN.auth.secret, repr(plan(PLAIN)))
@@ -84,7 +84,7 @@ class NamesTest(unittest.TestCase):
     @hypothesis.given(strategies.text(min_size=1))
     def test_any_identity_and_key_stay_text(self, text):
         peer = far_end(model.Identity("name", text))
-        made = tunnel(fakes.connection(peer=peer, psk=text))
+        made = render(fakes.connection(peer=peer, psk=text))
         kind, _, digits = made.ike["remote"]["id"].partition(":#")
         self.assertEqual(
             ("fqdn", text.encode()), (kind, bytes.fromhex(digits))
@@ -93,12 +93,6 @@ class NamesTest(unittest.TestCase):
 
 
 class RefusalTest(unittest.TestCase):
-    def test_what_runs_keeps_its_identity_against_another_key(self):
-        rival = changed(SIBLING, auth=model.PreSharedKey("another"))
-        made = plan(PLAIN, rival, loaded=tunnel(rival).children)
-        self.assertEqual([rival], [each.connection for each in made.tunnels])
-        self.assertIn("c2 has the same peer_id", made.refused["c1"])
-
     def test_spellings_of_one_identity_clash_too(self):
         for kind, one, other in (
             ("name", "far.example", "FAR.example"),
@@ -110,14 +104,15 @@ class RefusalTest(unittest.TestCase):
                 )
                 for id_, text in (("c1", one), ("c2", other))
             )
-            self.assertEqual({"c2"}, plan(first, second).refused.keys())
+            refused = keys.clashes([first, second], keys.by_peer)
+            self.assertEqual({"c2"}, refused.keys())
 
     def test_conn_that_charon_rejects_keeps_what_it_had(self):
-        running = tunnel(PLAIN)
+        running = render(PLAIN)
         made = plan(PLAIN, SIBLING).without(
             running.ike_name, set(running.children), "too big"
         )
-        self.assertEqual((running,), made.tunnels)
+        self.assertEqual((running,), made.rendered)
         self.assertEqual({"c2": "too big"}, made.refused)
 
     def test_combinations_that_would_never_come_up(self):
@@ -127,11 +122,10 @@ class RefusalTest(unittest.TestCase):
             "AH and ESP": {"ipsec": changed(PLAIN.ipsec, protocol="ah-esp")},
         }.items():
             connection = changed(PLAIN, **changes)
-            self.assertIn(words, plan(connection).refused["c1"])
+            self.assertIn(words, algorithms.refusal(connection, False))
             # Upstream's connections fall back on the daemon's defaults.
-            self.assertEqual(
-                {}, plan(changed(connection, strict=False)).refused
-            )
+            lenient = changed(connection, strict=False)
+            self.assertIsNone(algorithms.refusal(lenient, False))
 
 
 class ProposalTest(unittest.TestCase):
@@ -166,6 +160,6 @@ class ProposalTest(unittest.TestCase):
         )
 
     def test_only_upstreams_connections_accept_the_defaults(self):
-        lenient = tunnel(changed(PLAIN, strict=False))
+        lenient = render(changed(PLAIN, strict=False))
         self.assertIn("default", lenient.ike["proposals"])
-        self.assertNotIn("default", tunnel(PLAIN).ike["proposals"])
+        self.assertNotIn("default", render(PLAIN).ike["proposals"])

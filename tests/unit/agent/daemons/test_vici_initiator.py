@@ -8,21 +8,20 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from tests.unit.agent import fakes
 
 
-class DiallerTest(unittest.TestCase):
+class InitiatorTest(unittest.TestCase):
     def setUp(self, **changes):
         peer = fakes.end("192.0.2.2", "10.2.0.0/24", "10.3.0.0/24")
-        (self.tunnel,) = strongswan_config.plan(
-            [fakes.connection(peer=peer, **changes)], b"salt", False, ()
-        ).tunnels
-        self.wide = (self.tunnel.wide_child,)
-        self.pairs = tuple(self.tunnel.pair_children.values())
+        connection = fakes.connection(peer=peer, **changes)
+        self.rendered = strongswan_config.render(connection, b"salt")
+        self.wide = (self.rendered.wide_child,)
+        self.pairs = tuple(self.rendered.pair_children.values())
         self.now = 0.0
-        self.dialler = initiator.Initiator(self.tunnel, self.now)
+        self.initiator = initiator.Initiator(self.rendered, self.now)
 
     def listed(self, *selectors, age=5, ours=True, tasks=()):
         """An IKE SA as charon lists it; with no age, an unanswered one."""
         child = {
-            "name": next(reversed(self.tunnel.children)).encode(),
+            "name": next(reversed(self.rendered.children)).encode(),
             "uniqueid": b"9",
             "state": b"INSTALLED",
             "local-ts": [b"10.1.0.0/24"],
@@ -40,10 +39,10 @@ class DiallerTest(unittest.TestCase):
             sa["responder-spi"] = b"a1" * 8
         if ours:
             sa["initiator"] = b"yes"
-        return strongswan_sas.read(self.tunnel.ike_name, sa)
+        return strongswan_sas.read(self.rendered.ike_name, sa)
 
     def step(self, *sas, replaced=()):
-        step = self.dialler.step(sas, self.now, replaced)
+        step = self.initiator.step(sas, self.now, replaced)
         self.now += step.look_again or 0
         return step
 
@@ -55,8 +54,8 @@ class DiallerTest(unittest.TestCase):
         )
 
     def test_event_does_not_cut_the_delay_short(self):
-        self.dialler.step([], now=0)
-        self.assertEqual((), self.dialler.step([], now=0.1).initiate)
+        self.initiator.step([], now=0)
+        self.assertEqual((), self.initiator.step([], now=0.1).initiate)
 
     def test_only_what_the_far_end_left_out_is_offered(self):
         self.step()
@@ -83,12 +82,12 @@ class DiallerTest(unittest.TestCase):
         step = self.step(connecting)
         self.assertEqual((("7",), self.wide), (step.abandon, step.initiate))
 
-    def test_own_call_is_dropped_once_the_far_end_got_through(self):
+    def test_own_attempt_is_dropped_once_the_far_end_got_through(self):
         ours = self.listed(age=None, tasks=[b"CHILD_CREATE"])
         step = self.step(ours, self.listed(b"10.0.0.0/8"))
         self.assertEqual(initiator.Step(abandon=("7",)), step)
 
-    def test_of_two_calls_that_crossed_ours_is_kept(self):
+    def test_of_two_attempts_that_crossed_ours_is_kept(self):
         both = [
             self.listed(b"10.0.0.0/8", ours=each) for each in (True, False)
         ]
@@ -96,7 +95,7 @@ class DiallerTest(unittest.TestCase):
         self.assertEqual((), self.step(*both).abandon)
         self.assertEqual(("8",), self.step(*both).abandon)
 
-    def test_call_that_crossed_is_kept_if_charon_will_end_ours(self):
+    def test_attempt_that_crossed_is_kept_if_charon_will_end_ours(self):
         for local in ("192.0.2.1", "192.0.2.3"):
             self.setUp(local=fakes.end(local, "10.1.0.0/24"))
             both = [
@@ -108,12 +107,12 @@ class DiallerTest(unittest.TestCase):
                 initiator.Step(), self.step(*both, replaced={"7"})
             )
 
-    def test_later_call_of_the_far_end_is_left_to_replace_ours(self):
+    def test_later_attempt_of_the_far_end_is_left_to_replace_ours(self):
         ours = self.listed(b"10.0.0.0/8", age=600)
         theirs = self.listed(b"10.0.0.0/8", age=0, ours=False)
         self.assertEqual(initiator.Step(), self.step(ours, theirs))
 
-    def test_ikev1_caller_gets_a_moment_to_make_its_children(self):
+    def test_ikev1_initiator_gets_a_moment_to_make_its_children(self):
         self.setUp(ike=model.Ike(1, False, (fakes.PROPOSAL,), 3600))
         self.assertEqual(
             (), self.step(self.listed(age=0, ours=False)).initiate

@@ -106,6 +106,9 @@ class Starter:
         userspace_esp = self._conf.strongswan.esp == "userspace"
         if reason := dialect.refusal(connection, userspace_esp):
             raise protocols.Failure(reason)
+        if self._conf.strongswan.strongswan_config_template:
+            # Find a mistake in it now, and not after the daemon is stopped.
+            self._settings.for_stroke(_service([connection]), self.log, True)
         return "".join(
             self._render(template, [connection])
             for template in (self._conns, self._secrets)
@@ -122,7 +125,7 @@ class Starter:
         statedir.write(place.folder.etc / "strongswan.conf", settings.encode())
         self._copy_config_area(place.folder.etc / "strongswan.d")
         self._write(place, [])
-        # The pids in them may by now belong to any other process.
+        # An old pid file may name a process that is no longer the daemon.
         for file in place.folder.run.glob("*.pid"):
             file.unlink()
         ipsec.flush_daemon_state(place.namespace)
@@ -133,7 +136,7 @@ class Starter:
             report = self._run(place, "statusall")
         except wrapper.Hung:
             return None
-        # Its exit code is 0 only while starter lives as well.
+        # The exit code is 0 only if both charon and starter are running.
         is_whole = report.startswith("0 ")
         return starter_status.View.read(report) if is_whole else None
 

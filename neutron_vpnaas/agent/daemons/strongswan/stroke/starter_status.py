@@ -23,7 +23,7 @@ class Conn:
 
 
 def conns(connection: model.SiteConnection) -> list[Conn]:
-    """One for each pair. With IKEv2 there is also one for all of them."""
+    """Give a conn for each pair and, with IKEv2, one for all pairs."""
     whole = Conn(connection.id, *connection.selectors)
     pairs = [
         Conn(f"{connection.id}_{number}", (local,), (peer,))

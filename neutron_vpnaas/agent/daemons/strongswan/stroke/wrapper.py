@@ -34,7 +34,7 @@ def run(
         if word.endswith("rootwrap")
     ]
     try:
-        # Not subprocess.run, which waits for what we may not kill.
+        # After a timeout, subprocess.run would wait for root's process.
         output, errors = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
@@ -56,6 +56,6 @@ def run(
 
 
 def _program() -> str:
-    """In a virtual environment it is not on root's PATH."""
+    """Prefer the full path, as a virtual environment is not on root's PATH."""
     path = pathlib.Path(sysconfig.get_path("scripts"), constants.NETNS_WRAPPER)
     return str(path) if path.exists() else constants.NETNS_WRAPPER

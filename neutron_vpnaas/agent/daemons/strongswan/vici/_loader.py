@@ -1,77 +1,86 @@
-"""Making a running charon's conns and keys those that are wanted."""
+"""Makes a running charon hold the wanted conns and keys, and no others."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
 
-from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 
+Wanted = Sequence[strongswan_config.Rendered]
+
 
 class Loader:
-    """Serves one router. Call plan(), and then load(), in each pass."""
+    """Serves one charon. Listing large conns is costly, so it avoids that."""
 
     def __init__(self) -> None:
-        self._plan = strongswan_config.Plan((), {})
-        self._input: object = None
-        # What charon listed, or None if it is known to hold the whole plan.
-        self._listed: Mapping[str, strongswan_config.Outline] | None = {}
+        # The part of the last plan that charon took.
+        self.plan = strongswan_config.Plan((), {})
+        # What that plan was made from, if charon took all of it.
+        self._held: Wanted | None = None
+        self._listed: Mapping[str, strongswan_config.Outline] = {}
 
-    def plan(
-        self,
-        session: charon.Charon,
-        connections: Sequence[model.SiteConnection],
-        salt: bytes,
-        userspace_esp: bool,
-    ) -> strongswan_config.Plan:
-        """A plan that charon holds is reused, as a large one is costly."""
-        wanted = tuple(connections), salt
-        tunnels = self._plan.tunnels
-        if not (
-            self._listed is None
-            and self._input == wanted
-            and session.conn_names() == {t.ike_name for t in tunnels}
-            and session.keys() == {t.key_name for t in tunnels}
+    def loaded(self, session: charon.Charon) -> dict[str, _backend.Digests]:
+        rendered = self.plan.rendered
+        known = {each.connection.id: each.digests for each in rendered}
+        if (
+            self._held is not None
+            and session.conn_names() == {each.ike_name for each in rendered}
+            and session.keys() == {each.key_name for each in rendered}
         ):
-            self._listed, self._input = session.conns(), wanted
-            children = {c for o in self._listed.values() for c in o.children}
-            self._plan = strongswan_config.plan(
-                connections, salt, userspace_esp, children
-            )
-        return self._plan
+            return known
+        self._held, self._listed = None, session.conns()
+        names = collections.defaultdict[str, set[str]](set)
+        for outline in self._listed.values():
+            for name in outline.children:
+                names[strongswan_config.connection_id(name)].add(name)
+        # The names tell nothing of the settings that are not part of them.
+        return {
+            id_: known[id_]
+            if id_ in known and known[id_].sas == own
+            else _backend.Digests(frozenset(own), frozenset(own))
+            for id_, own in names.items()
+        }
 
-    def load(self, session: charon.Charon) -> strongswan_config.Plan:
-        """Return the part of the plan that charon took."""
-        if self._listed is None:
-            return self._plan
-        taken = _load(session, self._plan, self._listed)
-        if taken.refused == self._plan.refused:
-            self._listed = None
-        return taken
+    def load(
+        self, session: charon.Charon, wanted: Wanted, changed: Set[str]
+    ) -> strongswan_config.Plan:
+        """Call it after `loaded`. `changed` has the ids to load again."""
+        if wanted != self._held:
+            listed = self._listed if self._held is None else session.conns()
+            children = {c for each in listed.values() for c in each.children}
+            plan = strongswan_config.combine(wanted, children)
+            self._held = None
+            self.plan = _load(session, plan, listed, changed)
+            if self.plan.refused != plan.refused:
+                return self.plan
+        self._held = wanted
+        return self.plan
 
     def keep_only(
         self,
         session: charon.Charon,
         ids: Set[str],
-        make_plan: Callable[[], strongswan_config.Plan],
+        wanted: Callable[[], Wanted],
     ) -> None:
         """Unload the connections that have other ids, and end their SAs.
 
-        The plan is made only if a shared conn must lose some children.
+        `wanted` is called only if a shared conn must lose some children.
         """
 
         def is_kept(child_name: str) -> bool:
             return strongswan_config.connection_id(child_name) in ids
 
-        self._input = None
+        self._held = None
         for name, outline in session.conns().items():
             kept = set(filter(is_kept, outline.children))
             if kept == outline.children:
                 continue
-            conn = make_plan().conns.get(name) if kept else None
-            if conn:
+            plan = strongswan_config.combine(wanted() if kept else (), kept)
+            if conn := plan.conns.get(name):
                 children = conn["children"]
                 children = {k: v for k, v in children.items() if k in kept}
                 session.load_conn(name, {**conn, "children": children})
@@ -88,12 +97,13 @@ def _load(
     session: charon.Charon,
     plan: strongswan_config.Plan,
     loaded: Mapping[str, strongswan_config.Outline],
+    changed: Set[str],
 ) -> strongswan_config.Plan:
     """Unload old conns and keys, then load new keys, then new conns.
 
     In that order, no conn negotiates with a missing or outdated key.
     """
-    keys = {tunnel.key_name: tunnel.key for tunnel in plan.tunnels}
+    keys = {each.key_name: each.key for each in plan.rendered}
     loaded_keys = session.keys()
     for name in loaded.keys() - plan.conns.keys():
         session.unload_conn(name)
@@ -103,10 +113,13 @@ def _load(
         try:
             session.load_key(name, keys[name])
         except charon.Refused as refusal:
-            ids = (t.connection.id for t in plan.tunnels if t.key_name == name)
+            ids = (
+                r.connection.id for r in plan.rendered if r.key_name == name
+            )
             plan = plan.refusing(dict.fromkeys(ids, f"charon said: {refusal}"))
+    due = {r.ike_name for r in plan.rendered if r.connection.id in changed}
     for name, conn in plan.conns.items():
-        if loaded.get(name) != strongswan_config.outline(conn):
+        if name in due or loaded.get(name) != strongswan_config.outline(conn):
             try:
                 session.load_conn(name, conn)
             except charon.Refused as refusal:

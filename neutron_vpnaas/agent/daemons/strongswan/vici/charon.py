@@ -5,6 +5,7 @@ import contextlib
 import os
 import pathlib
 import socket
+import time
 from typing import Any
 
 import vici
@@ -13,7 +14,9 @@ import vici.exception
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 
+# The longest silence of charon, and the longest time for one whole reply.
 TIMEOUT = 5.0
+_REPLY_TIMEOUT = 30.0
 # Makes charon answer at once, whatever the far end does.
 _NO_WAIT = {"timeout": -1}
 
@@ -22,12 +25,42 @@ class Refused(Exception):
     """charon rejected a command; the text is its own."""
 
 
+class _TimedSocket:
+    """Keeps the timeouts, which the vici package lifts during a reply."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self.gettimeout = connection.gettimeout
+        self._deadline = float("inf")
+        self._has_timed_out = False
+
+    def settimeout(self, seconds: float | None) -> None:
+        """The socket keeps the timeout that `connect` gave it."""
+
+    def sendall(self, data: bytes) -> None:
+        # The package goes on talking after an error, and would misread the
+        # rest of the earlier reply.
+        if self._has_timed_out:
+            raise TimeoutError("timed out")
+        self._deadline = time.monotonic() + _REPLY_TIMEOUT
+        self._socket.sendall(data)
+
+    def recv(self, size: int) -> bytes:
+        try:
+            if time.monotonic() > self._deadline:
+                raise TimeoutError("timed out")
+            return self._socket.recv(size)
+        except TimeoutError:
+            self._has_timed_out = True
+            raise
+
+
 class Charon:
-    """One conversation. Methods raise OSError if charon is gone or silent."""
+    """One session. Its methods raise OSError if charon is gone or hung."""
 
     def __init__(self, path: pathlib.Path) -> None:
         self._socket = connect(path)
-        self._session = vici.Session(self._socket)
+        self._session = vici.Session(_TimedSocket(self._socket))
 
     def close(self) -> None:
         self._socket.close()

@@ -1,4 +1,4 @@
-"""Hearing the events of running charons."""
+"""Listens to the events of running charons."""
 
 import contextlib
 import dataclasses
@@ -26,7 +26,7 @@ _LOG_GROUPS = (b"IKE", b"CFG")
 @dataclasses.dataclass
 class _Feed:
     socket: socket.socket
-    journal: ike_events.EventLog
+    events: ike_events.EventLog
     unread: bytes = b""
     # It is replaced at each event that concerns an SA.
     token: object = dataclasses.field(default_factory=object)
@@ -48,13 +48,13 @@ class _Feed:
 
     def _is_news(self, frame: bytes) -> bool:
         packet = vici.protocol.Packet.parse(frame)
-        # Of any other event, only a fresh listing tells the truth.
+        # An event about an SA is not read. The next pass lists the SAs.
         if (kind := getattr(packet, "event_type", None)) != b"log":
             self.token = object()
             is_muted = time.monotonic() < self.muted_until
             return not (is_muted and kind == b"child-updown")
         event = vici.protocol.Message.deserialize(packet.payload)
-        return event["group"] in _LOG_GROUPS and self.journal.read(
+        return event["group"] in _LOG_GROUPS and self.events.read(
             charon_log.from_event(event)
         )
 

@@ -1,17 +1,18 @@
-"""When to initiate a tunnel, and with which children. It only decides."""
+"""Decides which children of a connection to initiate through VICI."""
 
 from collections.abc import Collection
 from collections.abc import Sequence
 import dataclasses
 
 from neutron_vpnaas.agent import backoff
+from neutron_vpnaas.agent.daemons import initiation
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 
 FIRST_DELAY = 0.5
 # charon raises no event when a child is refused, so we have to look.
 BUSY_POLL = 2.0
-# IKE SAs whose ages differ by no more were dialled at the same time.
+# IKE SAs whose ages differ by at most these seconds were initiated together.
 CROSSING = 1
 # charon's log may reach us a little after its listing.
 LOG_LAG = 0.2
@@ -26,20 +27,17 @@ class Step:
 
 
 class Initiator:
-    """Serves one version of one tunnel: a change gets a new, eager one."""
+    """Serves one version of one connection."""
 
     def __init__(
-        self, tunnel: strongswan_config.Rendered, now: float, jitter: float = 1
+        self,
+        rendered: strongswan_config.Rendered,
+        now: float,
+        jitter: float = 1,
     ) -> None:
-        self.tunnel = tunnel
-        # Both ends lose a tunnel at the same moment. Unless their delays
-        # differ, they then dial each other at the same moment too.
-        self._retry = backoff.Backoff(
-            FIRST_DELAY * jitter, backoff.MAX_INITIATION_DELAY
-        )
-        self._due = now
-        self._last_attempt = now
-        self._whole_since: float | None = None
+        self._rendered = rendered
+        self._timer = initiation.Initiator(FIRST_DELAY * jitter, pause=1)
+        self._timer.postponed_at = now
         self._crossed_since: float | None = None
         self._offered_wide = False
 
@@ -50,53 +48,43 @@ class Initiator:
         replaced: Collection[str] = (),
     ) -> Step:
         """`replaced` has the IKE SAs that charon itself will soon end."""
-        sas = [sa for sa in sas if sa.name == self.tunnel.ike_name]
-        names = self.tunnel.pair_children
-        missing = tuple(names[pair] for pair in self.tunnel.gaps(sas))
+        sas = [sa for sa in sas if sa.name == self._rendered.ike_name]
+        names = self._rendered.pair_children
+        missing = tuple(names[pair] for pair in self._rendered.gaps(sas))
+        is_due = self._timer.is_due(not missing, now)
         if not missing:
-            if self._whole_since is None:
-                self._whole_since = now
             self._offered_wide = False
             lasting = [sa for sa in sas if sa.unique_id not in replaced]
             return self._tidy(lasting, now)
         self._crossed_since = None
-        if self._whole_since is not None:
-            if now - self._whole_since >= backoff.TUNNEL_STEADY_AFTER:
-                self._retry.reset()
-            self._whole_since = None
-            # Not at once: this may be a rekey, or the far end may be back
-            # in a moment with new settings.
-            self._due = now + self._retry.next_delay()
-            self._last_attempt = now
-        if now < self._due:
-            return Step(look_again=self._due - now)
-        if self.tunnel.connection.ike.version == 1 and any(
+        if not is_due:
+            return Step(look_again=self._timer.due - now)
+        if self._rendered.connection.ike.version == 1 and any(
             not sa.ours and sa.age is not None and sa.age <= CROSSING
             for sa in sas
         ):
-            # The far end has just called, and its children are to follow.
+            # The peer has just initiated, and will ask for children next.
             return Step(look_again=FIRST_DELAY)
         # Each request made while charon is still trying adds one more child.
         initiating = tuple(sa.unique_id for sa in sas if sa.initiating)
         if any(sa.established and sa.creating_child for sa in sas) or (
             initiating
-            and now - self._last_attempt < backoff.MAX_INITIATION_DELAY
+            and now - self._timer.postponed_at < backoff.MAX_INITIATION_DELAY
         ):
             return Step(look_again=BUSY_POLL)
-        delay = self._retry.next_delay()
-        self._last_attempt, self._due = now, now + delay
+        delay = self._timer.postpone(now)
         return Step(initiating, self._offer(missing, sas), delay)
 
     def _tidy(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
-        """Clear up after both ends have dialled."""
-        # A late answer to our call would replace a tunnel that works.
+        """End the spare IKE SA that is left when both ends initiate."""
+        # A late answer to our request would replace a tunnel that works.
         unanswered = tuple(
             sa.unique_id
             for sa in sas
             if sa.initiating and not sa.answered and sa.creating_child
         )
-        # If the calls crossed, the peer may have silently dropped its own SA
-        # on reading our INITIAL_CONTACT. Ours it has certainly kept.
+        # If both ends initiated together, our INITIAL_CONTACT may have made
+        # the peer drop its own SA in silence. It has certainly kept ours.
         our_ages = [sa.age for sa in sas if sa.ours and sa.age is not None]
         crossed = tuple(
             sa.unique_id
@@ -110,8 +98,8 @@ class Initiator:
             return Step(unanswered)
         if self._crossed_since is None:
             self._crossed_since = now
-        # One end waits longer, or two of us would each end the other's.
-        ends = self.tunnel.connection.tunnel
+        # One end waits longer, or two agents would end each other's SA.
+        ends = self._rendered.connection.tunnel
         local, peer = ends.local, ends.peer
         goes_last = local.address.packed < peer.address.packed
         due = self._crossed_since + (CROSSING if goes_last else LOG_LAG)
@@ -123,11 +111,11 @@ class Initiator:
         self, missing: tuple[str, ...], sas: Sequence[strongswan_sas.IkeSa]
     ) -> tuple[str, ...]:
         """Offer all pairs as one child first: some gateways take only one."""
-        wide = self.tunnel.wide_child
+        wide = self._rendered.wide_child
         wide_was_refused = self._offered_wide and any(
             sa.established for sa in sas
         )
-        all_missing = len(missing) == len(self.tunnel.pair_children)
+        all_missing = len(missing) == len(self._rendered.pair_children)
         if wide and all_missing and not wide_was_refused:
             self._offered_wide = True
             return (wide,)

@@ -1,4 +1,4 @@
-"""Connections, turned into what charon is given. Nothing here has effects.
+"""Turns connections into VICI's sections. Nothing here has effects.
 
 Each name ends in a digest of what it stands for. So the names that a daemon
 lists tell exactly what is outdated, with no record on our side to get lost,
@@ -12,19 +12,29 @@ from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
 import functools
+import hashlib
 import hmac
 import json
 from typing import Any
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
-from neutron_vpnaas.ike import keys
 from neutron_vpnaas.ike import strongswan as dialect
 
 Section = Mapping[str, Any]
 
-# charon hangs up on a longer request. The rest is for the request's head.
+# charon hangs up on a longer request. The 256 bytes are for its header.
 _MAX_CONN_BYTES = (512 << 10) - 256
+# Only these settings enter a name, so another setting renames no SA. Add one
+# here only if connections that do not use it leave it out of their sections.
+_NAMED_SETTINGS = frozenset(
+    {"type", "data", "owners", "version", "aggressive", "local_addrs"}
+    | {"remote_addrs", "local", "remote", "auth", "id", "proposals", "mobike"}
+    | {"rekey_time", "over_time", "rand_time", "dpd_delay", "dpd_timeout"}
+    | {"keyingtries", "local_ts", "remote_ts", "ah_proposals", "esp_proposals"}
+    | {"mode", "life_time", "dpd_action"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +53,15 @@ class Rendered:
     # The IKEv2 child that holds all pairs at once, if there are several.
     wide_child: str | None
 
+    @functools.cached_property
+    def digests(self) -> _backend.Digests:
+        config = names = frozenset(self.children)
+        sections = [self.ike, *self.children.values()]
+        if any(section != _named(section) for section in sections):
+            text = json.dumps(sections, sort_keys=True).encode()
+            config |= {hashlib.sha256(text).hexdigest()}
+        return _backend.Digests(config, names)
+
     @property
     def identities(self) -> tuple[model.Identity, model.Identity]:
         return (
@@ -51,8 +70,8 @@ class Rendered:
         )
 
     def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
-        # Judged by selectors: a far end may narrow the wide child to one
-        # pair and still report success.
+        # Compare selectors and not names, since a far end may narrow the
+        # wide child to one pair and still report success.
         local, peer = self._sides
         carried: list[set[int]] = [set() for _ in local.networks]
         for sa in sas:
@@ -83,7 +102,7 @@ class _Side:
         self._find = functools.lru_cache(2 * len(networks))(self._search)
 
     def overlapping(self, selectors: Sequence[model.Network]) -> set[int]:
-        """Give the positions of those that any of the selectors overlaps."""
+        """Give the positions of the networks that a selector overlaps."""
         return set().union(*map(self._find, selectors))
 
     def _search(self, selector: model.Network) -> list[int]:
@@ -111,78 +130,65 @@ class Outline:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    tunnels: tuple[Rendered, ...]
+    rendered: tuple[Rendered, ...]
     refused: Mapping[str, str]
 
     @property
     def conns(self) -> dict[str, Section]:
         sharing = collections.defaultdict(set)
-        for tunnel in self.tunnels:
-            sharing[tunnel.identities].add(tunnel.ike_name)
+        for each in self.rendered:
+            sharing[each.identities].add(each.ike_name)
         conns: dict[str, dict[str, Any]] = {}
-        for tunnel in self.tunnels:
+        for each in self.rendered:
             # "replace" also announces INITIAL_CONTACT, so that a peer drops
             # the SA of a daemon that crashed. It goes by identities alone,
             # so conns that share those would end each other.
-            alone = len(sharing[tunnel.identities]) == 1
+            alone = len(sharing[each.identities]) == 1
             unique = "replace" if alone else "no"
             conn = conns.setdefault(
-                tunnel.ike_name,
-                {**tunnel.ike, "unique": unique, "children": {}},
+                each.ike_name,
+                {**each.ike, "unique": unique, "children": {}},
             )
-            conn["children"].update(tunnel.children)
+            conn["children"].update(each.children)
         return dict(conns)
 
     def owner(self, name: str) -> str:
         """Give the id of a connection that has this child or conn."""
-        sharing = (t for t in self.tunnels if t.ike_name == name)
-        return next((t.connection.id for t in sharing), connection_id(name))
+        sharing = (r for r in self.rendered if r.ike_name == name)
+        return next((r.connection.id for r in sharing), connection_id(name))
 
     def without(
         self, ike_name: str, loaded_children: Set[str], reason: str
     ) -> "Plan":
-        """Refuse the tunnels of a conn, except those loaded earlier."""
+        """Refuse the connections of a conn, except those loaded earlier."""
         lost = {
-            tunnel.connection.id: reason
-            for tunnel in self.tunnels
-            if tunnel.ike_name == ike_name
-            and not tunnel.children.keys() <= loaded_children
+            each.connection.id: reason
+            for each in self.rendered
+            if each.ike_name == ike_name
+            and not each.children.keys() <= loaded_children
         }
         return self.refusing(lost)
 
     def refusing(self, reasons: Mapping[str, str]) -> "Plan":
         """Refuse the connections that have these ids."""
-        kept = self.except_for(reasons).tunnels
+        kept = self.except_for(reasons).rendered
         return Plan(kept, {**self.refused, **reasons})
 
     def except_for(self, connection_ids: Collection[str]) -> "Plan":
         kept = (
-            t for t in self.tunnels if t.connection.id not in connection_ids
+            r for r in self.rendered if r.connection.id not in connection_ids
         )
         return Plan(tuple(kept), self.refused)
 
 
-def plan(
-    connections: Sequence[model.SiteConnection],
-    salt: bytes,
-    userspace_esp: bool,
-    loaded_children: Collection[str],
+def combine(
+    wanted: Sequence[Rendered], loaded_children: Collection[str]
 ) -> Plan:
-    """The salt keeps the names from giving away a guessable key."""
-    refused = {}
-    candidates = []
-    for connection in connections:
-        if reason := dialect.refusal(connection, userspace_esp):
-            refused[connection.id] = reason
-        else:
-            candidates.append(_tunnel(connection, salt))
-    # In a clash, what already runs wins over what is new or changed.
-    candidates.sort(
-        key=lambda t: not any(name in loaded_children for name in t.children)
+    """If a conn grows too large, the connections already in it are kept."""
+    ordered = sorted(
+        wanted, key=lambda r: not any(c in loaded_children for c in r.children)
     )
-    refused |= keys.clashes((t.connection for t in candidates), keys.by_peer)
-    candidates = [t for t in candidates if t.connection.id not in refused]
-    return Plan(tuple(candidates), refused).refusing(_too_large(candidates))
+    return Plan(tuple(ordered), {}).refusing(_too_large(ordered))
 
 
 def outline(conn: Section) -> Outline:
@@ -193,17 +199,17 @@ def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
 
 
-def _too_large(tunnels: Sequence[Rendered]) -> dict[str, str]:
-    """Refuse, by id, those that do not fit in their conn after the earlier."""
+def _too_large(rendered: Sequence[Rendered]) -> dict[str, str]:
+    """Refuse each connection that overflows its conn, in the given order."""
     sizes: dict[str, int] = {}
     refused = {}
-    for tunnel in tunnels:
-        size = sizes.get(tunnel.ike_name) or _encoded_size(tunnel.ike)
-        size += _encoded_size(tunnel.children)
+    for each in rendered:
+        size = sizes.get(each.ike_name) or _encoded_size(each.ike)
+        size += _encoded_size(each.children)
         if size <= _MAX_CONN_BYTES:
-            sizes[tunnel.ike_name] = size
+            sizes[each.ike_name] = size
         else:
-            refused[tunnel.connection.id] = (
+            refused[each.connection.id] = (
                 "with the other connections to its peer, it has more subnet "
                 "pairs than strongSwan takes for one IKE SA"
             )
@@ -224,14 +230,16 @@ def _encoded_size(section: Section) -> int:
     return size
 
 
-def _tunnel(connection: model.SiteConnection, salt: bytes) -> Rendered:
+def render(connection: model.SiteConnection, salt: bytes) -> Rendered:
+    """The salt keeps the names from giving away a guessable key."""
+
     def name(prefix: str, *content: object) -> str:
         text = json.dumps(content, sort_keys=True).encode()
         return f"{prefix}_{hmac.digest(salt, text, 'sha256')[:6].hex()}"
 
     def add_child(*cidrs: Sequence[model.Network]) -> str:
         section = _child(connection, *cidrs)
-        child_name = name(connection.id, ike_name, section)
+        child_name = name(connection.id, ike_name, _named(section))
         children[child_name] = section
         return child_name
 
@@ -243,7 +251,7 @@ def _tunnel(connection: model.SiteConnection, salt: bytes) -> Rendered:
         "owners": [dialect.identity(connection.tunnel.peer.identity)],
     }
     ike = _ike(connection)
-    ike_name = name("ike", ike, key)
+    ike_name = name("ike", _named(ike), _named(key))
     children: dict[str, Section] = {}
     local, peer = connection.selectors
     # A responder takes the first of the children that fit equally well, so
@@ -263,6 +271,14 @@ def _tunnel(connection: model.SiteConnection, salt: bytes) -> Rendered:
         children=children,
         pair_children=pair_children,
     )
+
+
+def _named(section: Section) -> Section:
+    return {
+        setting: _named(value) if isinstance(value, dict) else value
+        for setting, value in section.items()
+        if setting in _NAMED_SETTINGS
+    }
 
 
 def _ike(connection: model.SiteConnection) -> Section:

@@ -1,7 +1,7 @@
-"""Giving up on a silent IKEv2 peer in time. It only decides.
+"""Decides when to give up on a silent IKEv2 peer.
 
-charon applies dpd_timeout to IKEv1 alone. With IKEv2 it waits as long for
-every peer, so a shorter timeout is ours to keep.
+charon applies dpd_timeout to IKEv1 alone. With IKEv2 it waits equally long for
+every peer, so the agent enforces shorter timeouts.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 CHARON_PATIENCE = 109
 # Time for the first two retransmissions.
 LEAST_PATIENCE = 3
-# So that one long wait is told from several short ones.
+# Look this often in a timeout, to tell one long probe from several short ones.
 _LOOKS = 7
 
 
@@ -24,14 +24,14 @@ class Probes:
 
     def step(
         self,
-        tunnels: Sequence[strongswan_config.Rendered],
+        rendered: Sequence[strongswan_config.Rendered],
         sas: Sequence[strongswan_sas.IkeSa],
         now: float,
     ) -> initiator.Step:
         settings = {
-            tunnel.ike_name: tunnel.connection.dpd
-            for tunnel in tunnels
-            if tunnel.connection.ike.version == 2 and tunnel.ike["dpd_delay"]
+            each.ike_name: each.connection.dpd
+            for each in rendered
+            if each.connection.ike.version == 2 and each.ike["dpd_delay"]
         }
         earlier, self._waiting_since = self._waiting_since, {}
         dead = []

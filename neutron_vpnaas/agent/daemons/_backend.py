@@ -1,0 +1,134 @@
+"""What the manager needs from each way of driving an IKE daemon."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+from typing import TYPE_CHECKING
+from typing import Any
+from typing import Protocol
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import ike_events
+
+if TYPE_CHECKING:
+    from neutron_vpnaas.agent.daemons import process
+
+
+class NoAnswer(protocols.Failure):
+    """The daemon is dead or hung."""
+
+
+class TimedOut(NoAnswer):
+    """The daemon is hung, so another question would only waste more time."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Digests:
+    """They identify one version of a connection."""
+
+    # When these change, the connection is loaded again.
+    config: frozenset[str]
+    # When one of these goes, the SAs that it stands for are outdated. VICI
+    # has one for each child SA, and the others have one for all SAs.
+    sas: frozenset[str]
+
+
+class Rendered(Protocol):
+    @property
+    def connection(self) -> model.SiteConnection: ...
+
+    @property
+    def digests(self) -> Digests: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Changes:
+    """Each member holds connection ids."""
+
+    outdated: frozenset[str]
+    load: frozenset[str]
+    reset: frozenset[str] = frozenset()
+
+
+def diff(wanted: Sequence[Rendered], loaded: Mapping[str, Digests]) -> Changes:
+    new = {each.connection.id: each.digests for each in wanted}
+    both = new.keys() & loaded.keys()
+    valid = {id_ for id_ in both if loaded[id_].sas <= new[id_].sas}
+    current = {id_ for id_ in both if loaded[id_].config == new[id_].config}
+    return Changes(frozenset(loaded) - valid, frozenset(new) - current)
+
+
+class Control(Protocol):
+    """Drives one router's daemon. It takes its own backend's Rendered."""
+
+    def session(self) -> contextlib.AbstractContextManager[None]:
+        """Enclose each series of calls. Only `inspect` needs no session."""
+
+    def launch(
+        self, namespace: str, settings: bytes, wanted: Sequence[Any]
+    ) -> None: ...
+
+    def connect(self) -> object:
+        """Return None if the daemon does not answer."""
+
+    def attach(self) -> bool:
+        """Listen to the daemon. Return False if it must be replaced."""
+
+    def loaded(self) -> Mapping[str, Digests]: ...
+
+    def load(
+        self, wanted: Sequence[Any], changes: Changes
+    ) -> protocols.Outcome:
+        """Make the changes, end outdated SAs, and say what is then up."""
+
+    def initiator(self, rendered: Any) -> object: ...
+
+    def initiate(self, initiators: Sequence[tuple[Any, Any]]) -> list[float]:
+        """Ask each Rendered's initiator. Return the waits that they need."""
+
+    def keep_only(
+        self, ids: set[str], wanted: Callable[[], Sequence[Any]]
+    ) -> None: ...
+
+    def owner(self, name: str, /) -> str:
+        """Give the id of the connection that a name in the log refers to."""
+
+    def up(self) -> frozenset[str]: ...
+
+    def inspect(self, connection: model.SiteConnection) -> model.Inspection:
+        """This may overlap any other call."""
+
+    def close(self, is_hung: bool) -> None:
+        """Prepare for the daemon to be stopped."""
+
+
+class Backend(Protocol):
+    name: str
+    # The path of the daemon's log within a router's folder.
+    log: str
+    rules: Sequence[ike_events.Rule]
+    capabilities: frozenset[str]
+    # Whether the daemon flushes the kernel's IPsec policies when it starts.
+    flushes_policies: bool
+
+    def start(self, wake: protocols.Wake) -> None: ...
+
+    def find(self) -> str:
+        """Name the daemon and its version, or raise Failure."""
+
+    def settings(self) -> str:
+        """Give the settings that only a restart can change."""
+
+    def key_scope(self, connection: model.SiteConnection) -> object: ...
+
+    def render(
+        self, connection: model.SiteConnection, salt: bytes
+    ) -> Rendered | str:
+        """Return the reason instead, if the daemon cannot run it."""
+
+    def control(
+        self, daemon: "process.Process", events: ike_events.EventLog
+    ) -> Control: ...

@@ -1,0 +1,277 @@
+"""Gives the manager its backend for strongSwan through VICI."""
+
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
+import contextlib
+import dataclasses
+import logging
+import random
+import time
+
+from oslo_config import cfg
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import host
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.agent.daemons import process
+from neutron_vpnaas.agent.daemons import statedir
+from neutron_vpnaas.agent.daemons.files import logwatch
+from neutron_vpnaas.agent.daemons.strongswan import charon_log
+from neutron_vpnaas.agent.daemons.strongswan import charon_settings
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
+from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
+from neutron_vpnaas.agent.daemons.strongswan.vici import charon
+from neutron_vpnaas.agent.daemons.strongswan.vici import charon_events
+from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
+from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_dpd
+from neutron_vpnaas.ike import keys
+from neutron_vpnaas.ike import strongswan as dialect
+from neutron_vpnaas.privileged import ipsec
+from neutron_vpnaas.privileged import programs
+
+LOG = logging.getLogger(__name__)
+
+Rendered = strongswan_config.Rendered
+Initiator = initiator.Initiator
+
+_FAREWELL_TIMEOUT = 0.5
+# charon may raise its event before a closed SA has left the listing.
+_CLOSING_POLL = 1.0
+# Each new child SA causes a pass, which lists them all. Beyond this many
+# children, passes are made at this interval instead.
+_MANY_CHILDREN = 20
+_BULK_POLL = 3.0
+
+
+class Backend:
+    name = "charon"
+    log = f"log/{ipsec.CHARON_LOG}"
+    rules: Sequence[ike_events.Rule] = charon_log.RULES
+    capabilities: frozenset[str] = frozenset()
+    flushes_policies = False
+    key_scope = staticmethod(keys.by_peer)
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self.settings = charon_settings.Settings(conf).for_vici
+        self.logs: logwatch.LogWatcher | None = None
+
+    def start(self, wake: protocols.Wake) -> None:
+        self.watcher = charon_events.Watcher(wake)
+        self.watcher.start()
+        if self._conf.ipsec.enable_detailed_logging:
+            # Events come through VICI, so this only limits the logs' size.
+            self.logs = logwatch.LogWatcher(wake=lambda router_id: None)
+            self.logs.start()
+
+    def find(self) -> str:
+        program = host.require(
+            programs.charon(),
+            "strongSwan",
+            "charon-systemd or strongswan-charon (Debian), or strongswan",
+        )
+        if not programs.has_charon_plugin("vici"):
+            raise protocols.Failure(
+                "strongSwan's VICI plugin is missing. Install "
+                "strongswan-swanctl"
+            )
+        version = host.version("swanctl", "--help")
+        return f"strongSwan {version} ({program}), through VICI"
+
+    def render(
+        self, connection: model.SiteConnection, salt: bytes
+    ) -> Rendered | str:
+        userspace_esp = self._conf.strongswan.esp == "userspace"
+        reason = dialect.refusal(connection, userspace_esp)
+        return reason or strongswan_config.render(connection, salt)
+
+    def control(
+        self, daemon: process.Process, events: ike_events.EventLog
+    ) -> _backend.Control:
+        return _Control(self, daemon, events)
+
+
+class _Control:
+    def __init__(
+        self,
+        backend: Backend,
+        daemon: process.Process,
+        events: ike_events.EventLog,
+    ) -> None:
+        self._backend, self._daemon, self._events = backend, daemon, events
+        self._id = daemon.folder.path.name
+        self._socket = daemon.folder.run / "charon.vici"
+        self._connection: charon.Charon | None = None
+        self._loader, self._listing = _loader.Loader(), _listing.Listing()
+        self._probes = strongswan_dpd.Probes()
+        # The watcher's token and the current SAs, as of the last pass.
+        self._token: object = None
+        self._sas: list[strongswan_sas.IkeSa] = []
+
+    @property
+    def _charon(self) -> charon.Charon:
+        self._connection = self._connection or charon.Charon(self._socket)
+        return self._connection
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        try:
+            yield
+        except (TimeoutError, BlockingIOError):
+            raise _backend.TimedOut("charon does not answer") from None
+        except ConnectionError:
+            raise protocols.Failure("charon went away") from None
+        except charon.Refused as refusal:
+            raise protocols.Failure(f"charon said: {refusal}") from None
+        finally:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def launch(self, namespace: str, settings: bytes, wanted: object) -> None:
+        folder = self._daemon.folder
+        self._backend.watcher.forget(self._id)
+        self._loader = _loader.Loader()
+        statedir.write(folder.run / ipsec.CHARON_SETTINGS, settings)
+        ipsec.start_charon(str(folder.path), namespace)
+
+    def connect(self) -> charon.Charon | None:
+        try:
+            return self._charon
+        except (FileNotFoundError, ConnectionRefusedError, PermissionError):
+            return None
+
+    def attach(self) -> bool:
+        if not self.connect():
+            return False
+        self._backend.watcher.watch(self._id, self._socket, self._events)
+        if (logs := self._backend.logs) and self._daemon.log.exists():
+            logs.watch(self._id, self._daemon.log, lambda line: False)
+        return True
+
+    def loaded(self) -> Mapping[str, _backend.Digests]:
+        return self._loader.loaded(self._charon) if self._connection else {}
+
+    def load(
+        self, wanted: Sequence[Rendered], changes: _backend.Changes
+    ) -> protocols.Outcome:
+        plan = self._loader.load(self._charon, wanted, changes.load)
+        token = self._backend.watcher.token(self._id)
+        had_events, self._token = token != self._token, token
+        listed = self._listing.sas(self._charon, token)
+        sas = self._sas = self._end_outdated(
+            plan.except_for(changes.reset), listed
+        )
+        is_closing = _count_children(sas) < _count_children(listed)
+        step = self._probes.step(plan.rendered, sas, time.monotonic())
+        for unique_id in step.abandon:
+            self._charon.terminate_ike(unique_id)
+        waits = [step.look_again, _CLOSING_POLL if is_closing else None]
+        gaps = {each.connection.id: each.gaps(sas) for each in plan.rendered}
+        is_growing = had_events and any(gaps.values())
+        if is_growing and _count_children(sas) > _MANY_CHILDREN:
+            self._backend.watcher.mute_children(self._id, _BULK_POLL)
+            waits.append(_BULK_POLL)
+        return protocols.Outcome(
+            _connections_up(sas),
+            plan.refused,
+            look_again=min((w for w in waits if w is not None), default=None),
+            gaps=gaps,
+            may_have_old_sas=is_closing,
+        )
+
+    def initiator(self, rendered: Rendered) -> Initiator:
+        return Initiator(rendered, time.monotonic(), random.uniform(1, 1.5))
+
+    def initiate(
+        self, initiators: Sequence[tuple[Rendered, Initiator]]
+    ) -> list[float]:
+        now, replaced = time.monotonic(), self._events.replaced_sas()
+        waits = []
+        for rendered, each in initiators:
+            id_ = rendered.connection.id
+            step = each.step(self._sas, now, replaced)
+            for unique_id in step.abandon:
+                LOG.debug("Connection %s: ending IKE SA %s", id_, unique_id)
+                self._charon.terminate_ike(unique_id)
+            try:
+                for child_name in step.initiate:
+                    self._charon.initiate(rendered.ike_name, child_name)
+            except charon.Refused as refusal:
+                LOG.warning("Connection %s: cannot initiate: %s", id_, refusal)
+            if step.look_again is not None:
+                waits.append(step.look_again)
+        return waits
+
+    def keep_only(
+        self, ids: set[str], wanted: Callable[[], Sequence[Rendered]]
+    ) -> None:
+        self._loader.keep_only(self._charon, ids, wanted)
+
+    def owner(self, name: str) -> str:
+        return self._loader.plan.owner(name)
+
+    def up(self) -> frozenset[str]:
+        return _connections_up(self._charon.sas())
+
+    def inspect(self, connection: model.SiteConnection) -> model.Inspection:
+        rendered = self._loader.plan.rendered
+        own = {
+            r.ike_name for r in rendered if r.connection.id == connection.id
+        }
+        with contextlib.closing(charon.Charon(self._socket)) as session:
+            sas = [sa for name, sa in session.listing() if name in own]
+        return strongswan_sas.inspect(sas, f"{connection.id}_")
+
+    def close(self, is_hung: bool) -> None:
+        """Tell the peers, since on SIGTERM charon may exit before it has."""
+        self._backend.watcher.forget(self._id)
+        if is_hung:
+            return
+        session = self._charon
+        for name in session.conns():
+            session.unload_conn(name)
+        for sa in session.sas():
+            session.terminate_ike(sa.unique_id, force=not sa.established)
+        deadline = time.monotonic() + _FAREWELL_TIMEOUT
+        while session.sas() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _end_outdated(
+        self, plan: strongswan_config.Plan, sas: Sequence[strongswan_sas.IkeSa]
+    ) -> list[strongswan_sas.IkeSa]:
+        """End the SAs that the plan does not name, and return the others."""
+        conns = plan.conns
+        current = []
+        for sa in sas:
+            if sa.name not in conns:
+                if sa.name != strongswan_sas.UNNAMED:
+                    self._charon.terminate_ike(sa.unique_id)
+                continue
+            children = []
+            for child in sa.children:
+                if child.name in conns[sa.name]["children"]:
+                    children.append(child)
+                elif not child.closing:
+                    self._charon.terminate_child(child.unique_id)
+            current.append(dataclasses.replace(sa, children=tuple(children)))
+        return current
+
+
+def _count_children(sas: Sequence[strongswan_sas.IkeSa]) -> int:
+    return sum(len(sa.children) for sa in sas)
+
+
+def _connections_up(sas: Sequence[strongswan_sas.IkeSa]) -> frozenset[str]:
+    return frozenset(
+        strongswan_config.connection_id(child.name)
+        for sa in sas
+        for child in sa.children
+        if child.carrying
+    )
