@@ -212,7 +212,7 @@ class Manager:
         earlier, router.renderings = router.renderings, {}
         rendered, refused = {}, {}
         for each in connections:
-            source = each, each.template_fields, salt, self._reloads
+            source = each, each.template_fields, self._reloads
             known, result = earlier.get(each.id, (None, ""))
             if known != source:
                 result = self.backend.render(each, salt)

@@ -172,7 +172,7 @@ class Charon(Daemon):
 
     def stop(self):
         super().stop()
-        self.keys, self.sections = {}, {}
+        self.keys, self.sections, self._listeners = {}, {}, []
         for each in self._clients:
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)

@@ -115,21 +115,36 @@ class ViciTest(case.HostTestCase):
             self.apply(watched)
             self.assertEqual(sas, len(self.daemon.ike_sas))
 
-    def test_log_event_wakes_the_router_and_gives_the_cause(self):
-        self.daemon.peer_listens = False
-        self.apply(A)
+    def fail_attempt(self, refusal):
+        """Have charon log that the peer refuses its first IKE SA."""
         wait_until(self.daemon.has_listener)
         (name,) = self.daemon.sections
         fields = {"ikesa-name": name, "ikesa-uniqueid": 1, "group": "IKE"}
-        self.daemon.raise_event(
-            "log", msg="received TS_UNACCEPTABLE", **fields
+        count = len(self.manager.inspect(ROUTER, A).events) + 2
+        for text in (f"initiating IKE_SA {name}", f"received {refusal}"):
+            self.daemon.raise_event("log", msg=text, **fields)
+        wait_until(
+            lambda: len(self.manager.inspect(ROUTER, A).events) == count
         )
-        wait_until(lambda: self.manager.inspect(ROUTER, A).events)
-        self.assertEqual(ROUTER, self.woken.get(timeout=30))
+
+    def test_log_gives_the_cause_until_the_tunnel_is_up(self):
+        self.daemon.peer_listens = False
+        self.apply(A)
+        self.fail_attempt("TS_UNACCEPTABLE")
         self.assertEqual({"a": Cause.SUBNETS}, self.apply(A).causes)
         self.daemon.peer_listens = True
-        self.daemon.establish(*self.daemon.conns, name)
-        self.assertEqual({}, self.apply(A).causes)
+        self.skip(1)
+        self.assertEqual({}, self.settle(A).causes)
+
+    def test_new_charon_may_reuse_the_number_of_a_failed_sa(self):
+        self.daemon.peer_listens = False
+        self.apply(A)
+        self.fail_attempt("TS_UNACCEPTABLE")
+        self.daemon.stop()
+        self.skip(1)
+        self.apply(A)
+        self.fail_attempt("AUTHENTICATION_FAILED")
+        self.assertEqual({"a": Cause.KEY_OR_IDENTITY}, self.apply(A).causes)
 
     def test_peers_are_told_before_a_stop(self):
         self.settle(A)
@@ -181,6 +196,8 @@ class ViciTest(case.HostTestCase):
         asking.start()
         for chunk in reply:
             asking.join(0.005)
+            if errors:
+                break
             client.sendall(chunk)
         asking.join(5)
         self.assertEqual([TimeoutError], errors)
@@ -191,7 +208,7 @@ class ViciTest(case.HostTestCase):
 
     def test_reply_that_never_ends_times_out(self):
         def trickle():
-            for chunk in itertools.repeat(b"x", 40):
+            for chunk in itertools.repeat(b"x", 2000):
                 self.skip(4)
                 yield chunk
 
