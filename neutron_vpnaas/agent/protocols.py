@@ -21,6 +21,9 @@ from neutron_vpnaas.model import reasons
 Wake = Callable[[str], None]
 # Names the connections that are up on the router with this id.
 Observe = Callable[[str], frozenset[str]]
+# By connection id, the generation that the server holds as applied by this
+# host, or 0. It is None where the stored status is not this host's.
+Claims = Mapping[str, int | None]
 
 
 class Failure(Exception):
@@ -55,15 +58,9 @@ class Snapshot:
     reasons: Mapping[str, model.Reason | None] = dataclasses.field(
         default_factory=dict
     )
-    # The generation that each stored status is about, and the host that
-    # reported it, by connection id. An old server sends none.
-    revisions: Mapping[str, Mapping[str, Any]] = dataclasses.field(
-        default_factory=dict
-    )
-    # The wiring of each OVN router, by router id. An old server sends none.
-    transits: Mapping[str, model.Transit] = dataclasses.field(
-        default_factory=dict
-    )
+    # By router id, which stored statuses are this host's. An old server does
+    # not say.
+    claims: Mapping[str, Claims] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +139,11 @@ class Daemon(Protocol):
         """Name the routers that have anything on this host."""
 
 
+def capabilities(daemon: Daemon) -> frozenset[str]:
+    """Name what a daemon can run beyond policy-based tunnels with a key."""
+    return frozenset(getattr(daemon, "capabilities", ()))
+
+
 @runtime_checkable
 class EndsConnections(Protocol):
     """A Daemon that can end tunnels while the rest of a pass cannot run."""
@@ -168,6 +170,9 @@ class Server(Protocol):
         """Give the router's wiring, or None in the L3 profile."""
 
     def report(self, reports: Sequence[model.ServiceReport]) -> None: ...
+
+    def release(self, router_ids: Collection[str]) -> None:
+        """Withdraw this host's statuses for these routers."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
+import contextlib
+import dataclasses
 import logging
 import math
 import time
@@ -29,8 +31,13 @@ _UNKNOWN_CALL = ("UnsupportedVersion", "NoSuchMethod")
 # Old and new servers share one queue, and each refusal costs an old one a
 # traceback in its log.
 _OLD_SERVER_PAUSE = 600.0
-# Other messages wait behind it.
 _PREPARATION_TIMEOUT = 20.0
+# The number of vpnservice_added_to_agent messages that may wait at once.
+_PREPARATIONS = 16
+
+
+class _TooOld(Exception):
+    """A server has lately refused this version of the RPC API."""
 
 
 class ServerClient:
@@ -41,10 +48,16 @@ class ServerClient:
         host: str,
         with_transit: bool,
         forwarding: Callable[[], set[str]] = set,
+        capabilities: Collection[str] = (),
+        resync_interval: int = 60,
     ) -> None:
         self._host = host
         self._with_transit = with_transit
         self._forwarding = forwarding
+        self._about_us = {
+            "capabilities": sorted(capabilities),
+            "resync_interval": resync_interval,
+        }
         # By RPC version, the time until which we take the servers to lack it.
         self._lacking_until: dict[str, float] = {}
         # The withheld connections that a server last told us of.
@@ -55,43 +68,55 @@ class ServerClient:
 
     def fetch(self, router_ids: Collection[str] | None) -> protocols.Snapshot:
         scope = frozenset(router_ids) if router_ids else None
-        forwarding = self._forwarding()
-        reply = self._call_if_known(
-            "sync",
-            constants.RPC_VERSION_SYNC,
-            router_ids=scope and sorted(scope),
-            forwarding=sorted(forwarding & scope if scope else forwarding),
-        )
-        if reply is not None:
+        here = self._forwarding()
+        here = here & scope if scope else here
+        with contextlib.suppress(_TooOld):
+            reply = self._sync(
+                router_ids=scope and sorted(scope), forwarding=sorted(here)
+            )
             self._withheld = reply["withheld"] + [
                 row
                 for row in self._withheld
                 if scope and row["router_id"] not in scope
             ]
-            return _snapshot(reply["services"], scope, reply["withheld"])
+            return _snapshot(reply, scope, self._host)
         services, scope = self._fetch_from_old_server(scope)
         # An old server's silence about these must not lift their leak filter.
-        here = forwarding & scope if scope else forwarding
-        here |= {service["router_id"] for service in services}
+        here = here if scope else self._forwarding()
+        here = here | {service["router_id"] for service in services}
         sent = wire.read_statuses(services)
         withheld = [
             row
             for row in self._withheld
             if row["router_id"] in here and row["id"] not in sent
         ]
-        return _snapshot(services, scope, withheld)
+        reply = {"services": services, "withheld": withheld}
+        return _snapshot(reply, scope, self._host)
+
+    def _sync(self, **arguments: Any) -> Any:
+        try:
+            return self._call_if_known(
+                "sync",
+                constants.RPC_VERSION_REPORT,
+                **arguments,
+                **self._about_us,
+            )
+        except _TooOld:
+            return self._call_if_known(
+                "sync", constants.RPC_VERSION_SYNC, **arguments
+            )
 
     def _fetch_from_old_server(
         self, scope: frozenset[str] | None
     ) -> tuple[list[wire.Payload], frozenset[str] | None]:
         """Give the services, and the routers that the reply speaks for."""
         if scope:
-            services = self._call_if_known(
-                "get_vpn_services_on_routers",
-                constants.RPC_VERSION_BY_ROUTER,
-                router_ids=sorted(scope),
-            )
-            if services is not None:
+            with contextlib.suppress(_TooOld):
+                services = self._call_if_known(
+                    "get_vpn_services_on_routers",
+                    constants.RPC_VERSION_BY_ROUTER,
+                    router_ids=sorted(scope),
+                )
                 return services, scope
         return self._call("get_vpn_services_on_host", host=self._host), None
 
@@ -121,22 +146,37 @@ class ServerClient:
             ) from error
 
     def report(self, reports: Sequence[model.ServiceReport]) -> None:
-        self._call("update_status", status=wire.write_reports(reports))
+        status = wire.write_reports(reports)
+        try:
+            self._call_if_known(
+                "report", constants.RPC_VERSION_REPORT, status=status
+            )
+        except _TooOld:
+            self._call("update_status", status=status)
+
+    def release(self, router_ids: Collection[str]) -> None:
+        # An old server ties no status to a host.
+        with contextlib.suppress(_TooOld):
+            self._call_if_known(
+                "report",
+                constants.RPC_VERSION_REPORT,
+                status=[],
+                released=list(router_ids),
+            )
 
     def _call_if_known(
         self, method: str, version: str, **arguments: Any
     ) -> Any:
-        """Give None if a server has lately been too old for the method."""
         if time.monotonic() < self._lacking_until.get(version, -math.inf):
-            return None
+            raise _TooOld
         try:
             return self._call(method, version, host=self._host, **arguments)
         except oslo_messaging.RemoteError as error:
             if error.exc_type not in _UNKNOWN_CALL:
                 raise
-        LOG.info("A server is too old for %s, so older calls are used", method)
+        LOG.info("A server lacks RPC %s, so older calls are used", version)
         self._lacking_until[version] = time.monotonic() + _OLD_SERVER_PAUSE
-        return None
+        raise _TooOld
 
     def _call(
         self,
@@ -187,7 +227,7 @@ class Endpoint:
     def vpnservice_added_to_agent(
         self, context: object, router_ids: Sequence[str]
     ) -> list[str]:
-        """Name those that are not ready for their ports to come here."""
+        """Set the routers up, and name those not ready for their ports."""
         return self._machinery.prepare(router_ids, _PREPARATION_TIMEOUT)
 
     def vpnservice_removed_from_agent(
@@ -206,19 +246,37 @@ class Endpoint:
 def listen(host: str, machinery: runtime.Runtime) -> None:
     target = oslo_messaging.Target(topic=constants.AGENT_TOPIC, server=host)
     server = rpc.get_server(target, [Endpoint(machinery)])
-    # One thread keeps "removed" and "added" in the order they were sent in.
-    server.start(override_pool_size=1)
+    in_pool = server._on_incoming
+
+    def take(batch: Sequence[Any]) -> None:
+        """Handle messages in their order, and only wait in the pool.
+
+        oslo.messaging has no public way to do both. The wait begins after
+        every earlier message has taken effect.
+        """
+        if batch[0].message.get("method") == "vpnservice_added_to_agent":
+            in_pool(batch)
+        else:
+            server._process_incoming(batch)
+
+    server._on_incoming = take
+    server.start(override_pool_size=_PREPARATIONS)
     diagnostics.listen(host, machinery)
 
 
 def _snapshot(
-    services: list[wire.Payload],
-    scope: frozenset[str] | None,
-    withheld: Sequence[wire.Payload] = (),
+    reply: wire.Payload, scope: frozenset[str] | None, host: str
 ) -> protocols.Snapshot:
+    services, revisions = reply["services"], reply.get("revisions", {})
+    routers = wire.read_desired(services, reply["withheld"], revisions)
+    for router_id, wiring in reply.get("wiring", {}).items():
+        routers[router_id] = dataclasses.replace(
+            routers[router_id], transit=wire.read_wiring(wiring)
+        )
     return protocols.Snapshot(
-        wire.read_desired(services, withheld),
+        routers,
         wire.read_statuses(services),
         scope,
         wire.read_reasons(services),
+        wire.read_claims(services, revisions, host),
     )

@@ -9,6 +9,7 @@ from neutron_vpnaas.wire.diagnostics import TIME_FORMAT as TIME_FORMAT
 from neutron_vpnaas.wire.diagnostics import (
     write_diagnostics as write_diagnostics,
 )
+from neutron_vpnaas.wire.status import read_claims as read_claims
 from neutron_vpnaas.wire.status import read_generation as read_generation
 from neutron_vpnaas.wire.status import read_reason as read_reason
 from neutron_vpnaas.wire.status import read_reasons as read_reasons

@@ -31,6 +31,25 @@ def read_reasons(
     }
 
 
+def read_claims(
+    services: Iterable[Payload], revisions: Payload, host: str
+) -> dict[str, dict[str, int | None]]:
+    """Give, by router and connection, the generation that a host has reported.
+
+    It is 0 if the host's report named none, and None if the stored status is
+    not that host's.
+    """
+    claims: dict[str, dict[str, int | None]] = {}
+    for service in services:
+        for row in service["ipsec_site_connections"]:
+            if revision := revisions.get(row["id"]):
+                is_ours = revision["status_host"] == host
+                claims.setdefault(service["router_id"], {})[row["id"]] = (
+                    (revision["observed_generation"] or 0) if is_ours else None
+                )
+    return claims
+
+
 def read_reason(fields: Payload) -> model.Reason | None:
     code, detail = fields.get("status_reason"), fields.get("status_detail")
     if not (isinstance(code, str) and isinstance(detail, str)):

@@ -85,7 +85,13 @@ class VpnExtension(l3_extension.L3AgentExtension):
                 self._before_processing, resources.ROUTER, event
             )
         daemon = _make_daemon(conf)
-        server = rpc.ServerClient(conf.host, False, self._routers.forwarding)
+        server = rpc.ServerClient(
+            conf.host,
+            with_transit=False,
+            forwarding=self._routers.forwarding,
+            capabilities=protocols.capabilities(daemon),
+            resync_interval=conf.ipsec.resync_interval,
+        )
         self._runtime = runtime.Runtime(
             conf, server, namespace.RouterNamespace(self._routers), daemon
         )

@@ -73,7 +73,7 @@ class Fetcher:
             )
 
     def seconds_unanswered(self) -> float:
-        """For how long the server has been asked in vain."""
+        """Say for how long the server has left a fetch unanswered."""
         since = self._asking_since
         return 0 if since is None else time.monotonic() - since
 
@@ -108,7 +108,7 @@ class Fetcher:
             self._wanted.wait(delay)
 
     def fetch(self) -> bool:
-        """Fetch what is due; say whether every router could be read whole."""
+        """Fetch what is due; say whether every router could be read."""
         now = time.monotonic()
         with self._lock:
             stale, self._stale = self._stale, set()
@@ -139,7 +139,10 @@ class Fetcher:
     def _take(self, snapshot: protocols.Snapshot, stale: set[str]) -> None:
         """Publish a reply, and leave in `stale` what needs another."""
         self._statuses.end_fetch(
-            snapshot.statuses, snapshot.scope is None, snapshot.reasons
+            snapshot.statuses,
+            snapshot.scope is None,
+            snapshot.reasons,
+            snapshot.claims,
         )
         self._listeners.wake_reporter()
         self._remove_absent(snapshot)
@@ -150,7 +153,13 @@ class Fetcher:
     def _with_transit(
         self, router: model.Router, stale: set[str]
     ) -> model.Router:
-        """Add the wiring, and leave the router in `stale` if that fails."""
+        """Add the wiring, and leave the router in `stale` if that fails.
+
+        Only an old server leaves it out of its reply, or a broken gateway.
+        """
+        if router.transit:
+            stale.discard(router.id)
+            return router
         known = self.get(router.id)
         transit = known.transit if known else None
         if known is None or _gateway_hints(known) != _gateway_hints(router):

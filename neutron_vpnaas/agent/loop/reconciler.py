@@ -79,10 +79,14 @@ class Reconciler:
             with _logging_failure(router_id):
                 self._daemon_step.end_unwanted(router)
             role = self._read_role(router, memory)
+            release_in = self._statuses.note_role(
+                router_id, role, self._daemon.observe
+            )
             if role is not protocols.Role.ACTIVE:
                 # Only the host that runs the daemon reports on the tunnels.
                 self._statuses.observe(router_id, ())
-                return self._stand_by(router, role, memory)
+                wait = self._stand_by(router, role, memory)
+                return min(wait, release_in or wait)
             this = self._run_steps(router, role, memory)
             if this.namespace is None:
                 # The gateway has left since the role was read.
@@ -109,7 +113,6 @@ class Reconciler:
             # Every role needs the leak filter, so it is written anyway.
             self._run_steps(router, protocols.Role.UNKNOWN, memory)
             raise
-        self._statuses.note_role(router.id, memory.role)
         return memory.role
 
     def _run_steps(

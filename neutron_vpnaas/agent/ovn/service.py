@@ -43,7 +43,12 @@ class OvnVpnAgent(service.ServiceBase):
             userspace_esp=conf.strongswan.esp == "userspace",
             observe=self._daemon.observe,
         )
-        server = rpc.ServerClient(conf.host, with_transit=True)
+        server = rpc.ServerClient(
+            conf.host,
+            with_transit=True,
+            capabilities=protocols.capabilities(self._daemon),
+            resync_interval=conf.ipsec.resync_interval,
+        )
         machinery = runtime.Runtime(conf, server, namespaces, self._daemon)
         self._runtime, desired = machinery, machinery.fetcher
 

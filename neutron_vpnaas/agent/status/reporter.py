@@ -31,6 +31,7 @@ class Reporter:
         while self._wanted.wait() and not self._stopped.is_set():
             self._wanted.clear()
             try:
+                self._release()
                 self._report()
             except Exception as error:
                 delay = retry.next_delay()
@@ -43,6 +44,15 @@ class Reporter:
                 self._wanted.set()
             else:
                 retry.reset()
+
+    def _release(self) -> None:
+        if router_ids := self._statuses.to_release():
+            self._server.release(router_ids)
+            self._statuses.end_release(router_ids)
+            for router_id in router_ids:
+                LOG.info(
+                    "Router %s: its tunnels no longer run here", router_id
+                )
 
     def _report(self) -> None:
         reports = self._statuses.begin_report()

@@ -1,6 +1,7 @@
 """Compares the observed statuses with those that the server has stored."""
 
 from collections.abc import Callable
+from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
@@ -12,6 +13,7 @@ from typing import TypeVar
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.status import _releases
 
 T = TypeVar("T")
 Reasons = Mapping[str, model.Reason | None]
@@ -29,11 +31,11 @@ class Reading:
     id: str
     service_id: str
     status: str
-    # False when a moment's patience might still turn it into ACTIVE.
+    # It is False if the status may still turn ACTIVE in a moment.
     certain: bool
     arriving: bool = False
     reason: model.Reason | None = None
-    # Whether the reason is worth telling only if it lasts.
+    # Whether the reason is to be reported only if it lasts.
     tentative: bool = False
 
 
@@ -46,6 +48,8 @@ class _Observation:
     arriving: bool
     reason_since: float
     reason_is_ripe: bool
+    # It is None after a failed pass, which may have applied nothing.
+    generation: int | None = None
 
 
 class _Stored(Generic[T]):
@@ -76,25 +80,51 @@ class StatusTracker:
         self._clock = clock
         self._lock = threading.Lock()
         self._observations: dict[str, dict[str, _Observation]] = {}
-        # By router, the generation of each connection that its observations
-        # are about. A router whose last pass failed has none.
-        self._generations: dict[str, Mapping[str, int]] = {}
-        self._roles: dict[str, protocols.Role] = {}
+        self._connections_of: dict[str, Collection[str]] = {}
+        self._releases = _releases.Releases(clock)
         # The routers that may have news.
         self._touched: set[str] = set()
         self._statuses = _Stored[str]()
         self._reasons = _Stored[model.Reason | None]()
+        self._claims = _Stored[int | None]()
         # The ids in reports that got no answer. The server may hold either
         # the old status or the new one.
         self._unanswered: set[str] = set()
 
-    def note_role(self, router_id: str, role: protocols.Role | None) -> None:
-        """Note the role that a pass has read, or None for a removed router."""
+    def note_role(
+        self,
+        router_id: str,
+        role: protocols.Role | None,
+        observe: protocols.Observe = lambda router_id: frozenset(),
+    ) -> float | None:
+        """Note the role that a pass has read, or None for a removed router.
+
+        Give the seconds after which another pass is needed, if one is.
+        """
         with self._lock:
             if role is None:
-                self._roles.pop(router_id, None)
-            else:
-                self._roles[router_id] = role
+                self._connections_of.pop(router_id, None)
+            is_claimed = any(
+                self._claims.values.get(id_) is not None
+                for id_ in self._connections_of.get(router_id, ())
+            )
+        if role in (None, protocols.Role.ACTIVE) or not is_claimed:
+            self._releases.forget(router_id)
+            return None
+        assert role
+        return self._releases.note_inactive(router_id, role, observe)
+
+    def to_release(self) -> list[str]:
+        """Name the routers whose statuses this host has to withdraw."""
+        return sorted(self._releases.due.copy())
+
+    def end_release(self, router_ids: Iterable[str]) -> None:
+        with self._lock:
+            for router_id in router_ids:
+                self._releases.due.discard(router_id)
+                ids = self._connections_of.get(router_id, ())
+                self._claims.reported(dict.fromkeys(ids))
+                self._touched.add(router_id)
 
     def observe(
         self,
@@ -107,34 +137,41 @@ class StatusTracker:
         waits: list[float] = []
         with self._lock:
             earlier = self._observations.pop(router_id, {})
-            self._generations.pop(router_id, None)
             if observations := {
-                each.id: self._settle(each, earlier.get(each.id), now, waits)
+                each.id: dataclasses.replace(
+                    self._settle(each, earlier.get(each.id), now, waits),
+                    generation=(generations or {}).get(each.id),
+                )
                 for each in readings
             }:
                 self._observations[router_id] = observations
-                self._generations[router_id] = generations or {}
                 self._touched.add(router_id)
         return min(waits, default=None)
 
     def begin_fetch(self) -> None:
         with self._lock:
-            self._statuses.during_fetch, self._reasons.during_fetch = {}, {}
+            for stored in (self._statuses, self._reasons, self._claims):
+                stored.during_fetch = {}
 
     def end_fetch(
         self,
         stored: Mapping[str, str],
         whole: bool = True,
         reasons: Reasons | None = None,
+        claims: Mapping[str, protocols.Claims] | None = None,
     ) -> None:
-        """Learn what the server holds. An old server holds no reasons."""
+        """Learn what the server holds. An old server holds statuses alone."""
         with self._lock:
             if whole:
                 self._statuses.keep_only(stored)
                 self._reasons.keep_only(stored)
+                self._claims.keep_only(stored)
                 self._unanswered &= stored.keys()
             self._statuses.fetched(stored)
             self._reasons.fetched(reasons or {})
+            for router_id, of_router in (claims or {}).items():
+                self._connections_of[router_id] = of_router.keys()
+                self._claims.fetched(of_router)
             self._touched.update(
                 router_id
                 for router_id, observations in self._observations.items()
@@ -159,6 +196,14 @@ class StatusTracker:
         with self._lock:
             self._statuses.reported(statuses)
             self._reasons.reported(reasons)
+            known = self._claims.values
+            self._claims.reported(
+                {
+                    id_: report.generations.get(id_) or known[id_] or 0
+                    for report in reports
+                    for id_ in report.reasons.keys() & known.keys()
+                }
+            )
             self._unanswered -= statuses.keys() | reasons.keys()
             # What was seen meanwhile was compared with the old values.
             self._touched.update(
@@ -236,12 +281,18 @@ class StatusTracker:
                     if (status := observations[id_].status)
                 ),
                 reasons=reasons,
+                generations={
+                    id_: generation
+                    for id_ in reasons
+                    if observations[id_].status
+                    and (generation := observations[id_].generation)
+                },
             )
 
     def _due(self, observed: _Observation) -> Reasons:
         """Give its id and the reason to send, if anything is to be sent."""
         id_, reason = observed.reading.id, observed.reading.reason
-        is_unsure = id_ in self._unanswered
+        is_unsure = id_ in self._unanswered or self._is_unclaimed(observed)
         if observed.status is None:
             if not self._is_pending(id_) or id_ == observed.reading.service_id:
                 return {}
@@ -254,6 +305,16 @@ class StatusTracker:
             return {}
         is_new = is_unsure or reason != self._reasons.values.get(id_)
         return {id_: reason} if is_new else {}
+
+    def _is_unclaimed(self, observed: _Observation) -> bool:
+        """Say whether the server lacks this host's name or its generation."""
+        if (id_ := observed.reading.id) not in self._claims.values:
+            return False
+        claim = self._claims.values[id_]
+        if observed.status is None:
+            # Most new tunnels are up before this, and need only one report.
+            return claim is None and observed.reason_is_ripe
+        return claim is None or observed.generation not in (None, claim)
 
     def _harmless_status(self, service_id: str) -> str:
         """A report must carry a status for the service, even one in doubt."""

@@ -151,13 +151,14 @@ class LockOrderTest(case.L3TestCase):
 
 class GuardConnectionTest(case.L3TestCase):
     def test_guards_take_no_second_connection_from_the_pool(self):
-        pool, held = self.server.database.engine.pool, []
+        pool, held = self.server.database.engine.pool, [0]
+        for event, step in (("checkout", 1), ("checkin", -1)):
 
-        def note(*_):
-            held.append(pool.checkedout())
+            def count(*_, step=step):
+                held.append(held[-1] + step)
 
-        sa.event.listen(pool, "checkout", note)
-        self.addCleanup(sa.event.remove, pool, "checkout", note)
+            sa.event.listen(pool, event, count)
+            self.addCleanup(sa.event.remove, pool, event, count)
         (subnet,) = self.spare.subnets
         sites.detach(self.user, self.spare.router_id, subnet_id=subnet["id"])
         self.user.delete("subnets", subnet["id"])

@@ -1,3 +1,4 @@
+import dataclasses
 import unittest
 
 from neutron_vpnaas.agent import protocols
@@ -41,6 +42,16 @@ class ResyncTest(FetcherTestCase):
         self.assertEqual(
             (changed,), self.fetcher.get("r2").enabled_connections
         )
+
+    def test_each_resync_takes_the_wiring_from_its_reply(self):
+        del self.server.routers["r2"]
+        for wiring in ("MTU 1500", "MTU 1400"):
+            self.server.routers["r1"] = dataclasses.replace(
+                self.server.routers["r1"], transit=wiring
+            )
+            self.assertEqual(["r1"], self.fetch())
+            self.assertEqual(wiring, self.fetcher.get("r1").transit)
+        self.assertEqual(0, self.server.transit_fetches)
 
     def test_leftovers_go_only_after_a_good_fetch(self):
         self.on_host = {"r1", "leftover"}

@@ -55,10 +55,20 @@ class ServerClientTest(unittest.TestCase):
         scopes = [self.client.fetch(["r"]).scope for _ in range(2)]
         self.assertEqual([None, None], scopes)
         self.assertEqual(
-            ["sync", "get_vpn_services_on_routers"]
+            ["sync", "sync", "get_vpn_services_on_routers"]
             + ["get_vpn_services_on_host"] * 2,
             self.servers.methods,
         )
+
+    def test_reports_go_to_an_old_server_without_the_hosts_name(self):
+        for version, methods in (
+            ("1.3", ["report", "report"]),
+            ("1.2", ["report", "update_status"]),
+        ):
+            self.servers.version, self.servers.methods = version, []
+            self.client.report([])
+            self.client.release(["r"])
+            self.assertEqual(methods, self.servers.methods)
 
     def test_old_server_does_not_lift_a_leak_filter(self):
         known = self.client.fetch(None).routers

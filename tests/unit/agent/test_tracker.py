@@ -26,29 +26,29 @@ STEPS = strategies.lists(
 )
 
 
-class StatusBookTest(unittest.TestCase):
+class StatusTrackerTest(unittest.TestCase):
     def setUp(self):
         self.clock = fakes.Clock()
-        self.book = tracker.StatusTracker(GRACE, self.clock)
+        self.tracker = tracker.StatusTracker(GRACE, self.clock)
         self.server = fakes.Server()
         self.server.statuses = dict.fromkeys("sc", "PENDING_CREATE")
         self.fetch()
 
     def fetch(self):
-        self.book.begin_fetch()
-        self.book.end_fetch(self.server.statuses)
+        self.tracker.begin_fetch()
+        self.tracker.end_fetch(self.server.statuses)
 
     def observe(self, up, arriving=False, **why):
         connection = tracker.Reading(
             "c", "s", "ACTIVE" if up else "DOWN", up, arriving, **why
         )
         service = tracker.Reading("s", "s", "ACTIVE", certain=True)
-        return self.book.observe("router", [connection, service])
+        return self.tracker.observe("router", [connection, service])
 
     def report(self):
-        reports = self.book.begin_report()
+        reports = self.tracker.begin_report()
         self.server.report(reports)
-        self.book.end_report(reports)
+        self.tracker.end_report(reports)
         return self.server.statuses["c"]
 
     def test_new_connection_is_pending_until_the_grace_period_ends(self):
@@ -84,10 +84,10 @@ class StatusBookTest(unittest.TestCase):
         self.report()
         self.observe(up=True)
         self.fetch()
-        self.assertEqual([], self.book.begin_report())
+        self.assertEqual([], self.tracker.begin_report())
 
     def test_service_in_doubt_stays_pending_beside_a_settled_connection(self):
-        self.book.observe(
+        self.tracker.observe(
             "router",
             [
                 tracker.Reading("c", "s", "ERROR", certain=True),
@@ -109,7 +109,7 @@ class StatusBookTest(unittest.TestCase):
         self.observe(up=False, reason=KEY)
         # An old server's reply has no reasons.
         self.fetch()
-        self.assertEqual([], self.book.begin_report())
+        self.assertEqual([], self.tracker.begin_report())
 
     def test_tentative_reason_is_told_only_if_it_lasts(self):
         wait = self.observe(up=True, reason=KEY, tentative=True)
@@ -122,8 +122,8 @@ class StatusBookTest(unittest.TestCase):
 
     def test_router_that_left_is_not_reported(self):
         self.observe(up=True)
-        self.book.observe("router", [])
-        self.assertEqual([], self.book.begin_report())
+        self.tracker.observe("router", [])
+        self.assertEqual([], self.tracker.begin_report())
 
     @fakes.seeded
     @hypothesis.given(STEPS, strategies.booleans())
@@ -138,25 +138,25 @@ class StatusBookTest(unittest.TestCase):
             elif step == "wait":
                 self.clock.now += GRACE
             elif step == "fetch asked":
-                self.book.begin_fetch()
+                self.tracker.begin_fetch()
                 reply = dict(self.server.statuses)
             elif step == "fetch answered" and reply:
-                self.book.end_fetch(reply)
+                self.tracker.end_fetch(reply)
                 reply = None
             elif step == "report":
                 self.report()
             elif step == "report lost":
-                self.book.begin_report()
+                self.tracker.begin_report()
             elif step == "answer lost":
-                self.server.report(self.book.begin_report())
+                self.server.report(self.tracker.begin_report())
             elif step == "server says DOWN" and not reply:
                 self.server.statuses["c"] = "DOWN"
                 self.fetch()
         if reply:
-            self.book.end_fetch(reply)
+            self.tracker.end_fetch(reply)
         reason = None if finally_up else SILENCE
         self.clock.now += self.observe(finally_up, reason=reason) or 0
         self.observe(finally_up, reason=reason)
         self.assertEqual("ACTIVE" if finally_up else "DOWN", self.report())
         self.assertEqual(reason, self.server.reasons.get("c"))
-        self.assertEqual([], self.book.begin_report())
+        self.assertEqual([], self.tracker.begin_report())
