@@ -1,5 +1,6 @@
 """Neutron's database as an SQLite file that can be saved and restored."""
 
+import collections
 import contextlib
 import sqlite3
 import threading
@@ -11,20 +12,38 @@ from sqlalchemy.dialects import mysql
 from neutron_vpnaas.db import models
 
 _LOCK_TIMEOUT = 30
+# The caches must hold every statement that Neutron and the plugin use.
+_STATEMENTS = 5000
+
+
+def _connect(path):
+    connection = sqlite3.connect(
+        path,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=_STATEMENTS,
+    )
+    # With WAL, a transaction reads what was committed before its first read.
+    for setting in (
+        "journal_mode = WAL",
+        "synchronous = 0",
+        "foreign_keys = 1",
+    ):
+        connection.execute(f"PRAGMA {setting}")
+    return connection
 
 
 class Database:
     def __init__(self, path):
         """The option [database] connection must already name the path."""
         self.engine = db_api.CONTEXT_WRITER.get_engine()
-        self._own = sqlite3.connect(
-            path, isolation_level=None, check_same_thread=False
+        # oslo.db would connect for each transaction, and so read the schema.
+        self.engine.pool = sa.QueuePool(
+            lambda: _connect(path), max_overflow=-1
         )
+        self.engine._compiled_cache.capacity = _STATEMENTS
+        self._own = _connect(path)
         self._own.row_factory = sqlite3.Row
-        # Each session then reads what was committed when it began.
-        self._own.execute("PRAGMA journal_mode = WAL")
-        self._own.execute("PRAGMA synchronous = OFF")
-        self._own.execute("PRAGMA foreign_keys = ON")
         models.VPNService.metadata.create_all(self.engine)
         self._take_turns()
 
@@ -53,28 +72,22 @@ class Database:
 
     @contextlib.contextmanager
     def transactions(self):
-        """Record a list of statements for each transaction of the block.
+        """Record the statements of the block, in a list by transaction.
 
-        They are in MySQL's dialect, because SQLite's leaves out FOR UPDATE.
-        Each is a pair of its text and its values.
+        Each is a pair of its text and its values. A SELECT is in MySQL's
+        dialect, because SQLite's leaves out FOR UPDATE.
         """
-        recorded, current = [], {}
-
-        def begin(connection):
-            recorded.append(current.setdefault(connection, []))
+        recorded = collections.defaultdict(list)
 
         def note(connection, cursor, text, values, context, is_many):
-            if context.compiled is not None:
+            if text.startswith("SELECT"):
                 statement = context.invoked_statement
-                if statement.is_select:
-                    text = str(statement.compile(dialect=mysql.dialect()))
-                current[connection].append((" ".join(text.split()), values))
+                text = str(statement.compile(dialect=mysql.dialect()))
+            if transaction := connection.get_transaction():
+                recorded[transaction].append((" ".join(text.split()), values))
 
-        with contextlib.ExitStack() as listeners:
-            for event, call in (
-                ("begin", begin),
-                ("before_cursor_execute", note),
-            ):
-                sa.event.listen(self.engine, event, call)
-                listeners.callback(sa.event.remove, self.engine, event, call)
-            yield recorded
+        sa.event.listen(self.engine, "before_cursor_execute", note)
+        try:
+            yield recorded.values()
+        finally:
+            sa.event.remove(self.engine, "before_cursor_execute", note)

@@ -127,7 +127,9 @@ class Client:
             resources.ROUTER_INTERFACE,
             events.AFTER_CREATE,
             lambda added: self.create_router_port(
-                None, added.resource_id, added.metadata["interface_info"]
+                None,
+                added.resource_id,
+                {"port_id": added.metadata["port"]["id"]},
             ),
         )
 

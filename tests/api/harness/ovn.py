@@ -65,6 +65,7 @@ class Ovn:
     def restore(self, saved):
         """Go back to a saved Northbound database, and to having no agents."""
         self.nb_ovn.restore(saved)
+        self.sb_ovn.idl.connected = True
         self.sb_ovn.chassis.clear()
         self._cache.agents.clear()
 
@@ -102,11 +103,11 @@ class Ovn:
                     self._run_once(loop, has_lock)
 
     def _run_once(self, loop, has_lock):
-        """A loop asks for the lock in each round, so the second ask ends it."""
-        idl, asks = self.nb_ovn.idl, itertools.count()
+        """Each round starts with a look at the lock. Stop at the second."""
+        idl, looks = self.nb_ovn.idl, itertools.count()
 
-        def ask(_):
-            if next(asks):
+        def look(_):
+            if next(looks):
                 raise _Finished
             # This wakes a loop that waits for a change before its next round.
             router = types.SimpleNamespace(name="neutron-none")
@@ -115,7 +116,7 @@ class Ovn:
 
         with (
             mock.patch.object(
-                type(idl), "has_lock", property(ask), create=True
+                type(idl), "has_lock", property(look), create=True
             ),
             mock.patch.object(time, "sleep", lambda seconds: None),
             contextlib.suppress(_Finished),

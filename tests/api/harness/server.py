@@ -6,6 +6,7 @@ Neutron keeps its state in globals, so a process holds one server at a time.
 import atexit
 import dataclasses
 import functools
+import gc
 import json
 import pathlib
 import tempfile
@@ -16,13 +17,11 @@ from neutron import manager
 from neutron import policy
 from neutron.api import extensions
 from neutron.common import config
-from neutron.conf import quota as quota_options
-from neutron.conf import service as service_options
-from neutron.conf.db import l3_hamode_db as ha_options
 from neutron.conf.plugins.ml2 import config as ml2_options
 from neutron.conf.services import provider_configuration as provider_options
 from neutron.db import servicetype_db
 from neutron.pecan_wsgi import app
+from neutron.plugins.ml2 import plugin as ml2_plugin
 from neutron.quota import resource_registry
 from neutron_lib import rpc
 from neutron_lib.callbacks import registry
@@ -46,7 +45,6 @@ notify_nova_on_port_data_changes = false
 dhcp_agent_notification = false
 [database]
 connection = sqlite:///{folder}/neutron.db
-sqlite_synchronous = false
 [ml2]
 type_drivers = local,vxlan
 project_network_types = vxlan
@@ -92,7 +90,8 @@ class Server:
         # An agent that has missed a heartbeat is then dead without a wait.
         # The options themselves refuse values below 1.
         vars(cfg.CONF).update(agent_down_time=0, rpc_response_timeout=0)
-        db_api.get_context_manager().configure(sqlite_fk=True)
+        # No mechanism driver is loaded, so further tries would fail too.
+        ml2_plugin.MAX_BIND_TRIES = 1
         self.set_policy({})
 
     def start(self, settings):
@@ -105,11 +104,16 @@ class Server:
         routes = extensions.plugin_aware_extension_middleware_factory({})
         self.app = auth.NeutronKeystoneContext(routes(app.v2_factory({})))
         self.plugin = directory.get_plugin(plugin_constants.VPN)
+        # Neutron would spend long on scheduling routers that tests bind.
+        routers = directory.get_plugin(plugin_constants.L3)
+        routers._l3_rpc_notifier = mock.Mock()
         with mock.patch.object(
             rpc.Connection, "consume_in_threads", lambda self: self.servers
         ):
             self.broker.servers = self.plugin.start_rpc_listeners()
         self.settings = settings
+        # Going over all that Neutron has loaded would slow every test down.
+        gc.freeze()
 
     def _stop(self):
         self.settings = None

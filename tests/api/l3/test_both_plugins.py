@@ -1,0 +1,20 @@
+"""What both plugins have to do."""
+
+from tests.api import both_plugins
+from tests.api import case
+
+
+class BasicsTest(both_plugins.Basics, case.L3TestCase):
+    pass
+
+
+class GuardsTest(both_plugins.Guards, case.L3TestCase):
+    pass
+
+
+class BrokenRowsTest(both_plugins.BrokenRows, case.L3TestCase):
+    pass
+
+
+class LocksTest(both_plugins.Locks, case.L3TestCase):
+    pass

@@ -1,0 +1,112 @@
+"""VPN agents in the Southbound database, and which one gets a router."""
+
+import json
+
+from neutron_lib.exceptions import agent as agent_errors
+
+from tests.api import case
+from tests.api.case import CONNECTIONS
+from tests.api.case import SERVICES
+from tests.api.harness.ovn import agent_id
+
+_SCHEDULERS = "neutron_vpnaas.scheduler.vpn_agent_scheduler"
+
+
+class AgentTest(case.OvnTestCase):
+    def _alive(self):
+        listed = self.admin.list("agents", agent_type="VPN Agent")
+        return {agent["host"] for agent in listed if agent["alive"]}
+
+    def test_agent_is_listed(self):
+        agent = self.admin.show("agents", agent_id("north"))
+        expected = {
+            "agent_type": "VPN Agent",
+            "binary": "neutron-ovn-vpn-agent",
+            "host": "north",
+            "availability_zone": "north",
+            "alive": True,
+        }
+        self.assertEqual(agent | expected, agent)
+
+    def test_agent_is_dead_while_it_or_its_ovn_controller_is_silent(self):
+        self.ovn.set_alive("north", True, controller=False)
+        self.assertEqual({"south"}, self._alive())
+        self.ovn.set_alive("north", True)
+        self.ovn.set_alive("south", False)
+        self.assertEqual({"north"}, self._alive())
+
+    def test_agent_whose_chassis_is_away_is_not_told_to_stop(self):
+        connection, router_id = self.connect(), self.home.router_id
+        self.agents.messages()
+        del self.ovn.sb_ovn.chassis["north"]
+        with self.assertRaises(agent_errors.AgentNotFoundByTypeHost):
+            self.agents.fetch("north")
+        self.assertEqual([], self.agents.fetch("west"))
+        self.user.update(CONNECTIONS, connection["id"], psk="rotated")
+        self.assertEqual(["north"], self.agents.notified(router_id))
+        self.create(SERVICES, router_id=router_id)
+        self.assertEqual(["north"] * 2, self.port_hosts(router_id))
+
+    def test_dead_agent_is_still_told_of_changes(self):
+        self.ovn.set_alive("north", False)
+        self.connect()
+        self.assertEqual(["north"], self.agents.notified(self.home.router_id))
+
+
+class PlacementTest(case.OvnTestCase):
+    def _assert_spare_goes_to(self, host):
+        self.spare_service()
+        self.assertEqual([host] * 2, self.port_hosts(self.spare.router_id))
+
+    def test_router_goes_to_the_least_busy_agent(self):
+        self._assert_spare_goes_to("south")
+
+    def test_dead_agent_gets_no_router(self):
+        self.ovn.set_alive("south", False)
+        self._assert_spare_goes_to("north")
+
+    def test_router_stays_within_its_zones(self):
+        self.addCleanup(self.restart, self.settings)
+        driver = f"{_SCHEDULERS}.AZLeastRoutersScheduler"
+        self.configure(vpn_scheduler_driver=driver)
+        self.restart(self.settings)
+        self.sql(
+            "UPDATE router_extra_attributes SET availability_zone_hints = ?",
+            json.dumps(["elsewhere", "north"]),
+        )
+        self.ovn.set_alive("north", False)
+        with self.refused(409, "RouterReschedulingFailed", "No live VPN"):
+            self.spare_service()
+        self.ovn.set_alive("north", True)
+        self._assert_spare_goes_to("north")
+
+
+class UnplacedRouterTest(case.OvnTestCase):
+    def setUp(self):
+        super().setUp()
+        self.connection = self.connect()
+        self.sql("DELETE FROM routervpnagentbindings")
+
+    def test_agent_that_fetches_all_its_work_takes_it_with_its_ports(self):
+        router_id = self.home.router_id
+        self.assertEqual(
+            [],
+            self.agents.call(
+                "get_vpn_services_on_routers",
+                version="1.1",
+                host="south",
+                router_ids=[router_id],
+            ),
+        )
+        self.assertIn(self.connection["id"], self.agents.connections("south"))
+        self.assertEqual(["south"] * 2, self.port_hosts(router_id))
+        self.assertEqual([], self.agents.fetch("north"))
+
+    def test_it_stays_unplaced_without_auto_scheduling(self):
+        self.configure(vpn_auto_schedule=False)
+        self.assertEqual([], self.agents.fetch("south"))
+
+    def test_failure_to_place_does_not_fail_the_fetch(self):
+        with self.failing("INSERT ON routervpnagentbindings"):
+            self.assertEqual([], self.agents.fetch("south"))
+        self.assertIn("Could not move", self.log)
