@@ -105,7 +105,8 @@ class Server:
         self.app = auth.NeutronKeystoneContext(routes(app.v2_factory({})))
         self.plugin = directory.get_plugin(plugin_constants.VPN)
         # Neutron would spend long on scheduling routers that tests bind.
-        directory.get_plugin(plugin_constants.L3).l3_rpc_notifier = mock.Mock()
+        routers = directory.get_plugin(plugin_constants.L3)
+        routers._l3_rpc_notifier = mock.Mock()
         with mock.patch.object(
             rpc.Connection, "consume_in_threads", lambda self: self.servers
         ):
