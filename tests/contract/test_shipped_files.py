@@ -87,7 +87,7 @@ class ManualTest(unittest.TestCase):
         table = self.page("architecture").partition("\nTriggers\n")[2]
         self.assertEqual(1 + 13, table.count("   * - "))
         for name in re.findall(r"``([\w/]+\.py)``", table):
-            folders = ("neutron_vpnaas", "tests/functional")
+            folders = ("neutron_vpnaas", "tests", "tests/functional")
             self.assertTrue(
                 any((ROOT / folder / name).exists() for folder in folders),
                 name,

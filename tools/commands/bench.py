@@ -7,6 +7,16 @@ suites:
   moves    moves and failovers
   pairs    loading a connection of 1,020 subnet pairs, and a pass over it
   scale    250 routers on an agent, and 100 connections on a router
+
+Upstream has no option for ESP in user space. So on its hosts the lab turns
+kernel-libipsec on and six plugins that change the network off, and a shell
+loop adds the addresses and the mark that this needs. While it sets tunnels up,
+and only then, upstream uses this project's quicker netns wrapper.
+
+To fit on two cores, the scale suite runs two API workers, has them collect
+garbage rarely, and pauses ovn-northd while it builds routers. It also pins ARP
+entries: OVN floods a request through every router on the external network,
+and with 250 of them Open vSwitch drops it at its limit of 4,096 resubmits.
 """
 
 import argparse
