@@ -80,11 +80,12 @@ class Change:
     @property
     def is_visible(self) -> bool:
         """Say whether the status or its reason changes."""
-        stored = (self.before.status_reason, self.before.status_detail)
-        reason = (
-            dataclasses.astuple(self.reason) if self.reason else (None, None)
+        before, reason = self.before, self.reason
+        return (
+            self.is_new_status
+            or before.status_reason != (reason and reason.code)
+            or before.status_detail != (reason and reason.detail)
         )
-        return self.is_new_status or reason != stored
 
 
 def read(session: Session, among: Any) -> dict[str, Service]:
