@@ -1,7 +1,8 @@
 """The calls by which the API looks at one connection, or resets it.
 
-They have a topic and threads of their own, so that a slow daemon holds up no
-change, and so that an agent without them is known at once by its lack of one.
+They have threads of their own, so that a slow daemon holds up no change. They
+also have their own topic, so that the server finds out at once when an agent
+is too old to have them.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
 
 _THREADS = 4
-# The server logs these, and says that the daemon cannot be reached.
+# The server logs these errors, and answers that the daemon cannot be reached.
 _may_fail = oslo_messaging.expected_exceptions(protocols.Failure, OSError)
 
 

@@ -4,7 +4,8 @@ import itertools
 
 from neutron_vpnaas import model
 
-# A local subnet, a peer's, and the largest TCP segment between them or 0.
+# A local subnet, a peer CIDR, and the largest TCP segment between them. A size
+# of 0 leaves segments as they are.
 Flow = tuple[str, str, int]
 
 _IP_HEADER = {4: 20, 6: 40}
@@ -24,7 +25,8 @@ def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
                 [size],
             )
         )
-    # No tunnel here carries these, so their segments are left as they are.
+    # No tunnel on this host carries a withheld connection, so its segments are
+    # left as they are.
     found.update(
         (str(local), str(peer), 0)
         for withheld in router.withheld
@@ -38,5 +40,5 @@ def _tcp_segment(connection: model.SiteConnection, gateway_mtu: int) -> int:
     outer, inner = connection.tunnel.peer.address, connection.traffic.peer[0]
     fits = gateway_mtu - _IP_HEADER[outer.version] - _ESP_OVERHEAD
     headers = _IP_HEADER[inner.version] + _TCP_HEADER
-    # Upstream stores an mtu of 0 when it is given one.
+    # Upstream's API accepts an mtu of 0, which counts here as no limit.
     return max(min(connection.mtu or fits, fits) - headers, 1)

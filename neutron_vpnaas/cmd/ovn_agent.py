@@ -38,7 +38,8 @@ def main() -> int:
     except (protocols.Failure, cfg.Error) as error:
         LOG.critical("Cannot start: %s", error)
         return 1
-    # One process, which keeps the name that health checks look for.
+    # The agent is not forked, so it keeps the process name that health checks
+    # look for.
     launcher = service.launch(
         conf, agent, restart_method="mutate", no_fork=True
     )

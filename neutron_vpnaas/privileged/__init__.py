@@ -1,14 +1,15 @@
 """All that the agents do as root, in one privsep daemon.
 
 Arguments and results are plain values. Keys never pass through here:
-privsep logs them at DEBUG.
+privsep logs arguments and results at DEBUG.
 """
 
 from oslo_config import cfg
 from oslo_privsep import capabilities
 from oslo_privsep import priv_context
 
-# A section of its own: [privsep] would overwrite Neutron's capabilities.
+# This context has its own section, because sharing [privsep] would overwrite
+# Neutron's capabilities.
 context = priv_context.PrivContext(
     __name__,
     cfg_section="privsep_vpnaas",
@@ -23,8 +24,8 @@ context = priv_context.PrivContext(
     timeout=60,
 )
 
-# The daemon reads this itself. Its default, the number of CPUs, could leave
-# routers waiting behind one that is stuck.
+# The privsep daemon reads this option itself. Its default, the number of CPUs,
+# could leave routers waiting behind one that is stuck.
 cfg.CONF.set_default("thread_pool_size", 8, context.cfg_section)
 
 

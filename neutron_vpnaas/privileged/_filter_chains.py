@@ -19,21 +19,22 @@ CHAIN = "vpnaas"
 
 _SYN = "-p tcp -m tcp --tcp-flags SYN,RST SYN"
 _ENCRYPTED = "-m policy --dir out --pol ipsec"
-# The source of these changes after the filter, and then no SA matches them.
+# NAT changes the source of these packets after the filter, and then no SA
+# matches them.
 _TRANSLATED = "-m conntrack --ctstate SNAT,DNAT"
 
 
 @dataclasses.dataclass(frozen=True)
 class Position:
-    """Where a namespace lies on the packets' path, as iptables matches."""
+    """The iptables matches that depend on the kind of namespace."""
 
-    # A packet that is on its way into a tunnel.
+    # This matches a packet that is on its way into a tunnel.
     tunnelled: str
-    # A packet that has come from the external network in clear.
+    # This matches a packet that has come from the external network in clear.
     from_outside: str
     # Whether the namespace also does NAT.
     has_nat: bool
-    # Packets to drop whichever subnets they are between.
+    # These match packets that are dropped, whatever their addresses.
     denied: tuple[str, ...] = ()
 
 

@@ -42,7 +42,7 @@ def treatments(
 ) -> dict[Pair, Treatment]:
     """Combine each pair's segment size with its row in `nested`, if any."""
     found: dict[Pair, Treatment] = {}
-    # A pair's smallest size other than 0 comes last, and so it stays.
+    # The order lets a pair's smallest size other than 0 overwrite the others.
     for local, peer, size in sorted(flows, key=lambda f: (f[2] > 0, -f[2])):
         found[local, peer] = Treatment(size)
     for local_cidr, peer_cidr, shortest_route, peers in nested:
@@ -59,9 +59,10 @@ def treatments(
 def grouped(
     values: Mapping[Pair, T],
 ) -> list[tuple[T, list[Network], list[Network]]]:
-    """Give a value with local subnets and peer CIDRs whose pairs all have it.
+    """Group the pairs as a value, local subnets and peer CIDRs.
 
-    Rules made for each group grow with the sum of its two lists.
+    Each pair of a group's two lists has the group's value. So the rules for a
+    group grow with the sum of the lists, and not with their product.
     """
     sources = collections.defaultdict(set)
     for (local, peer), value in values.items():

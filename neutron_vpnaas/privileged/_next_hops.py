@@ -25,6 +25,10 @@ _FIRST_TABLE = 2000
 
 # The address of the next hop and the name of its device, by local subnet.
 NextHops = Mapping[_flows.Network, tuple[str, str]]
+# Each route as `ip route` spells it, by destination.
+_Routes = Mapping[_flows.Network, str]
+# The destinations of the routes, by the number of their table.
+_Tables = Mapping[str, set[_flows.Network]]
 
 
 def set_own(
@@ -32,11 +36,15 @@ def set_own(
     spared: Collection[_flows.Network],
     hops: NextHops,
 ) -> None:
-    """A subnet without a next hop has its packets for the peers dropped."""
+    """Make these the only pairs that are led to the snat namespace.
+
+    If a local subnet has no next hop, its packets for the peers are dropped.
+    """
     peers = collections.defaultdict(list)
     for local, peer in pairs:
         peers[local].append(peer)
     devices = {name for _, name in socket.if_nameindex()}
+    hops = {local: hop for local, hop in hops.items() if hop[1] in devices}
     with pyroute2.IPRoute() as route:
         present = {
             rule
@@ -46,47 +54,70 @@ def set_own(
         tables = {rule.source: rule.table for rule in present}
         taken = set(tables.values())
         free = (n for n in itertools.count(_FIRST_TABLE) if n not in taken)
-        wanted = set()
+        wanted = {}
         for local, cidrs in peers.items():
             table = tables.get(str(local)) or next(free)
-            hop = hops.get(local)
-            routes = {
-                subnet: f"throw {subnet}"
-                for subnet in spared
-                if subnet.version == local.version
-            }
-            for cidr in cidrs:
-                routes.setdefault(
-                    cidr,
-                    f"{cidr} via {hop[0]} dev {hop[1]} onlink"
-                    if hop and hop[1] in devices
-                    else f"blackhole {cidr}",
-                )
-            _set_table(local.version, table, routes)
-            wanted.add(
-                rules.Rule(_PRIORITY, local.version, table, source=str(local))
+            rule = rules.Rule(
+                _PRIORITY, local.version, table, source=str(local)
             )
-        rules.change(route, "add", wanted - present)
-        for rule in present - wanted:
-            _set_table(rule.ip_version, rule.table, {})
-            rules.change(route, "del", [rule])
+            own = [each for each in spared if each.version == local.version]
+            wanted[rule] = _routes(cidrs, own, hops.get(local))
+        stale = present - wanted.keys()
+        versions = {rule.ip_version for rule in (*wanted, *stale)}
+        listed = {version: _list_tables(version) for version in versions}
+        _set_tables(wanted, listed)
+        rules.change(route, "add", wanted.keys() - present)
+        _set_tables({rule: {} for rule in stale}, listed)
+        rules.change(route, "del", stale)
 
 
-def _set_table(
-    ip_version: int, table: int, routes: Mapping[_flows.Network, str]
-) -> None:
-    """Write the routes in their order, and remove others widest first."""
-    ip = ("ip", f"-{ip_version}")
+def _routes(
+    peers: Iterable[_flows.Network],
+    spared: Iterable[_flows.Network],
+    hop: tuple[str, str] | None,
+) -> _Routes:
+    """Give one table's routes. Those that spare a subnet come first."""
+    routes = {subnet: f"throw {subnet}" for subnet in spared}
+    for cidr in peers:
+        routes.setdefault(
+            cidr,
+            f"{cidr} via {hop[0]} dev {hop[1]} onlink"
+            if hop
+            else f"blackhole {cidr}",
+        )
+    return routes
+
+
+def _list_tables(ip_version: int) -> _Tables:
     anywhere = "0.0.0.0/0" if ip_version == 4 else "::/0"
-    # Listing one table fails if it has never had a route.
-    listing = namespaces.run(*ip, "-json", "route", "show", "table", "all")
-    present = {
-        _flows.network(each["dst"].replace("default", anywhere))
-        for each in json.loads(listing)
-        if each.get("table") == str(table)
-    }
-    stale = sorted(present - routes.keys(), key=lambda cidr: cidr.prefixlen)
-    lines = [f"route replace {each} table {table}" for each in routes.values()]
-    lines += [f"route flush exact {cidr} table {table}" for cidr in stale]
-    if lines:
-        namespaces.run(*ip, "-batch", "-", lines=lines)
+    # Listing one table fails if it has never had a route, so all are listed.
+    listing = namespaces.run(
+        "ip", f"-{ip_version}", "-json", "route", "show", "table", "all"
+    )
+    tables = collections.defaultdict(set)
+    for each in json.loads(listing):
+        if each.get("table", "").isdigit():
+            cidr = each["dst"].replace("default", anywhere)
+            tables[each["table"]].add(_flows.network(cidr))
+    return tables
+
+
+def _set_tables(
+    wanted: Mapping[rules.Rule, _Routes], listed: Mapping[int, _Tables]
+) -> None:
+    """Write each rule's table, in one batch for each IP version.
+
+    Routes are written in their order, and others are removed widest first.
+    """
+    batches = collections.defaultdict(list)
+    for rule, routes in wanted.items():
+        present = listed[rule.ip_version].get(str(rule.table), set())
+        stale = sorted(present - routes.keys(), key=lambda c: c.prefixlen)
+        for command in (
+            *(f"replace {each}" for each in routes.values()),
+            *(f"flush exact {cidr}" for cidr in stale),
+        ):
+            line = f"route {command} table {rule.table}"
+            batches[rule.ip_version].append(line)
+    for version, lines in batches.items():
+        namespaces.run("ip", f"-{version}", "-batch", "-", lines=lines)

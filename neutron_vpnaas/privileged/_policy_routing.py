@@ -7,7 +7,6 @@ priorities, and then the one rule that leads to them is switched. Every other
 way through the rules jumps over both ranges.
 """
 
-from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Iterator
@@ -57,12 +56,13 @@ def to_userspace_esp(
 def changes(
     ip_version: int,
     present: set[rules.Rule],
-    build: Callable[[int, Treatments], set[rules.Rule]],
     treatments: Treatments,
+    spared: Collection[_flows.Network],
+    gateway_addresses: Collection[str],
 ) -> list[tuple[str, rules.Rule]]:
-    """Give the commands that lead from the present rules to those built.
+    """Give the commands that lead from the present rules to the wanted.
 
-    After any step, a packet is routed either as before or as afterwards.
+    After any command, a packet is routed either as before or as afterwards.
     """
 
     def jump(priority: int, target: int) -> rules.Rule:
@@ -70,7 +70,8 @@ def changes(
 
     def wanted_at(start: int) -> set[rules.Rule]:
         entry = jump(_ENTRIES[start], start)
-        return {entry, *bypass, *build(start, treatments)}
+        found = to_userspace_esp(start, treatments, spared, gateway_addresses)
+        return {entry, *bypass, *found}
 
     bypass = [
         rules.Rule(_AFTER_RANGES, ip_version, 0, action="nop"),
@@ -81,7 +82,8 @@ def changes(
     if treatments and present == wanted_at(in_use):
         return []
     wanted = wanted_at(spare) if treatments else set()
-    # An entry rule has the lowest number, so it comes last and goes first.
+    # An entry rule has the lowest number, so it is added last and deleted
+    # first.
     old, new = (
         sorted(found.difference(bypass), key=lambda rule: rule.priority)
         for found in (present - wanted, wanted - present)
@@ -102,20 +104,29 @@ def set_for_userspace_esp(
     spared: Collection[_flows.Network],
     gateway_addresses: Collection[str],
 ) -> None:
-    _set(
-        treatments,
-        lambda start, these: to_userspace_esp(
-            start, these, spared, gateway_addresses
-        ),
-    )
+    with pyroute2.IPRoute() as route:
+        for version in rules.ip_versions():
+            these = {
+                pair: treatment
+                for pair, treatment in treatments.items()
+                if pair[0].version == version
+            }
+            present = rules.listed(route, version, _is_ours)
+            for command, rule in changes(
+                version, present, these, spared, gateway_addresses
+            ):
+                rules.change(route, command, [rule])
 
 
 def clear() -> None:
-    _set({}, lambda start, these: set())
+    set_for_userspace_esp({}, (), ())
 
 
 def decrypted_rule(ip_version: int) -> rules.Rule:
-    """Keep a peer CIDR that holds a local subnet from looping its packets."""
+    """Give the rule that routes decrypted packets by the main table.
+
+    If a peer CIDR holds a local subnet, they would otherwise loop.
+    """
     return rules.Rule(
         rules.BEFORE_TUNNEL,
         ip_version,
@@ -169,22 +180,6 @@ def _rules(
 
 def _ip_version(treatments: Treatments) -> int:
     return next(iter(treatments))[0].version
-
-
-def _set(
-    treatments: Treatments,
-    build: Callable[[int, Treatments], set[rules.Rule]],
-) -> None:
-    with pyroute2.IPRoute() as route:
-        for version in rules.ip_versions():
-            these = {
-                pair: treatment
-                for pair, treatment in treatments.items()
-                if pair[0].version == version
-            }
-            present = rules.listed(route, version, _is_ours)
-            for command, rule in changes(version, present, build, these):
-                rules.change(route, command, [rule])
 
 
 def _is_ours(priority: int) -> bool:

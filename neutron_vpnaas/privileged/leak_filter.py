@@ -30,7 +30,7 @@ from neutron_vpnaas.privileged import xfrm
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
-# Holds routes for peer CIDRs that the router has no other route to.
+# This table has a route to each peer CIDR, in case the router has no other.
 FALLBACK_TABLE = 221
 
 
@@ -47,14 +47,18 @@ def read_flows(rows: Iterable[Sequence[Any]]) -> list[Flow]:
     ]
 
 
-def raise_on_transit(
+def write_on_transit(
     flows: Sequence[Flow],
     outer: str,
     userspace_esp: bool,
     nested: Iterable[Sequence[Any]] = (),
     gateway_addresses: Collection[str] = (),
 ) -> None:
-    """Deny by default, which covers routes that we have not heard of yet."""
+    """Write the filter of an OVN router's VPN namespace.
+
+    It drops all that would cross the outer device in clear. That also covers
+    the packets of connections that the agent has not fetched yet.
+    """
     treatments = _flows.treatments(flows, nested)
     spared = _flows.spared(treatments, ())
     position = _filter_chains.on_transit(outer, userspace_esp)
@@ -64,11 +68,12 @@ def raise_on_transit(
     else:
         rules.set_own(())
         _policy_routing.clear()
-    # Decrypted packets come from subnets that have no route of their own.
+    # Decrypted packets come from subnets that have no route of their own, so
+    # the reverse-path filter would drop them.
     namespaces.set_sysctl(f"ipv4/conf/{outer}/rp_filter", 0)
 
 
-def raise_on_router(
+def write_on_gateway(
     flows: Sequence[Flow],
     own_subnets: Set[Network],
     outer: str,
@@ -76,7 +81,10 @@ def raise_on_router(
     nested: Iterable[Sequence[Any]] = (),
     gateway_addresses: Collection[str] = (),
 ) -> list[Flow]:
-    """Filter these flows alone. Return those that may be new to the filter."""
+    """Write the filter of the namespace that has an L3 router's gateway.
+
+    It covers only these flows. Return those that may be new to it.
+    """
     treatments = _flows.treatments(flows, nested)
     spared = _flows.spared(treatments, own_subnets)
     position = _filter_chains.on_gateway(outer, userspace_esp)
@@ -96,7 +104,7 @@ def raise_on_router(
     return [flow for flow in flows if flow.local.version in changed]
 
 
-def raise_on_distributed_router(
+def write_on_distributed_router(
     flows: Sequence[Flow],
     own_subnets: Set[Network],
     next_hops: _next_hops.NextHops,
@@ -109,7 +117,8 @@ def raise_on_distributed_router(
     _next_hops.set_own(treatments, spared, next_hops)
 
 
-def lower() -> None:
+def remove() -> None:
+    """Remove the filter, with its routing rules and IPsec policies."""
     for version in rules.ip_versions():
         netfilter.set_own(version, ())
     xfrm.set_bypasses(())
@@ -123,7 +132,7 @@ def _set_chains(
     treatments: _policy_routing.Treatments,
     spared: Sequence[Network],
 ) -> set[int]:
-    """Return the IP versions that got new rules."""
+    """Write the chains, and return the IP versions that got new rules."""
     changed = set()
     for version in rules.ip_versions():
         chains = _filter_chains.build(version, position, treatments, spared)

@@ -23,12 +23,14 @@ _COMMAND_TIMEOUT = 20
 
 def path(namespace: str) -> pathlib.Path:
     if "/" in namespace or not namespace.startswith(_PREFIXES):
-        raise privileged.Error(f"{namespace!r} is no VPN namespace")
+        raise privileged.Error(
+            f"{namespace!r} is not a VPN or router namespace"
+        )
     return FOLDER / namespace
 
 
 def inside(namespace: str, work: Callable[[], T]) -> T:
-    """Call `work` in the namespace, as will any command that it runs."""
+    """Call `work` in the namespace. Commands that it starts run there too."""
 
     def enter_and_work() -> T:
         descriptor = os.open(path(namespace), os.O_RDONLY)

@@ -1,6 +1,6 @@
 """Our chains for forwarded packets, in the namespace of the calling thread.
 
-They hang at the end of the mangle table's FORWARD chain, where Neutron's
+They are entered at the end of the mangle table's FORWARD chain, where Neutron's
 iptables manager neither removes them nor has to count past them.
 """
 
@@ -24,9 +24,9 @@ def set_own(
     wanted: Sequence[str],
     more_chains: Mapping[str, Sequence[str]] | None = None,
 ) -> set[str]:
-    """Replace our rules at a stroke. Return those that were not in force.
+    """Replace our rules atomically. Return those that are new.
 
-    A rule must be spelt as iptables lists it, or it is taken for another.
+    A rule must be spelt as iptables lists it, or it is written each time.
     """
     program = _PROGRAMS[ip_version]
     chains = {_CHAIN: wanted, **(more_chains or {})} if wanted else {}

@@ -29,7 +29,7 @@ _NO_SUPPRESSION = 0xFFFFFFFF
 class Rule:
     priority: int
     ip_version: int
-    # It is 0 unless the action is to look a table up.
+    # The table is 0 unless the action is a lookup.
     table: int
     arriving_on: str | None = None
     destination: str | None = None
@@ -42,7 +42,7 @@ class Rule:
 
 
 def ip_versions() -> tuple[int, ...]:
-    """Name those that this kernel has."""
+    """Name the IP versions that this kernel has."""
     return (4, 6) if pathlib.Path("/proc/sys/net/ipv6").exists() else (4,)
 
 

@@ -15,13 +15,18 @@ from pyroute2.netlink.rtnl import rt_proto
 from pyroute2.netlink.rtnl import rt_scope
 
 from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import _names
 from neutron_vpnaas.privileged import leak_filter
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
 
+_NAMESPACE_PREFIX = "qvpn-"
+_LINK_PREFIXES = ("vg", "vr")
+# With ovs_use_veth, this starts the name of the end that is on the bridge.
+_VETH_PREFIX = "tap"
 _STATIC = rt_proto["static"]
-# As upstream's, so that its routes are taken over in place.
+# Upstream's agent uses the same metric, so its routes are kept as they are.
 _LOCAL_ROUTE_METRIC = 100
 
 
@@ -40,13 +45,15 @@ class Layout(TypedDict):
     local_routes: Mapping[str, str]
     flows: Sequence[tuple[str, str, int]]
     userspace_esp: bool
-    # The rows are described in the module `guard`.
+    # The rows are described in the module `leak_filter`.
     nested: NotRequired[Sequence[Sequence[Any]]]
 
 
 @privileged.context.entrypoint
 def create_veth(outside: str, inside: str, mtu: int, offload: bool) -> None:
     """Make a pair for ovs_use_veth; configure() moves its inner end."""
+    _names.require(outside, _VETH_PREFIX)
+    _names.require(inside, *_LINK_PREFIXES)
     with pyroute2.IPRoute() as route:
         if not route.link_lookup(ifname=outside):
             route.link("add", ifname=outside, kind="veth", peer=inside)
@@ -58,11 +65,15 @@ def create_veth(outside: str, inside: str, mtu: int, offload: bool) -> None:
 
 @privileged.context.entrypoint
 def delete_veths(names: Sequence[str]) -> None:
+    for name in names:
+        _names.require(name, _VETH_PREFIX)
     _delete_links(names)
 
 
 @privileged.context.entrypoint
 def configure(namespace: str, layout: Layout) -> None:
+    """Make the namespace if it is missing, and give it this layout."""
+    _require_ours(namespace, layout)
     if not namespaces.path(namespace).exists():
         namespaces.run("ip", "netns", "add", namespace)
     for link in (layout["outer"], layout["inner"]):
@@ -73,6 +84,7 @@ def configure(namespace: str, layout: Layout) -> None:
 @privileged.context.entrypoint
 def protect(namespace: str, layout: Layout) -> None:
     """Do the part of configure() that concerns the leak filter."""
+    _require_ours(namespace, layout)
     namespaces.inside(namespace, lambda: _protect(layout))
 
 
@@ -81,6 +93,7 @@ def list_links(namespace: str) -> list[str]:
     def names() -> list[str]:
         return [name for _, name in socket.if_nameindex()]
 
+    _names.require(namespace, _NAMESPACE_PREFIX)
     if not os.path.ismount(namespaces.path(namespace)):
         return []
     return namespaces.inside(namespace, names)
@@ -88,8 +101,15 @@ def list_links(namespace: str) -> list[str]:
 
 @privileged.context.entrypoint
 def remove(namespace: str) -> None:
+    _names.require(namespace, _NAMESPACE_PREFIX)
     if namespaces.path(namespace).exists():
         namespaces.run("ip", "netns", "delete", namespace)
+
+
+def _require_ours(namespace: str, layout: Layout) -> None:
+    _names.require(namespace, _NAMESPACE_PREFIX)
+    for link in (layout["outer"], layout["inner"]):
+        _names.require(link["name"], *_LINK_PREFIXES)
 
 
 def _delete_links(names: Sequence[str]) -> None:
@@ -102,7 +122,8 @@ def _delete_links(names: Sequence[str]) -> None:
 def _move_in(namespace: str, name: str) -> None:
     with pyroute2.IPRoute() as route:
         for index in route.link_lookup(ifname=name):
-            # A restarted ovs-vswitchd makes its devices anew, outside.
+            # A restarted ovs-vswitchd makes its devices again in the host's
+            # namespace. The old device of that name has to go first.
             namespaces.inside(namespace, lambda: _delete_links([name]))
             with namespaces.path(namespace).open() as handle:
                 route.link("set", index=index, net_ns_fd=handle.fileno())
@@ -111,7 +132,8 @@ def _move_in(namespace: str, name: str) -> None:
 def _configure(layout: Layout) -> None:
     outer, inner = layout["outer"], layout["inner"]
     has_ipv6 = any(":" in cidr for cidr in layout["local_routes"])
-    # New namespaces copy the host's filter, which drops decrypted packets.
+    # A new namespace copies the host's reverse-path filter, which would drop
+    # decrypted packets.
     namespaces.set_sysctl("ipv4/conf/all/rp_filter", 0)
     namespaces.set_sysctl("ipv4/conf/default/rp_filter", 0)
     with pyroute2.IPRoute() as route:
@@ -129,13 +151,13 @@ def _configure(layout: Layout) -> None:
     namespaces.set_sysctl("ipv4/ip_forward", 1)
     namespaces.set_sysctl("ipv6/conf/all/forwarding", int(has_ipv6))
     if not layout["local_routes"]:
-        # No tunnel runs here, and a daemon that was killed left its SAs.
+        # No tunnel runs here, and a killed daemon may have left its SAs.
         xfrm.flush_daemon_state()
 
 
 def _protect(layout: Layout) -> None:
     outer = layout["outer"]
-    leak_filter.raise_on_transit(
+    leak_filter.write_on_transit(
         leak_filter.read_flows(layout["flows"]),
         outer["name"],
         layout["userspace_esp"],
@@ -150,7 +172,7 @@ def _set_link(
     namespaces.set_sysctl(f"ipv6/conf/{link['name']}/accept_ra", 0)
     namespaces.set_sysctl(f"ipv6/conf/{link['name']}/accept_dad", 0)
     (current,) = route.get_links(index)
-    # Setting even the same address flushes the neighbours.
+    # Setting a MAC address, even the same one, flushes the neighbour table.
     if current.get("address") != link["mac"]:
         route.link("set", index=index, address=link["mac"])
     route.link("set", index=index, mtu=mtu, state="up")
@@ -160,8 +182,8 @@ def _set_link(
 def _set_loopback(route: pyroute2.IPRoute, layout: Layout) -> None:
     index = _index(route, "lo")
     route.link("set", index=index, state="up")
-    # kernel-libipsec refuses a subnet in which we have no address. The
-    # subnet's first address is the one that no host has.
+    # kernel-libipsec refuses a subnet in which we have no address. We take
+    # the subnet's network address, since no host has that.
     cidrs = layout["local_routes"] if layout["userspace_esp"] else ()
     _set_addresses(route, index, [cidr.partition("/")[0] for cidr in cidrs])
 
@@ -175,7 +197,8 @@ def _set_addresses(
         for found in route.get_addr(index=index)
         if found["scope"] == rt_scope["universe"]
     }
-    # Old ones go first: a secondary address would vanish with its primary.
+    # Old addresses are deleted first. A new one in the same subnet would be
+    # secondary, and the kernel would delete it with the old one.
     for command, changes in (
         ("del", present - wanted),
         ("add", wanted - present),

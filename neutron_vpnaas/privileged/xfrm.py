@@ -7,8 +7,8 @@ import re
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import namespaces
 
-# It tells our policies from a daemon's. The lower number wins, and pluto has
-# 1 for neighbour discovery.
+# This priority tells our policies from a daemon's. The lower number wins, and
+# pluto uses 1 for neighbour discovery.
 _OUR_PRIORITY = 7
 
 _LISTED = re.compile(
@@ -23,7 +23,10 @@ _COUNTED = re.compile(
 
 
 def set_bypasses(selectors: Collection[str]) -> None:
-    """Keep just this traffic out of all tunnels. Spell it as `ip` lists it."""
+    """Keep this traffic, and no other, out of all tunnels.
+
+    A selector must be spelt as `ip` lists it.
+    """
     _set_own(
         {
             f"{selector} dir {direction}"
@@ -34,7 +37,7 @@ def set_bypasses(selectors: Collection[str]) -> None:
 
 
 def spare_subnets(cidrs: Collection[str]) -> None:
-    """Encrypt nothing that goes to these, and take their packets in clear."""
+    """Let packets to and from these subnets pass without IPsec."""
     wanted = set()
     for cidr in cidrs:
         anywhere = "::/0" if ":" in cidr else "0.0.0.0/0"
@@ -60,14 +63,16 @@ def _set_own(wanted: set[str]) -> None:
 
 
 def flush_daemon_state() -> None:
+    """Delete all SAs, and all policies but ours."""
     priorities = {priority for _, priority in _policies()} - {_OUR_PRIORITY}
     _run([f"policy deleteall priority {each}" for each in priorities])
-    # A kernel without XFRM has no states.
+    # A kernel without XFRM has no SAs to flush.
     with contextlib.suppress(privileged.Error):
         _run(["state flush"])
 
 
 def packet_counts() -> list[tuple[int, int]]:
+    """Give the SPI of each SA, and the packets that it has carried."""
     listing = namespaces.run("ip", "-s", "xfrm", "state", "list", "nokeys")
     return [(int(spi, 16), int(n)) for spi, n in _COUNTED.findall(listing)]
 

@@ -19,8 +19,9 @@ LOG = logging.getLogger(__name__)
 
 RouterInfo = Any
 
-# All are spelt as iptables-save prints them, since the manager compares text.
-# SNAT would give IKE a random source port, which many peers refuse.
+# Matches are spelt as iptables-save prints them, since the manager compares
+# text. IKE is exempt because SNAT would give it a random source port, which
+# many peers refuse.
 _IKE = "-p udp -m addrtype --src-type LOCAL -m multiport --sports 500,4500"
 _KERNEL = ("-m policy --dir in --pol ipsec", "-m policy --dir out --pol ipsec")
 _USERSPACE = tuple(
@@ -39,26 +40,29 @@ class Exemptions:
 
     @coordination.synchronized("router-lock-ns-{router.ns_name}")
     def prepare(self, router: RouterInfo) -> None:
-        """Call before Neutron processes the router; Neutron then writes."""
+        """Update the rules in memory, for Neutron to write with the router."""
         self._update(router)
         plug = router.external_gateway_added
         if is_distributed(router) and not hasattr(plug, "exempts_vpn"):
-            # That method makes a new manager for the snat namespace, and
-            # no hook comes between it and the manager's first write.
+            # external_gateway_added() makes a new manager for the snat
+            # namespace, and no hook comes before that manager's first write.
             @functools.wraps(plug)
             def plug_and_exempt(*args: Any, **kwargs: Any) -> None:
                 plug(*args, **kwargs)
                 try:
                     self._update(router)
                 except Exception:
-                    LOG.exception("Router %s: no exemptions", router.router_id)
+                    LOG.exception(
+                        "Router %s: cannot add its NAT exemptions",
+                        router.router_id,
+                    )
 
             plug_and_exempt.exempts_vpn = True  # type: ignore[attr-defined]
             router.external_gateway_added = plug_and_exempt
 
     @coordination.synchronized("router-lock-ns-{router.ns_name}")
     def apply(self, router: RouterInfo) -> None:
-        """Call only once Neutron has processed the router whole."""
+        """Write the rules now. Neutron must have finished with the router."""
         self._update(router)
         if manager := _manager(router):
             manager.apply()
@@ -70,9 +74,9 @@ class Exemptions:
         wanted = self._is_wanted(router.router_id)
         for table, chain, rule in self._rules(manager):
             # Neutron empties these chains at each update, but spares a rule
-            # that names the chain in full. Unlike one in a built-in chain,
-            # it leaves the tenant's firewall in force, and it cannot outlive
-            # the agent's memory of it.
+            # that names the chain in full. A rule in a built-in chain would
+            # bypass the tenant's firewall, and would stay behind when the
+            # agent restarts.
             chain = f"{manager.wrap_name}-{chain}"
             present = any(
                 (each.chain, each.rule) == (chain, rule)

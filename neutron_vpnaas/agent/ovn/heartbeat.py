@@ -19,7 +19,7 @@ _CHASSIS_NAMESPACE = uuid.UUID("e1ce3b12-b1e0-4c81-ba27-07c0fec9c12b")
 
 
 def agent_id(chassis: str) -> str:
-    """Routers are bound to this id, so it must never be derived otherwise."""
+    """Derive the agent's id. Routers are bound to it, so it cannot change."""
     try:
         chassis_id = uuid.UUID(chassis)
     except ValueError:

@@ -56,7 +56,7 @@ class _Idl(connection.OvsdbIdl):
 
 
 def load_certificates(conf: cfg.ConfigOpts) -> None:
-    """The library keeps one set for the process, used by any ssl: address."""
+    """Set the certificates that the process uses for any ssl: address."""
     for file, use in (
         (conf.ovn.ovn_sb_private_key, stream.Stream.ssl_set_private_key_file),
         (conf.ovn.ovn_sb_certificate, stream.Stream.ssl_set_certificate_file),

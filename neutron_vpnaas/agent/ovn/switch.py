@@ -19,16 +19,16 @@ COLUMNS = {
     "Interface": ["name", "type", "external_ids", "ofport", "mtu_request"],
 }
 
-# Lets us find a port whose namespace is gone, as after a reboot.
+# This key lets us find a port whose namespace is gone, as after a reboot.
 _ROUTER_KEY = "neutron-vpnaas-router"
 _VETH_PREFIX = "tap"
 
 
 @dataclasses.dataclass(frozen=True)
 class PortState:
-    # It changes when the port is made anew.
+    # The OpenFlow port number, which changes when the port is made again.
     ofport: int
-    # OVN has bound the port to this chassis and installed its flows.
+    # Whether OVN has bound the port to this chassis and installed its flows.
     bound: bool
 
 
@@ -141,5 +141,5 @@ class _InterfaceChanged(event.RowEvent):
 
 
 def _veth_name(device: str) -> str:
-    """Name the outer end as Neutron's interface driver does."""
+    """Name a veth's end on the bridge, as Neutron's interface driver does."""
     return _VETH_PREFIX + device[2:]

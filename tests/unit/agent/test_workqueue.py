@@ -38,6 +38,39 @@ class WorkQueueTest(unittest.TestCase):
         self.queue.add("changed")
         self.assertEqual(["changed", "timed"], self.take_all())
 
+    def test_head_start_of_a_change_is_five_seconds(self):
+        self.run_once("timed", again_after=1)
+        self.clock.now += 1 + 4.9
+        self.queue.add("early")
+        self.clock.now += 0.2
+        self.queue.add("late")
+        self.assertEqual(["early", "timed", "late"], self.take_all())
+
+    def test_change_does_not_cost_an_overdue_key_its_place(self):
+        self.run_once("overdue", again_after=1)
+        self.clock.now += 60
+        self.queue.add("other")
+        self.queue.add("overdue")
+        self.assertEqual(["overdue", "other"], self.take_all())
+
+    def test_repeated_change_keeps_the_place_of_the_first(self):
+        self.run_once("timed", again_after=1)
+        self.queue.add("changed")
+        self.clock.now += 60
+        self.queue.add("changed")
+        self.assertEqual(["changed", "timed"], self.take_all())
+
+    def test_busy_keys_do_not_starve_a_quiet_one(self):
+        self.run_once("quiet", again_after=1)
+        served = []
+        for _ in range(20):
+            for key in "abcdefghi":
+                self.queue.add(key)
+            served.append(self.queue.take(block=False))
+            self.clock.now += 1
+            self.queue.done(served[-1])
+        self.assertIn("quiet", served)
+
     def test_a_pass_replaces_the_earlier_timer(self):
         self.run_once("a", again_after=5)
         self.run_once("a", again_after=60)

@@ -1,7 +1,6 @@
 """The rules of a namespace, interpreted and compared with the model."""
 
 import dataclasses
-import functools
 import ipaddress
 import itertools
 import re
@@ -189,14 +188,7 @@ class ModelTest(unittest.TestCase):
         for router in itertools.islice(routers.seeded(), 12):
             namespace = Namespace(routers.as_fetched(router), False)
             steps = _policy_routing.changes(
-                4,
-                present,
-                functools.partial(
-                    _policy_routing.to_userspace_esp,
-                    spared=namespace.spared,
-                    gateway_addresses=(),
-                ),
-                namespace.of_version(4),
+                4, present, namespace.of_version(4), namespace.spared, ()
             )
             seen = [tables(present)]
             for command, rule in steps:
