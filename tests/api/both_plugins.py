@@ -1,7 +1,5 @@
 """Behaviour that the tests of each plugin run."""
 
-import re
-
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.case import GROUPS
@@ -20,6 +18,7 @@ class Basics:
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),
                 *("vpn-aes-ctr", "vpn-aes-ccm-gcm", "vpn-diagnostics"),
+                "vpn-generations",
             },
             {alias for alias in aliases if alias.startswith("vpn")},
         )
@@ -246,46 +245,3 @@ class BrokenRows:
         self._assert_left_out_alone(broken, healthy, "'nonsense' is not a")
         self.user.update(CONNECTIONS, broken["id"], peer_cidrs="10.4.0.0/24")
         self.assertIn(broken["id"], self.agents.connections())
-
-
-class Locks:
-    """SQLite has no row locks, so these tests read the statements."""
-
-    def _assert_locks_the_router_first(self, table, change):
-        with self.server.database.transactions() as transactions:
-            change()
-        write = re.compile(rf"(INSERT INTO|UPDATE|DELETE FROM) {table} ")
-        (statements,) = (
-            each
-            for each in transactions
-            if any(write.match(text) for text, _ in each)
-        )
-        # An earlier read would fix the snapshot before the lock is held.
-        text, values = statements[0]
-        self.assertRegex(text, r"^SELECT .* FROM routers WHERE .* FOR UPDATE$")
-        self.assertIn(self.home.router_id, values)
-
-    def test_creating_a_connection_locks_the_router(self):
-        self._assert_locks_the_router_first(
-            "ipsec_site_connections", self.connect
-        )
-
-    def test_updating_a_connection_locks_the_router(self):
-        row_id = self.connect()["id"]
-        self._assert_locks_the_router_first(
-            "ipsec_site_connections",
-            lambda: self.user.update(CONNECTIONS, row_id, mtu=1400),
-        )
-
-    def test_deleting_a_connection_locks_the_router(self):
-        row_id = self.connect()["id"]
-        self._assert_locks_the_router_first(
-            "ipsec_site_connections",
-            lambda: self.user.delete(CONNECTIONS, row_id),
-        )
-
-    def test_creating_a_service_locks_the_router(self):
-        self._assert_locks_the_router_first(
-            "vpnservices",
-            lambda: self.create(SERVICES, router_id=self.home.router_id),
-        )

@@ -15,6 +15,7 @@ import unittest
 from unittest import mock
 
 from oslo_config import cfg
+from oslo_utils import timeutils
 
 from tests.api.harness import agents
 from tests.api.harness import ovn
@@ -70,6 +71,7 @@ class ApiTestCase(unittest.TestCase):
         self.public_network, self.home, self.spare = copy.deepcopy(resources)
         if self.server.settings != self.settings:
             self.restart(self.settings)
+        self.server.reset_timers()
         self.broker.clear()
 
     def _build(self):
@@ -119,6 +121,14 @@ class ApiTestCase(unittest.TestCase):
     def set_policy(self, rules):
         self.addCleanup(self.server.set_policy, {})
         self.server.set_policy(rules)
+
+    def freeze_time(self):
+        """Stop the clock by which the server judges the age of its rows."""
+        timeutils.set_time_override(timeutils.utcnow().replace(microsecond=0))
+        self.addCleanup(timeutils.clear_time_override)
+
+    def advance_time(self, seconds):
+        timeutils.advance_time_seconds(seconds)
 
     def new_site(self, *cidrs, api=None, **router_fields):
         api = api or self.user
@@ -201,10 +211,12 @@ class ApiTestCase(unittest.TestCase):
             self.sql("DROP TRIGGER fault")
 
     def stored(self):
-        """Give every row that a request could leave behind."""
+        """Give every row that a request could leave behind, as text."""
         return {
-            table: self.sql(f"SELECT * FROM {table} ORDER BY 1, 2")
+            # A free gateway still names the last request that held it.
+            f"{table}: {row | {'claimed_by': None}}"
             for table in _TABLES
+            for row in self.sql(f"SELECT * FROM {table}")
         }
 
     @contextlib.contextmanager

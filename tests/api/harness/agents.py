@@ -16,6 +16,8 @@ _HEARTBEATS = {
 
 
 class Agents:
+    RESYNC_INTERVAL = 60
+
     def __init__(self, broker):
         self._broker = broker
 
@@ -25,7 +27,13 @@ class Agents:
         caller = context.Context(user_id="someone", **_MEMBER)
         return rpc.get_client(target).call(caller, method, **arguments)
 
+    def sync(self, host, **arguments):
+        """Fetch as an agent of this release does."""
+        usual = {"capabilities": [], "resync_interval": self.RESYNC_INTERVAL}
+        return self.call("sync", "1.3", host=host, **usual | arguments)
+
     def fetch(self, host):
+        """Fetch as upstream's agent does."""
         return self.call("get_vpn_services_on_host", host=host)
 
     def connections(self, host="north"):
@@ -37,9 +45,18 @@ class Agents:
         }
 
     def report(
-        self, service_id, status, connections=(), ends_pending=True, **fields
+        self,
+        service_id,
+        status,
+        connections=(),
+        ends_pending=True,
+        host=None,
+        **fields,
     ):
-        """Report a status for each connection id, each with the fields."""
+        """Report a status for each connection id, each with the fields.
+
+        Without a host, it is the report of an agent of an earlier release.
+        """
 
         def entry(value):
             return {"status": value, "updated_pending_status": ends_pending}
@@ -49,7 +66,11 @@ class Agents:
             for key, value in dict(connections).items()
         }
         service = {"id": service_id, "ipsec_site_connections": listed}
-        self.call("update_status", status=[entry(status) | service])
+        report = [entry(status) | service]
+        if host:
+            self.call("report", "1.3", host=host, status=report)
+        else:
+            self.call("update_status", status=report)
 
     def messages(self):
         """Take the method, host and arguments of what VPN agents were sent."""

@@ -23,7 +23,7 @@ def _over_the_wire(value):
 class Broker:
     def __init__(self, conf):
         self.conf = conf
-        # These are the RPC servers of the plugin, which are never started.
+        # The plugin's RPC servers have no threads; `send` dispatches to them.
         self.servers = []
         self.clear()
 

@@ -79,6 +79,7 @@ class Server:
         )
         self.database = database.Database(self._folder / "neutron.db")
         self.settings = self.plugin = self.app = None
+        self._timers_have_run = False
 
     def _configure(self):
         config.register_common_config_options()
@@ -133,6 +134,13 @@ class Server:
         """Run the job of each of the plugin's periodic workers once."""
         for worker in self.plugin.get_workers():
             worker._check_func()
+        self._timers_have_run = True
+
+    def reset_timers(self):
+        """Have the timers forget the dead agents and names of another test."""
+        if self._timers_have_run:
+            self.run_timers()
+        self._timers_have_run = False
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import locks
 
 
 class BasicsTest(both_plugins.Basics, case.L3TestCase):
@@ -16,5 +17,5 @@ class BrokenRowsTest(both_plugins.BrokenRows, case.L3TestCase):
     pass
 
 
-class LocksTest(both_plugins.Locks, case.L3TestCase):
+class LocksTest(locks.Locks, case.L3TestCase):
     pass

@@ -140,13 +140,13 @@ class InquiryTest(case.L3TestCase):
         return self.user.show(CONNECTIONS, self.row["id"])
 
     def report(self, status, code, ends_pending=True):
-        entry = {"status": status, "updated_pending_status": ends_pending}
         why = {"status_reason": code, "status_detail": "Mend it."}
-        listed = {self.row["id"]: entry | (why if code else {})}
-        service = {"id": self.row["vpnservice_id"], "status": "ACTIVE"}
-        self.agents.call(
-            "update_status",
-            status=[service | {"ipsec_site_connections": listed}],
+        self.agents.report(
+            self.row["vpnservice_id"],
+            "ACTIVE",
+            {self.row["id"]: status},
+            ends_pending,
+            **why if code else {},
         )
 
     def test_changes_are_stored_summed_up_and_announced_once(self):

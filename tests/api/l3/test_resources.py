@@ -79,6 +79,8 @@ class FieldsTest(case.L3TestCase):
             "route_mode": "static",
             "auth_mode": "psk",
             "status": "PENDING_CREATE",
+            "generation": 1,
+            "observed_generation": None,
             "status_reason": None,
             "status_detail": None,
         }
