@@ -13,9 +13,6 @@ import sys
 import types
 from typing import Any
 
-from neutron_vpnaas import _moved_daemons
-from neutron_vpnaas import _moved_steps
-
 _PACKAGE = f"{__package__}."
 _VICI = "agent.daemons.strongswan.vici"
 
@@ -112,15 +109,20 @@ NAMES: dict[str, dict[str, str]] = {
     "agent.daemons.conf_dialler": {
         "Dialler": "agent.daemons.initiation:Initiator"
     },
+    "agent.daemons.conf_daemon": {"ConfDaemon": "_released:ConfDaemon"},
     "agent.daemons.strongswan_config": {
-        "Tunnel": f"{_VICI}.strongswan_config:Rendered"
+        "Plan": "_released:Plan",
+        "Tunnel": f"{_VICI}.strongswan_config:Rendered",
+        "plan": "_released:plan",
     },
-    "agent.daemons.strongswan_dialler": {
-        "Dialler": f"{_VICI}.initiator:Initiator"
-    },
+    "agent.daemons.strongswan_dialler": {"Dialler": "_released:Dialler"},
+    "agent.daemons.strongswan_dpd": {"Probes": "_released:Probes"},
     "agent.backoff": {"MAX_DIAL_DELAY": "agent.backoff:MAX_INITIATION_DELAY"},
     "agent.fetcher": {"Fetcher": "_released:Fetcher"},
-    "agent.reconciler": {"Reconciler": "_released_steps:Reconciler"},
+    "agent.reconciler": {"Reconciler": "_released:Reconciler"},
+    "agent.protocols": {"Site": "agent._site:Site"},
+    "agent.sites.router": {"RouterSite": "_released:RouterSite"},
+    "agent.sites.transit": {"TransitSite": "_released:TransitSite"},
     "agent.reporter": {"Reporter": "_released:Reporter"},
     "agent.statusbook": {"StatusBook": "agent.status.tracker:StatusTracker"},
     "constants": {"INQUIRY_TOPIC": "constants:DIAGNOSTICS_TOPIC"},
@@ -132,6 +134,15 @@ NAMES: dict[str, dict[str, str]] = {
     "model": {
         name: f"_released:{name}"
         for name in ("Connection", "End", "IkePolicy", "IpsecPolicy")
+    },
+    "privileged.guard": {
+        old: f"privileged.leak_filter:{new}"
+        for old, new in (
+            ("lower", "remove"),
+            ("raise_on_distributed_router", "write_on_distributed_router"),
+            ("raise_on_router", "write_on_gateway"),
+            ("raise_on_transit", "write_on_transit"),
+        )
     },
     "wire": {"read_routers": "_released:read_routers"},
     "server.inquiries": {
@@ -146,8 +157,8 @@ NAMES: dict[str, dict[str, str]] = {
         "Libreswan": "agent.daemons.libreswan.backend:Libreswan",
     },
     "agent.daemons.strongswan": {
-        "LOG": "agent.daemons.strongswan.vici.backend:LOG",
-        "StrongSwan": "agent.daemons.strongswan.vici.backend:StrongSwan",
+        "LOG": f"{_VICI}._control:LOG",
+        "StrongSwan": "_released:StrongSwan",
     },
     "agent.l3": {
         name: f"agent.l3.extension:{name}"
@@ -175,6 +186,7 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     "agent.daemons.strongswan.strongswan_sas": {
         "IkeSa": {"dialling": "initiating"}
     },
+    f"{_VICI}.strongswan_config": {"Plan": {"tunnels": "rendered"}},
     "model.connection": {
         "Ike": {"proposal": "_released:first_proposal"},
         "Ipsec": {
@@ -189,13 +201,6 @@ MEMBERS: dict[str, dict[str, dict[str, str]]] = {
     "server.ovn.hosts.dead_agents": {"DeadAgentTracker": {"judge": "update"}},
     "server.plugin": {"VpnPlugin": {"inquiries": "diagnostics"}},
 }
-
-for _more in (_moved_daemons, _moved_steps):
-    MODULES |= _more.MODULES
-    for _path, _names in _more.NAMES.items():
-        NAMES.setdefault(_path, {}).update(_names)
-    for _path, _classes in _more.MEMBERS.items():
-        MEMBERS.setdefault(_path, {}).update(_classes)
 
 _OLD_PACKAGES = ("agent.sites", "dialects")
 

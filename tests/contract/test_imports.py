@@ -14,9 +14,6 @@ ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 SHARED = ("conf", "constants", "ike", "model", "wire")
 ALLOWED = {
     "__init__": ("_moved",),
-    "_moved": ("_moved_daemons", "_moved_steps"),
-    "_released_daemons": ("_released", "agent", "privileged"),
-    "_released_steps": ("_released", "agent", "privileged"),
     "_released": ("agent", "db", "privileged", "server"),
     "agent": ("privileged",),
     "agent.daemons": (

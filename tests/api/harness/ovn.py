@@ -34,10 +34,15 @@ class Southbound:
         self.idl = northbound.Idl()
         # The Chassis_Private rows, by host.
         self.chassis = {}
+        self.listings = 0
 
     def db_list_rows(self, table):
+        self.listings += 1
         rows = {"Chassis_Private": self.chassis}[table]
         return northbound.listing(rows.values())
+
+    def lookup(self, table, name, default):
+        return {"Chassis_Private": self.chassis}[table].get(name, default)
 
 
 class _Finished(BaseException):

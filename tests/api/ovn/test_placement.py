@@ -47,6 +47,15 @@ class AgentTest(case.OvnTestCase):
         self.create(SERVICES, router_id=router_id)
         self.assertEqual(["north"] * 2, self.port_hosts(router_id))
 
+    def test_known_agent_is_found_without_listing_every_chassis(self):
+        connection = self.connect()
+        self.agents.messages()
+        before = self.ovn.sb_ovn.listings
+        self.user.update(CONNECTIONS, connection["id"], psk="rotated")
+        self.assertEqual(["north"], self.agents.notified(self.home.router_id))
+        self.assertTrue(self.agents.sync("north")["services"])
+        self.assertEqual(before, self.ovn.sb_ovn.listings)
+
     def test_dead_agent_is_still_told_of_changes(self):
         self.ovn.set_alive("north", False)
         self.connect()

@@ -1,9 +1,12 @@
-"""What the API tests share: a cloud per plugin, and one project's VPN."""
+"""A cloud for each plugin, and one project's VPN in it.
+
+The API's rules are tested in tests/api, without a cloud. The tests here need
+MariaDB's locks and collation, real workers, or OVN's databases.
+"""
 
 import contextlib
 import dataclasses
 import functools
-import pathlib
 import uuid
 
 import pymysql
@@ -24,8 +27,6 @@ COLLECTIONS = (SERVICES, IKE_POLICIES, IPSEC_POLICIES, GROUPS, CONNECTIONS)
 
 UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
 KEY = "a key that no log may hold"
-SECOND_PROVIDER = "third_party.SecondProvider"
-_THIRD_PARTY = pathlib.Path(__file__).parent / "guest/third_party.py"
 _SCHEDULERS = "neutron_vpnaas.scheduler.vpn_agent_scheduler"
 _QUICK = {"housekeeping_interval": 1, "peer_dns_timeout": 2}
 
@@ -33,21 +34,9 @@ L3 = spec.Spec(
     profile="l3",
     chassis=0,
     notifications=True,
-    # The nodes' venv is read-only, so it goes beside the standard library.
-    files={"/usr/lib/python3.11/third_party.py": _THIRD_PARTY.read_text()},
     server_options={
-        "DEFAULT": {
-            "service_plugins": "router,vpnaas,third_party.Plugin",
-            "agent_down_time": 4,
-            "rpc_response_timeout": 1,
-        },
-        "vpnaas": _QUICK | {"denied_algorithms": "3des,group22"},
-        "service_providers": {
-            "service_provider": [
-                f"VPN:OpenSwan:{spec.L3_DRIVER}:default",
-                f"VPN:second:{SECOND_PROVIDER}",
-            ]
-        },
+        "DEFAULT": {"agent_down_time": 4, "rpc_response_timeout": 1},
+        "vpnaas": _QUICK,
     },
 )
 OVN = spec.Spec(
@@ -211,18 +200,6 @@ class ApiTestCase(cloud.CloudTestCase):
             GROUPS: {"type": "cidr", "endpoints": ["10.3.0.0/24"]},
             CONNECTIONS: self.connection_fields(),
         }.get(collection, {})
-
-    def reconfigure(self, name, options):
-        """Restart a server with these options, for this test only."""
-        server = self.cloud.servers[name]
-
-        def restart(changes):
-            server.configure(changes)
-            server.kill()
-            server.start()
-
-        self.addCleanup(restart, {})
-        restart(options)
 
     def tamper(self, table, row_id, **columns):
         """Store what only an older server or a hand could have."""

@@ -49,7 +49,7 @@ def own_address(row):
 
 
 def as_model(row):
-    (router,) = wire.read_routers([tunnels.service("router", row)]).values()
+    (router,) = wire.read_desired([tunnels.service("router", row)]).values()
     return router.services[0].connections[0]
 
 
@@ -201,9 +201,9 @@ class StrongSwan(_FarEnd):
             "local_addrs": [own_address(row)],
             "remote_addrs": [row["external_ip"]],
             "mobike": "no",
-            "proposals": [strongswan_words.ike(ours.ike.proposal)],
-            "local": {"auth": "psk", "id": identity(ours.peer)},
-            "remote": {"auth": "psk", "id": identity(ours.local)},
+            "proposals": [strongswan_words.ike(ours.ike.proposals[0])],
+            "local": {"auth": "psk", "id": identity(ours.tunnel.peer)},
+            "remote": {"auth": "psk", "id": identity(ours.tunnel.local)},
             "children": children,
         }
 
@@ -295,13 +295,13 @@ class Libreswan(_FarEnd):
             "right": row["external_ip"],
             "rightid": their_id,
             "type": ours.ipsec.mode,
-            "ike": libreswan_words.ike(ours.ike.proposal),
+            "ike": libreswan_words.ike(ours.ike.proposals[0]),
             "phase2": ours.ipsec.protocol,
             "phase2alg": libreswan_words.ipsec(ours.ipsec),
         }
         # The API's own number, which owes nothing to the agent's table.
         for key, policy in (("ike", ours.ike), ("phase2alg", ours.ipsec)):
-            group = policy.proposal.group.replace("group", "dh")
+            group = policy.proposals[0].group.replace("group", "dh")
             settings[key] = f"{settings[key].partition(';')[0]};{group}"
         if ours.ipsec.mode == "tunnel" and len(row["peer_cidrs"]) == 1:
             settings["leftsubnet"] = row["peer_cidrs"][0]

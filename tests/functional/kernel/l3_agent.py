@@ -50,7 +50,7 @@ class Servers:
     def __init__(self, state):
         self.vpns = _vpns(state)
 
-    def sync(self, context, host, router_ids, forwarding):
+    def sync(self, context, host, router_ids, forwarding, **about_the_host):
         return self.vpns
 
     # The first release's agent makes these two calls in place of sync.
@@ -65,6 +65,9 @@ class Servers:
 
     def get_networks(self, context, **arguments):
         return []
+
+    def report(self, context, host, status, released=()):
+        pass
 
     def update_status(self, context, status):
         pass

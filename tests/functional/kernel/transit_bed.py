@@ -77,7 +77,7 @@ class Server:
 
     def fetch(self, router_ids):
         return protocols.Snapshot(
-            wire.read_routers(self.services),
+            wire.read_desired(self.services),
             wire.read_statuses(self.services) | self.statuses,
         )
 
@@ -109,6 +109,9 @@ class Server:
         for report in reports:
             self.statuses.update(report.connections)
             self.reasons.update(report.reasons)
+
+    def release(self, router_ids):
+        pass
 
 
 def configuration(state_path):
@@ -155,8 +158,10 @@ class TransitTestCase(bed.BedTestCase):
         for option, path in templates.items():
             conf.set_override(option, str(path), group)
         daemon = make(conf)
-        site = namespace.TransitSite(self.bridges, False, daemon.observe)
-        self.agent = runtime.Runtime(conf, self.server, site, daemon)
+        transit = namespace.TransitNamespace(
+            self.bridges, False, daemon.observe
+        )
+        self.agent = runtime.Runtime(conf, self.server, transit, daemon)
         self.agent.start()
 
     @property

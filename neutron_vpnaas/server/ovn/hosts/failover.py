@@ -64,7 +64,7 @@ class Failover:
 
     def check_vpn_agents(self) -> None:
         has_lock = liveness.has_lock(self._ovn_client)
-        agents = liveness.agents()
+        agents = liveness.seen_agents()
         if has_lock and agents:
             liveness.ping()
         silent = {agent.id for agent in agents if not agent.alive}

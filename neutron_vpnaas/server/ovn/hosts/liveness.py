@@ -1,5 +1,6 @@
 """The VPN agents, as the OVN Southbound database knows them."""
 
+from collections.abc import Iterable
 import dataclasses
 import datetime
 from typing import Any
@@ -15,6 +16,10 @@ from ovsdbapp.backend.ovs_idl import event as row_event
 from neutron_vpnaas import constants
 
 _NEVER = datetime.datetime.fromtimestamp(0, datetime.UTC)
+
+# The chassis name and the host of each agent that this worker has seen, by the
+# agent's id. They spare a search through the chassis of all compute nodes.
+_seen: dict[str, tuple[str, str]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +85,7 @@ class _ChassisEvent(row_event.RowEvent):
         return _has_agent(row)
 
     def run(self, event: str, row: Any, old: Any) -> None:
-        _remember(row)
+        _read(row)
 
 
 def subscribe() -> None:
@@ -94,7 +99,7 @@ def subscribe() -> None:
 
 
 def agents() -> list[Agent]:
-    """The registered agents; none in a worker without an OVN connection."""
+    """Search all chassis. A worker without an OVN connection finds none."""
     driver = _ovn_driver()
     if driver is None:
         return []
@@ -102,16 +107,25 @@ def agents() -> list[Agent]:
     rows = driver.sb_ovn.db_list_rows("Chassis_Private").execute(
         check_error=True
     )
-    return [
-        Agent(
-            agent.agent_id,
-            agent.chassis.hostname,
-            frozenset(ovn_utils.get_chassis_availability_zones(agent.chassis)),
-            agent.alive,
-            not agent.chassis_private.nb_cfg_timestamp,
-        )
-        for agent in map(_remember, filter(_has_agent, rows))
+    return [_read(row) for row in rows if _has_agent(row)]
+
+
+def agent(agent_id: str) -> Agent | None:
+    found = _look_up([agent_id]) or agents()
+    return next((each for each in found if each.id == agent_id), None)
+
+
+def agents_on(host: str) -> list[Agent]:
+    """There can be two, since a replaced chassis leaves a dead namesake."""
+    ids = [id_ for id_, (_, name) in _seen.copy().items() if name == host]
+    return [each for each in _look_up(ids) if each.host == host] or [
+        each for each in agents() if each.host == host
     ]
+
+
+def seen_agents() -> list[Agent]:
+    """Like agents(), but one that has just registered may be missing."""
+    return _look_up(_seen.copy())
 
 
 def has_lock(ovn_client: Any) -> bool:
@@ -148,9 +162,28 @@ def _ovn_driver() -> Any:
         return None
 
 
-def _remember(row: Any) -> Any:
-    return neutron_agent.AgentCache().update(
+def _look_up(agent_ids: Iterable[str]) -> list[Agent]:
+    found = []
+    for agent_id in agent_ids:
+        if seen := _seen.get(agent_id):
+            row = _ovn_driver().sb_ovn.lookup("Chassis_Private", seen[0], None)
+            if row and _has_agent(row):
+                found.append(_read(row))
+    return found
+
+
+def _read(row: Any) -> Agent:
+    """Describe the row's agent, and keep Neutron's cache of agents current."""
+    cached = neutron_agent.AgentCache().update(
         constants.OVN_AGENT_TYPE, row, clear_down=True
+    )
+    _seen[cached.agent_id] = (row.name, cached.chassis.hostname)
+    return Agent(
+        cached.agent_id,
+        cached.chassis.hostname,
+        frozenset(ovn_utils.get_chassis_availability_zones(cached.chassis)),
+        cached.alive,
+        not cached.chassis_private.nb_cfg_timestamp,
     )
 
 

@@ -105,9 +105,8 @@ class Operations:
 
 
 def _vpn_agent(context: Context, agent_id: str) -> liveness.Agent:
-    for agent in liveness.agents():
-        if agent.id == agent_id:
-            return agent
+    if agent := liveness.agent(agent_id):
+        return agent
     # This raises if there is no such agent of any type.
     directory.get_plugin().get_agent(context, agent_id)
     raise exceptions.InvalidVPNAgent(agent_id=agent_id)

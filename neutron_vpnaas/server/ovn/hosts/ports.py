@@ -30,9 +30,10 @@ def routers_on(context: Context, host: str) -> sa.Select[Any]:
 
 
 def hosts(context: Context, router_id: str) -> set[str]:
-    agents = liveness.agents()
     with db_api.CONTEXT_WRITER.using(context) as session:
-        return bound_hosts(session, router_id, agents)
+        if not (agent_id := bindings.agent_of(session, router_id)):
+            return set()
+        return _hosts_of(session, router_id, liveness.agent(agent_id))
 
 
 def bound_hosts(
@@ -40,16 +41,21 @@ def bound_hosts(
 ) -> set[str]:
     if not (agent_id := bindings.agent_of(session, router_id)):
         return set()
-    known = {agent.host for agent in agents if agent.id == agent_id}
+    agent = next((each for each in agents if each.id == agent_id), None)
+    return _hosts_of(session, router_id, agent)
+
+
+def _hosts_of(
+    session: Session, router_id: str, agent: liveness.Agent | None
+) -> set[str]:
+    if agent:
+        return {agent.host}
     # The ports remember the host while its chassis is away.
-    return known or set(bindings.port_hosts(session, router_id).values()) - {
-        ""
-    }
+    return set(bindings.port_hosts(session, router_id).values()) - {""}
 
 
 def agents_on(host: str) -> list[liveness.Agent]:
-    # A replaced chassis can leave a dead namesake behind.
-    return [agent for agent in liveness.agents() if agent.host == host]
+    return liveness.agents_on(host)
 
 
 def follow(context: Context, router_id: str) -> None:

@@ -18,8 +18,6 @@ SERVER = oslo_messaging.get_rpc_client(
 )
 CASTS = []
 REMOVALS = []
-# Routers that no agent gets ready.
-STUCK = []
 
 
 class Agent:
@@ -30,7 +28,7 @@ class Agent:
         CASTS.append([self._host, router["id"]])
 
     def vpnservice_added_to_agent(self, context, router_ids):
-        return [each for each in router_ids if each in STUCK]
+        return []
 
     def vpnservice_removed_from_agent(self, context, router_id):
         REMOVALS.append([self._host, router_id])
@@ -44,9 +42,6 @@ class Handler(socketserver.StreamRequestHandler):
                 reply = {"result": CASTS}
             elif request["method"] == "removals":
                 reply = {"result": REMOVALS}
-            elif request["method"] == "stuck":
-                STUCK[:] = request["arguments"]["router_ids"]
-                reply = {"result": None}
             else:
                 reply = {
                     "result": SERVER.prepare(version=request["version"]).call(

@@ -1,6 +1,5 @@
 """The two ends of a tunnel: the router's gateway, and the peer's name."""
 
-from tests.functional import selection
 from tests.functional.api import case
 from tests.functional.api.case import CONNECTIONS
 from tests.functional.api.case import SERVICES
@@ -60,31 +59,6 @@ class GatewayTest(case.L3TestCase):
         with self.refused(400, "ExternalNetworkHasNoSubnet", "IPv6"):
             self._connect(peer_address="2001:db8:f::1")
 
-    @selection.long("It waits for the server's housekeeping.")
-    def test_address_that_went_stale_earlier_is_mended(self):
-        right = self._addresses()
-        self.tamper(
-            "vpnservices", self.service["id"], external_v4_ip="1.2.3.4"
-        )
-        self.agents.wait_for_casts(self.router_id, 1)
-        self.assertEqual(right, self._addresses())
-
-    def test_gateway_outlasts_an_admins_service(self):
-        with self.refused(409, "RouterInUse", self.service["id"]):
-            self.user.update(
-                "routers", self.router_id, external_gateway_info={}
-            )
-        (port,) = self.admin.list(
-            "ports",
-            device_id=self.router_id,
-            device_owner="network:router_gateway",
-        )
-        with self.refused(409, "RouterInUse"):
-            self.admin.update("ports", port["id"], device_owner="")
-        self.admin.update("routers", self.router_id, admin_state_up=False)
-        with self.refused(409, "RouterInUse"):
-            self.admin.update("routers", self.router_id, distributed=True)
-
     def test_service_or_the_clearing_of_the_gateway_wins(self):
         self.admin.delete(SERVICES, self.service["id"])
         service = {"vpnservice": {"router_id": self.router_id}}
@@ -105,40 +79,6 @@ class PeerNameTest(case.L3TestCase):
         super().setUp()
         self.node = self.cloud.controller
         self.node.set_hosts({"peer.example": "203.0.113.1"})
-
-    def _stored_address(self):
-        (row,) = self.sql("SELECT peer_address FROM ipsec_site_connections")
-        return row["peer_address"]
-
-    def test_name_is_shown_and_its_address_stored(self):
-        connection = self.connect(peer_address="peer.example")
-        self.assertEqual("203.0.113.1", self._stored_address())
-        self.assertEqual(
-            [connection],
-            self.user.list(CONNECTIONS, peer_address="peer.example"),
-        )
-        reply = self.user.update(
-            CONNECTIONS, connection["id"], peer_address="203.0.113.1"
-        )
-        self.assertEqual("203.0.113.1", reply["peer_address"])
-
-    def test_name_that_stops_resolving_keeps_its_address(self):
-        connection = self.connect(peer_address="peer.example")
-        worker = self.cloud.servers["periodic"]
-        earlier = len(worker.log())
-        self.node.set_hosts({})
-        waiting.wait_until(
-            lambda: "no usable address" in worker.log()[earlier:], "a warning"
-        )
-        self.user.update(
-            CONNECTIONS,
-            connection["id"],
-            peer_address="peer.example",
-            mtu=1400,
-        )
-        self.assertEqual("203.0.113.1", self._stored_address())
-        with self.refused(400, "VPNPeerAddressNotResolved", "peer.example"):
-            self.connect(peer_address="peer.example")
 
     def test_silent_name_server_holds_no_lock_and_gets_a_400(self):
         body = {

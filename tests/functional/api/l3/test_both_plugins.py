@@ -9,15 +9,7 @@ class BasicsTest(both_plugins.Basics, case.L3TestCase):
     pass
 
 
-class GuardsTest(both_plugins.Guards, case.L3TestCase):
-    pass
-
-
 class RacesTest(both_plugins.Races, case.L3TestCase):
-    pass
-
-
-class BrokenRowsTest(both_plugins.BrokenRows, case.L3TestCase):
     pass
 
 

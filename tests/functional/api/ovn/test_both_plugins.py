@@ -7,26 +7,12 @@ from tests.functional.api import cost
 
 
 @selection.ci("It needs an OVN cloud of its own.")
-@selection.long(
-    "The same test runs on L3 agents in half the time.",
-    "test_changes_that_matter_are_cast_to_the_routers_agent",
-)
 class BasicsTest(both_plugins.Basics, case.OvnTestCase):
     pass
 
 
 @selection.long("The same tests run on L3 agents in half the time.")
-class GuardsTest(both_plugins.Guards, case.OvnTestCase):
-    pass
-
-
-@selection.long("The same tests run on L3 agents in half the time.")
 class RacesTest(both_plugins.Races, case.OvnTestCase):
-    pass
-
-
-@selection.ci("It needs an OVN cloud of its own.")
-class BrokenRowsTest(both_plugins.BrokenRows, case.OvnTestCase):
     pass
 
 

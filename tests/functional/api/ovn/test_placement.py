@@ -139,16 +139,6 @@ class PlacementTest(PlacementTestCase):
         ):
             self.create(SERVICES, router_id=router_id)
 
-    def test_dead_agent_is_still_told_of_changes(self):
-        home, _ = self.home_and_other_host()
-        router_id = self.home.router_id
-        self.silence(home)
-        casts = len(self.agents.casts(router_id))
-        self.connect()
-        self.assertEqual(
-            home, self.agents.wait_for_casts(router_id, casts + 1)[-1]
-        )
-
     def test_one_fetching_agent_takes_an_unplaced_router_with_its_ports(self):
         connection = self.connect()
         router_id = self.home.router_id
@@ -174,15 +164,3 @@ class PlacementTest(PlacementTestCase):
         # Until the ports had left, their host was told of the router too.
         (winner,) = filter(self.agents.fetch, agents.HOSTS)
         self.assertEqual([winner] * 2, self.port_hosts(router_id))
-
-    def test_failure_to_place_does_not_fail_the_fetch(self):
-        _, other = self.home_and_other_host()
-        self.sql("DELETE FROM routervpnagentbindings")
-        self.addCleanup(self.agents.fetch, other)
-        self.sql(
-            "CREATE TRIGGER fault BEFORE INSERT ON routervpnagentbindings"
-            " FOR EACH ROW SIGNAL SQLSTATE '45000'"
-        )
-        self.addCleanup(self.sql, "DROP TRIGGER fault")
-        self.assertEqual([], self.agents.fetch(other))
-        self.assertIn("Could not move", self.cloud.servers["rpc"].log())
