@@ -1,7 +1,7 @@
 """Our chains for forwarded packets, in the namespace of the calling thread.
 
-They are entered at the end of the mangle table's FORWARD chain, where Neutron's
-iptables manager neither removes them nor has to count past them.
+They are entered at the end of the mangle table's FORWARD chain, where
+Neutron's iptables manager neither removes them nor has to count past them.
 """
 
 from collections.abc import Iterable

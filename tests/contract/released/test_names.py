@@ -81,7 +81,9 @@ class NamesTest(unittest.TestCase):
             mock.patch.object(sys, "path", [str(_CLIENT), *sys.path])
         )
         problems = []
-        for line in (pinned.FOLDER / "names.txt").read_text().splitlines():
+        # Each later list has only what its release added or changed.
+        lists = [file.read_text() for file in pinned.FOLDER.glob("names*.txt")]
+        for line in "".join(lists).splitlines():
             if not line.startswith(" "):
                 path, module = line, importlib.import_module(line)
             elif why := _problem(module, line.strip()):

@@ -158,10 +158,8 @@ class TransitTestCase(bed.BedTestCase):
         for option, path in templates.items():
             conf.set_override(option, str(path), group)
         daemon = make(conf)
-        transit = namespace.TransitNamespace(
-            self.bridges, False, daemon.observe
-        )
-        self.agent = runtime.Runtime(conf, self.server, transit, daemon)
+        steps = namespace.TransitNamespace(self.bridges, False, daemon.observe)
+        self.agent = runtime.Runtime(conf, self.server, steps, daemon)
         self.agent.start()
 
     @property

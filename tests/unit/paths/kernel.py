@@ -213,16 +213,7 @@ def _list_routes(namespace, ipv6):
 
 def _ip(namespace, words):
     match words:
-        case [
-            "xfrm",
-            "policy",
-            "update",
-            *key,
-            "priority",
-            number,
-            _,
-            "allow",
-        ]:
+        case ["xfrm", "policy", "update", *key, "priority", number, _, _]:
             namespace.policies[" ".join(key)] = int(number)
         case ["xfrm", "policy", "delete", *key]:
             del namespace.policies[" ".join(key)]
@@ -232,27 +223,9 @@ def _ip(namespace, words):
             }
         case ["xfrm", "state", "flush"]:
             namespace.has_sas = False
-        case [
-            "route",
-            "replace",
-            "throw" | "blackhole" as kind,
-            cidr,
-            _,
-            table,
-        ]:
+        case ["route", "replace", kind, cidr, "table", table]:
             namespace.routes[int(table), cidr] = kind
-        case [
-            "route",
-            "replace",
-            cidr,
-            "via",
-            hop,
-            "dev",
-            device,
-            _,
-            _,
-            table,
-        ]:
+        case ["route", "replace", cidr, "via", hop, _, device, *_, table]:
             assert device in namespace.links, device
             namespace.routes[int(table), cidr] = hop
         case ["route", "flush", "exact", cidr, "table", table]:

@@ -1,4 +1,4 @@
-"""A fake of pyroute2.IPRoute, which works on a namespace of the fake kernel."""
+"""A fake of pyroute2.IPRoute, for a namespace of the fake kernel."""
 
 import contextlib
 import dataclasses

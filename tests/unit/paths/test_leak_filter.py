@@ -1,9 +1,7 @@
 """The rules of a namespace, interpreted and compared with the model."""
 
 import dataclasses
-import ipaddress
 import itertools
-import re
 import unittest
 
 from neutron_vpnaas.agent import _leak_filter
@@ -19,56 +17,11 @@ from tests.functional.paths import model
 from tests.functional.paths.routers import SUBNETS
 from tests.unit.agent import fakes
 from tests.unit.paths import routers
+from tests.unit.paths.packets import Packet
+from tests.unit.paths.packets import holds
 
 RULE = model.Rule(SUBNETS, is_ovn=False)
 NO_TUNNEL = "routed as without a VPN"
-
-
-def holds(cidr, address):
-    return not cidr or ipaddress.ip_address(address) in _flows.network(cidr)
-
-
-@dataclasses.dataclass
-class Packet:
-    source: str
-    target: str
-    # The address of the peer whose kernel SA has been chosen for it.
-    peer: str | None = None
-    arrives_on: str = "qr-1"
-    leaves_on: str = "qg-1"
-    is_translated: bool = False
-
-    def matches(self, rule):
-        options = dict(re.findall(r"(?<!\S)(-[-\w]+) ([^-\s]\S*)", rule))
-        is_encrypted = self.peer is not None and options.get("--dir") == "out"
-        return (
-            holds(options.get("-s"), self.source)
-            and holds(options.get("-d"), self.target)
-            and options.get("-i", self.arrives_on) == self.arrives_on
-            and options.get("-o", self.leaves_on) == self.leaves_on
-            and options.get("--pol") != ("none" if is_encrypted else "ipsec")
-            and holds(options.get("--tunnel-dst"), self.peer_as_matched())
-            and ("--ctstate" not in options or self.is_translated)
-            and "-p" not in options
-        )
-
-    def peer_as_matched(self):
-        packed = ipaddress.ip_address(self.peer or "0.0.0.0").packed
-        return packed + bytes(12) if ":" in self.source else packed
-
-    def is_dropped(self, chains):
-        return self._verdict(chains, _filter_chains.CHAIN) == "DROP"
-
-    def _verdict(self, chains, name):
-        for rule in filter(self.matches, chains[name]):
-            target = rule.rpartition("-j ")[2]
-            if target == "RETURN":
-                return None
-            if target not in chains:
-                return target
-            if verdict := self._verdict(chains, target):
-                return verdict
-        return None
 
 
 def table_for(routing_rules, tunnel_routes, source, target):

@@ -13,6 +13,7 @@ from tests.unit.paths.packets import Packet
 
 LOCAL, OTHER, PEER = "10.1.0.0/24", "10.1.1.0/24", "10.2.0.0/24"
 FLOW, FLOW_6 = (LOCAL, PEER, 1300), ("fd00:1::/64", "fd00:2::/64", 1280)
+HOPS = {LOCAL: ("10.1.0.9", "qr-1"), OTHER: ("10.1.1.9", "qr-2")}
 CLEAR = Packet("10.1.0.5", "10.2.0.5")
 
 
@@ -139,8 +140,6 @@ class GatewayTest(unittest.TestCase):
 
 
 class DistributedRouterTest(unittest.TestCase):
-    hops = {LOCAL: ("10.1.0.9", "qr-1"), OTHER: ("10.1.1.9", "qr-2")}
-
     def setUp(self):
         self.kernel = kernel.Kernel(self)
         self.here = self.kernel.add_namespace("qrouter-r", "qr-1")
@@ -148,7 +147,7 @@ class DistributedRouterTest(unittest.TestCase):
     def send(self, *pairs):
         """Give the routes that each local subnet then has."""
         flows = [(*pair, 0) for pair in pairs]
-        router.send_to_gateway("qrouter-r", flows, [LOCAL, OTHER], self.hops)
+        router.send_to_gateway("qrouter-r", flows, [LOCAL, OTHER], HOPS)
         return {r["src"]: self.here.table(r["table"]) for r in self.here.rules}
 
     def test_flow_goes_to_the_snat_namespace_and_never_to_a_floating_ip(self):
@@ -172,7 +171,7 @@ class DistributedRouterTest(unittest.TestCase):
 
     def test_all_tables_take_one_listing_and_one_batch_before_the_rules(self):
         self.send(*((f"10.1.{n}.0/24", PEER) for n in range(8)))
-        listing, batch = self.kernel.logged("ip ")
+        _, batch = self.kernel.logged("ip ")
         self.assertEqual([batch, *["rule add 213"] * 8], self.kernel.log[-9:])
 
 
