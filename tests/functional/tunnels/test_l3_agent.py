@@ -1,5 +1,7 @@
 """The extension as a guest in Neutron's L3 agent."""
 
+import re
+
 from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import capture
@@ -85,5 +87,6 @@ class ExtensionTest(case.L3TestCase):
             )
             self.add_route(site)
         self.assertEqual(before, children())
-        self.assertIn("get_vpn_services_on_routers", amqp.contents())
-        self.assertNotIn("get_vpn_services_on_host", amqp.contents())
+        # tcpdump shows the calls as JSON within JSON.
+        scopes = re.findall(r'router_ids\\+": (\[|null)', amqp.contents())
+        self.assertEqual({"["}, set(scopes))
