@@ -130,6 +130,9 @@ class ApiTestCase(unittest.TestCase):
     def advance_time(self, seconds):
         timeutils.advance_time_seconds(seconds)
 
+    def new_project(self):
+        return self.admin.as_project("carol")
+
     def new_site(self, *cidrs, api=None, **router_fields):
         api = api or self.user
         return sites.build(api, self.public_network, cidrs, **router_fields)

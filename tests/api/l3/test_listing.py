@@ -1,74 +1,9 @@
-"""Filters, fields, sorting and pagination."""
-
-import urllib.parse
+"""The fields that a query may name."""
 
 from tests.api import case
 from tests.api.case import CONNECTIONS
-from tests.api.case import GROUPS
 from tests.api.case import IKE_POLICIES
 from tests.api.case import SERVICES
-
-
-class ListingTest(case.L3TestCase):
-    def setUp(self):
-        super().setUp()
-        self.owner = self.stranger
-        for name, group_type in zip(
-            "cadeb", ["vlan", "cidr", "vlan", "cidr", "vlan"], strict=True
-        ):
-            endpoints = ["10.0.0.0/24", "10.0.1.0/24", "10.0.2.0/24"]
-            self.create(
-                GROUPS,
-                self.owner,
-                name=name,
-                type=group_type,
-                endpoints=endpoints,
-            )
-
-    def _names(self, api=None, **query):
-        groups = (api or self.owner).list(GROUPS, **query)
-        return "".join(group["name"] for group in groups)
-
-    def _follow(self, body, relation):
-        (href,) = (
-            link["href"]
-            for link in body["endpoint_groups_links"]
-            if link["rel"] == relation
-        )
-        query = urllib.parse.urlsplit(href).query
-        return self.owner.call("GET", f"{GROUPS}?{query}")
-
-    def test_filters(self):
-        by_name = {"sort_key": "name", "sort_dir": "asc"}
-        self.assertEqual("ae", self._names(type="cidr", **by_name))
-        self.assertEqual("ad", self._names(name=["d", "a"], **by_name))
-        self.assertEqual("", self._names(type="nonsense"))
-        for field in ("project_id", "tenant_id"):
-            owned = {field: self.owner.project}
-            self.assertEqual(
-                "abcde", self._names(self.admin, **owned, **by_name)
-            )
-            self.assertEqual("", self._names(self.user, **owned))
-
-    def test_sorting(self):
-        for first in ("tenant_id", "project_id"):
-            order = {"sort_key": [first, "name"], "sort_dir": ["asc", "desc"]}
-            self.assertEqual("edcba", self._names(**order))
-
-    def test_pages_lead_forward_and_back(self):
-        def names(body):
-            groups = body["endpoint_groups"]
-            self.assertEqual({3}, {len(each["endpoints"]) for each in groups})
-            return "".join(group["name"] for group in groups)
-
-        query = "limit=2&sort_key=name&sort_dir=asc"
-        pages = [self.owner.call("GET", f"{GROUPS}?{query}")]
-        for relation in ("next", "next", "previous", "previous"):
-            pages.append(self._follow(pages[-1], relation))
-        self.assertEqual(
-            ["ab", "cd", "e", "cd", "ab"], list(map(names, pages))
-        )
-        self.assertEqual(5, len(self._names(limit=10**30)))
 
 
 class QueryTest(case.L3TestCase):

@@ -77,6 +77,10 @@ class Home:
     def router_id(self):
         return self.site.router["id"]
 
+    @property
+    def subnets(self):
+        return self.site.subnets
+
 
 @functools.cache
 def _connection(on):
@@ -247,10 +251,6 @@ class ApiTestCase(cloud.CloudTestCase):
                 for client, *request in requests
             )
         )
-
-    def detach(self, router_id, **interface):
-        path = f"routers/{router_id}/remove_router_interface"
-        self.user.call("PUT", path, interface)
 
 
 class L3TestCase(ApiTestCase):

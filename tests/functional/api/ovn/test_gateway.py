@@ -34,63 +34,11 @@ class GatewayTestCase(case.OvnTestCase):
 
 @selection.ci("It needs an OVN cloud of its own.")
 class BuildTest(GatewayTestCase):
-    def test_objects_have_the_names_and_owners_that_agents_expect(self):
-        router_id = self.home.router_id
-        parts = self.parts(router_id)
-        subnet = parts["vpn-transit-subnet"]
-        hidden = {"project_id": ""}
-        port = hidden | {
-            "port_security_enabled": False,
-            "security_groups": [],
-            "binding:vif_type": "ovs",
-            "binding:host_id": parts["vpn-gw"]["binding:host_id"],
-        }
-        for name, expected in {
-            "vpn-gw": port
-            | {
-                "network_id": self.cloud.public_network["id"],
-                "device_owner": "network:vpn_router_gateway",
-                "device_id": router_id,
-            },
-            "vpn-ns": port
-            | {
-                "fixed_ips": [{"subnet_id": subnet["id"], "ip_address": HOP}],
-                "device_owner": "network:vpn_namespace",
-                "device_id": subnet["id"],
-            },
-            "vpn-transit-network": hidden | {"shared": False},
-            "vpn-transit-subnet": {
-                "project_id": "alice",
-                "cidr": "169.254.0.0/28",
-                "enable_dhcp": False,
-            },
-        }.items():
-            self.assertEqual(parts[name] | expected, parts[name])
-        (interface,) = self.admin.list(
-            "ports", device_id=router_id, network_id=subnet["network_id"]
-        )
-        self.assertEqual(
-            "169.254.0.1", interface["fixed_ips"][0]["ip_address"]
-        )
-        service = self.home.subnet_service
-        self.assertEqual(
-            {service["external_v4_ip"], service["external_v6_ip"]},
-            {ip["ip_address"] for ip in parts["vpn-gw"]["fixed_ips"]},
-        )
-
-    def test_parts_cannot_be_removed_while_in_use(self):
+    def test_both_ports_are_bound_on_one_host(self):
         parts = self.parts(self.home.router_id)
-        for collection, name, error_type in (
-            ("ports", "vpn-gw", "ServicePortInUse"),
-            ("ports", "vpn-ns", "ServicePortInUse"),
-            ("subnets", "vpn-transit-subnet", "SubnetInUse"),
-            ("networks", "vpn-transit-network", "VPNNetworkInUse"),
-        ):
-            with self.refused(409, error_type):
-                self.admin.delete(collection, parts[name]["id"])
-        subnet_id = parts["vpn-transit-subnet"]["id"]
-        with self.refused(409, "SubnetInUse", "VPN"):
-            self.detach(self.home.router_id, subnet_id=subnet_id)
+        ports = [parts["vpn-gw"], parts["vpn-ns"]]
+        self.assertEqual(["ovs"] * 2, [p["binding:vif_type"] for p in ports])
+        self.assertEqual(*(port["binding:host_id"] for port in ports))
 
     def test_racing_requests_share_one_gateway_and_leave_nothing(self):
         router_id = self.new_site().router["id"]

@@ -1,12 +1,11 @@
-"""Filters, fields, sorting and pagination."""
+"""Filters, sorting and pagination."""
 
 import urllib.parse
 
-from tests.functional.api import case
-from tests.functional.api.case import GROUPS
+from tests.api.case import GROUPS
 
 
-class ListingTest(case.L3TestCase):
+class Listing:
     def setUp(self):
         super().setUp()
         self.owner = self.new_project()
