@@ -21,6 +21,7 @@ class Contact:
     # This is None for an agent of an earlier release.
     resync_interval: int | None
     disputed_at: datetime.datetime | None
+    disputed_routers: Collection[str]
 
 
 def note_fetch(
@@ -40,6 +41,7 @@ def note_fetch(
         "resync_interval": resync_interval,
         "reports_since": None if is_old else now,
         "disputed_at": None,
+        "disputed_routers": None,
     }
     since = None if is_old else sa.func.coalesce(_Host.reports_since, now)
     _upsert.upsert(
@@ -50,24 +52,28 @@ def note_fetch(
     )
 
 
-def note_dispute(session: Session, hosts: Collection[str]) -> None:
-    session.execute(
-        sa.update(_Host)
-        .where(_Host.host.in_(hosts), _Host.disputed_at.is_(None))
-        .values(disputed_at=timeutils.utcnow().replace(microsecond=0))
-    )
+def note_dispute(session: Session, host: str, router_id: str) -> None:
+    """Note that another host denies this host's ACTIVE for the router."""
+    row = session.get(_Host, host, with_for_update=True)
+    if row is None:
+        return
+    routers = {router_id, *json.loads(row.disputed_routers or "[]")}
+    row.disputed_routers = json.dumps(sorted(routers))
+    if row.disputed_at is None:
+        row.disputed_at = timeutils.utcnow().replace(microsecond=0)
+    session.flush()
 
 
 def contacts(session: Session) -> dict[str, Contact]:
-    rows = session.execute(
-        sa.select(
-            _Host.host,
-            _Host.heard_at,
-            _Host.resync_interval,
-            _Host.disputed_at,
+    return {
+        row.host: Contact(
+            row.heard_at,
+            row.resync_interval,
+            row.disputed_at,
+            json.loads(row.disputed_routers or "[]"),
         )
-    )
-    return {row[0]: Contact(row[1], row[2], row[3]) for row in rows}
+        for row in session.execute(sa.select(_Host.__table__))
+    }
 
 
 def capabilities(
@@ -82,5 +88,5 @@ def capabilities(
 
 
 def reporting_since(moment: datetime.datetime) -> sa.Select[str]:
-    """Select the hosts whose reports have named them since that moment."""
+    """Select the hosts that have used RPC 1.3 ever since that moment."""
     return sa.select(_Host.host).where(_Host.reports_since <= moment)

@@ -311,5 +311,7 @@ class VPNAgentHost(model_base.BASEV2):
     resync_interval: Mapped[int | None]
     # Since when its reports have named their host.
     reports_since: Mapped[datetime.datetime | None]
-    # When another host contradicted it. Its next fetch clears this.
+    # When another host first contradicted it, and a JSON list of the routers
+    # concerned. Its next fetch clears both.
     disputed_at: Mapped[datetime.datetime | None]
+    disputed_routers: Mapped[str | None] = mapped_column(sa.Text)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.db import models
 
@@ -105,6 +106,25 @@ def read(session: Session, among: Any) -> dict[str, Service]:
             found[state.vpnservice_id] = Service(router_id, status, {})
         found[state.vpnservice_id].connections[state.id] = state
     return found
+
+
+def with_other_active(
+    session: Session, found: Mapping[str, Service]
+) -> set[str]:
+    """Name those services that have an ACTIVE connection besides these."""
+    if not found:
+        return set()
+    active = session.execute(
+        sa.select(_CONNECTIONS.c.vpnservice_id, _CONNECTIONS.c.id).where(
+            _CONNECTIONS.c.vpnservice_id.in_(list(found)),
+            _CONNECTIONS.c.status == constants.ACTIVE,
+        )
+    )
+    return {
+        service_id
+        for service_id, id_ in active
+        if id_ not in found[service_id].connections
+    }
 
 
 def write_services(session: Session, statuses: Mapping[str, str]) -> None:

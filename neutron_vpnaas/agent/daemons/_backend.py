@@ -27,7 +27,7 @@ class TimedOut(NoAnswer):
 
 @dataclasses.dataclass(frozen=True)
 class Digests:
-    """They identify one version of a connection."""
+    """The digests that identify one version of a connection."""
 
     # When these change, the connection is loaded again.
     config: frozenset[str]
@@ -99,7 +99,7 @@ class Control(Protocol):
     def up(self) -> frozenset[str]: ...
 
     def inspect(self, connection: model.SiteConnection) -> model.Inspection:
-        """This may overlap any other call."""
+        """Describe its SAs. Another thread may call this during a pass."""
 
     def close(self, is_hung: bool) -> None:
         """Prepare for the daemon to be stopped."""

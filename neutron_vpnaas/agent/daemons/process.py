@@ -26,7 +26,8 @@ _LIFE_CHECK_INTERVAL = 2.0
 _ROOM_TO_START = 64 << 10
 # A daemon that dies younger than this is restarted ever more slowly.
 _STEADY_AFTER = 30.0
-# It ends a stamp, and may share a line with the last setting.
+# This matches the end of the file started-with, which names the namespace and
+# its inode. It may share a line with the last setting.
 _TRAILER = re.compile(rb"# For ([\w-]+), inode (\d+)\.\n\Z")
 
 

@@ -191,6 +191,9 @@ class Reconciler:
             return delay
         self._end_leftovers(router)
         if memory.role is not protocols.Role.ACTIVE:
+            # The role may be what failed, and no ACTIVE may stay unchecked.
+            observe = self._daemon.observe
+            self._statuses.note_role(router_id, memory.role, observe)
             return delay
         # Tunnels that were up may well have survived the failure.
         outcome = protocols.Outcome(

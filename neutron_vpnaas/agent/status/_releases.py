@@ -21,7 +21,7 @@ class Releases:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._inactive_since: dict[str, float] = {}
-        # The routers that the server has yet to hear of.
+        # The routers whose statuses the server must still be told to withdraw.
         self.due: set[str] = set()
 
     def forget(self, router_id: str) -> None:

@@ -18,7 +18,8 @@ from neutron_vpnaas.agent.status import _releases
 T = TypeVar("T")
 Reasons = Mapping[str, model.Reason | None]
 
-# A rekey can hide a live SA for a moment, so bad news needs a second look.
+# A rekey can hide a live SA for a moment, so DOWN is reported only if it is
+# seen again after this many seconds.
 SECOND_LOOK = 1.0
 # During a move, the old host carries the tunnel until the ports come here.
 ARRIVAL = 10.0
@@ -86,6 +87,8 @@ class StatusTracker:
         self._touched: set[str] = set()
         self._statuses = _Stored[str]()
         self._reasons = _Stored[model.Reason | None]()
+        # By connection, the generation that the server has from this host, or
+        # None if the stored status is not this host's.
         self._claims = _Stored[int | None]()
         # The ids in reports that got no answer. The server may hold either
         # the old status or the new one.
@@ -312,7 +315,8 @@ class StatusTracker:
             return False
         claim = self._claims.values[id_]
         if observed.status is None:
-            # Most new tunnels are up before this, and need only one report.
+            # Wait with a pending connection, since most come up first and then
+            # need only one report.
             return claim is None and observed.reason_is_ripe
         return claim is None or observed.generation not in (None, claim)
 

@@ -38,14 +38,16 @@ def take(
             )
             upheld = {
                 (router_id, other)
-                for router_id, other in rules.rivals(report, stored, host)
+                for router_id, other in rules.contradicted_hosts(
+                    report, stored, host
+                )
                 if other in driver.hosts(context, router_id)
             }
             recorder.store(rules.after_report(report, stored, host, upheld))
-            if upheld:
-                others = {other for _, other in upheld}
-                _agent_hosts.note_dispute(recorder.session, others)
-        # A live rival answers with a fetch. A dead one then expires soon.
+            for router_id, other in sorted(upheld):
+                _agent_hosts.note_dispute(recorder.session, other, router_id)
+        # Ask the host that reported ACTIVE to fetch. If it does not, its
+        # statuses for that router expire.
         for router_id, other in upheld:
             notifier.ask_to_fetch(context, other, router_id)
 

@@ -1,5 +1,6 @@
 """When a host has been silent for too long. Nothing here does I/O."""
 
+from collections.abc import Collection
 import datetime
 
 from neutron_vpnaas.db._agent_hosts import Contact
@@ -19,12 +20,14 @@ def has_expired(contact: Contact, now: datetime.datetime) -> bool:
     """
     if contact.resync_interval is None:
         return False
-    if (
-        contact.disputed_at
-        and _age(contact.disputed_at, now) > _TIME_TO_ANSWER
-    ):
-        return True
     return _age(contact.heard_at, now) > _patience(contact)
+
+
+def lost_routers(contact: Contact, now: datetime.datetime) -> Collection[str]:
+    """Name the routers for which it was contradicted, and did not answer."""
+    since = contact.disputed_at
+    is_late = since is not None and _age(since, now) > _TIME_TO_ANSWER
+    return contact.disputed_routers if is_late else ()
 
 
 def is_gone(

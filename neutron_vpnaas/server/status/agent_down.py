@@ -64,7 +64,8 @@ def _mark(
 ) -> None:
     with store.recording(context) as recorder:
         found = statuses.read(recorder.session, among)
-        recorder.store(rules.without_agent(found))
+        still_up = statuses.with_other_active(recorder.session, found)
+        recorder.store(rules.without_agent(found, still_up))
     # An agent that does run the router then fetches it, and corrects us.
     for router_id in {service.router_id for service in found.values()}:
         notifier.router_changed(context, driver, router_id)

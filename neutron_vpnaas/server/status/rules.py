@@ -61,7 +61,7 @@ def by_service(report: object) -> dict[str, Mapping[str, Any]]:
     }
 
 
-def rivals(
+def contradicted_hosts(
     report: Mapping[str, Mapping[str, Any]],
     stored: Mapping[str, statuses.Service],
     host: str,
@@ -72,7 +72,7 @@ def rivals(
         entry, service = report[service_id], stored[service_id]
         reported = _connection_entries(entry)
         for id_, state in service.connections.items():
-            # Without an entry of its own, it goes with its service.
+            # A connection that the report omits has its service's status.
             is_denied = _status(reported.get(id_, entry)) != constants.ACTIVE
             is_active = state.status == constants.ACTIVE
             other = state.status_host
@@ -89,9 +89,10 @@ def after_report(
 ) -> Changes:
     """Decide what to take from a report.
 
-    `host` is None for an agent of an earlier release. `upheld` has those of
-    the rivals that still have the router: their ACTIVE stands. Ids that are
-    not stored were deleted meanwhile, and are skipped.
+    `host` is None for an agent of an earlier release. `upheld` lists each
+    (router, host) that reported ACTIVE and still has the router. This report
+    cannot override those. Ids that are not stored were deleted meanwhile, and
+    are skipped.
     """
     changes = Changes()
     for service_id in report.keys() & stored.keys():
@@ -135,6 +136,9 @@ def _source(
         return statuses.NO_SOURCE
     # A failed pass names no generation, as it may have applied none.
     generation = wire.read_generation(fields) or before.observed_generation
+    if generation is None and fields["status"] == constants.ACTIVE:
+        # Null would tell clients that this agent is too old to say.
+        generation = 0
     return statuses.Source(host, generation)
 
 
@@ -179,10 +183,13 @@ def without_source(stored: Mapping[str, statuses.Service]) -> Changes:
     return changes
 
 
-def without_agent(stored: Mapping[str, statuses.Service]) -> Changes:
+def without_agent(
+    stored: Mapping[str, statuses.Service], still_up: Collection[str] = ()
+) -> Changes:
+    """`still_up` names the services that have another ACTIVE connection."""
     changes, reason = Changes(), Cause.NO_AGENT.explain()
     for service_id, service in stored.items():
-        if service.status != constants.DOWN:
+        if service.status != constants.DOWN and service_id not in still_up:
             changes.services[service_id] = constants.DOWN
         for state in service.connections.values():
             # An agent's return will not mend any other ERROR.

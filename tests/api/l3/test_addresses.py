@@ -119,3 +119,18 @@ class PeerNameTest(case.L3TestCase):
         self.assertIn("injected fault", self.log)
         self.server.run_timers()
         self.assertEqual("203.0.113.2", self._stored_address())
+
+    def test_names_are_resolved_on_a_timer_that_does_nothing_else(self):
+        connection = self.connect(peer_address="peer.example")
+        self.dns["peer.example"] = ["203.0.113.2"]
+        self.l3_agents.bind(self.home.router_id)
+        (timer,) = (
+            worker
+            for worker in self.server.plugin.get_workers()
+            if worker.desc == "VPN peer names"
+        )
+        timer._check_func()
+        self.assertEqual("203.0.113.2", self._stored_address())
+        self.assertEqual(
+            "PENDING_CREATE", self.status_of(CONNECTIONS, connection)
+        )

@@ -103,17 +103,37 @@ class ExpiryTest(HaTestCase):
         self.pass_time(30, "north", "south")
         self.assert_expired(connection)
 
+    def test_connection_of_an_older_server_gets_the_same_time(self):
+        connection = self.connect()
+        table = "ipsec_site_connections"
+        self.tamper(table, connection["id"], status_changed_at=None)
+        for seconds in (1, 100):
+            self.pass_time(seconds, "north", "south")
+            self.assert_reads(connection, "PENDING_CREATE")
+        self.pass_time(30, "north", "south")
+        self.assert_expired(connection)
+
+    def test_service_stays_active_while_another_connection_is(self):
+        self.running()
+        late = self.connect(
+            peer_address="203.0.113.1",
+            peer_ep_group_id=self.group("cidr", "10.3.0.0/24"),
+        )
+        self.pass_time(130, "north", "south")
+        self.assert_expired(late)
+        self.assertEqual("ACTIVE", self.status_of(SERVICES, self.home.service))
+
     def test_older_agents_status_lasts_until_all_hosts_could_report(self):
         connection = self.connect()
         self.agents.fetch("north")
         self.agents.report(
             connection["vpnservice_id"], "ACTIVE", {connection["id"]: "ACTIVE"}
         )
-        self.pass_time(1000, "south")
+        self.pass_time(4000, "south")
         self.pass_time(1, "north", "south")
-        self.pass_time(100, "north", "south")
+        self.pass_time(1700, "north", "south")
         self.assert_reads(connection, "ACTIVE")
-        self.pass_time(30, "north", "south")
+        self.pass_time(130, "north", "south")
         self.assert_expired(connection)
 
     def test_downgraded_agent_follows_the_rules_of_older_agents(self):
@@ -125,7 +145,7 @@ class ExpiryTest(HaTestCase):
         self.assert_reads(connection, "DOWN")
 
 
-class RivalTest(HaTestCase):
+class TwoHostsTest(HaTestCase):
     def test_host_without_the_router_is_ignored(self):
         connection = self.connect()
         self.l3_agents.bind(self.router_id, "north")
@@ -149,6 +169,16 @@ class RivalTest(HaTestCase):
         self.pass_time(10)
         self.assert_expired(connection)
 
+    def test_contradicted_host_keeps_its_other_routers(self):
+        other = self.running(
+            vpnservice_id=self.spare_service()["id"], peer_cidrs="10.3.0.0/24"
+        )
+        connection = self.running()
+        self.report("south", connection, "DOWN")
+        self.pass_time(20)
+        self.assert_expired(connection)
+        self.assert_reads(other, "ACTIVE")
+
     def test_down_is_taken_once_the_first_host_has_lost_the_router(self):
         connection = self.running()
         self.l3_agents.bind(self.router_id, "south")
@@ -162,6 +192,12 @@ class RivalTest(HaTestCase):
         self.pass_time(1000, "south")
         self.assert_reads(connection, "ACTIVE")
         self.assertEqual([], self.notifications("ipsec_site_connection"))
+
+    def test_old_sa_of_a_failed_first_pass_is_of_no_generation(self):
+        connection = self.connect()
+        self.report("north", connection, "ACTIVE", generation=None)
+        shown = self.user.show(CONNECTIONS, connection["id"])
+        self.assertEqual(0, shown["observed_generation"])
 
     def test_notification_names_no_host(self):
         self.report("north", self.running(), "DOWN")

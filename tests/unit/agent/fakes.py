@@ -117,6 +117,8 @@ class Namespace:
         return set(self.built)
 
     def role(self, router_id):
+        if self.current_role is None:
+            raise protocols.Failure("privsep does not start")
         return self.current_role
 
     def name(self, router_id):

@@ -113,3 +113,11 @@ class ClaimTest(unittest.TestCase):
         self.daemon.answering_peers.clear()
         self.reported(after=POLL)
         self.assertEqual(["r"], self.tracker.to_release())
+
+    def test_router_whose_role_cannot_be_read_is_released(self):
+        self.fetch(1)
+        self.namespace.current_role = None
+        with self.assertLogs(level="ERROR"):
+            for _ in range(2):
+                self.reported(after=POLL)
+        self.assertEqual(["r"], self.tracker.to_release())

@@ -24,7 +24,7 @@ LOG = log.getLogger(__name__)
 
 # A look at the agents costs no query, so it can be frequent.
 _LOOK_INTERVAL = 0.5
-# Each look reads every chassis, so a large cloud looks less often.
+# The check may use this share of a CPU, so many agents make it rarer.
 _MOST_CPU = 0.05
 _LONGEST_PAUSE = 2.0
 

@@ -37,7 +37,8 @@ class Loader:
         for outline in self._listed.values():
             for name in outline.children:
                 names[strongswan_config.connection_id(name)].add(name)
-        # The names tell nothing of the settings that are not part of them.
+        # A child's name covers only some settings, so we keep the digests
+        # that we remember while the names still match.
         return {
             id_: known[id_]
             if id_ in known and known[id_].sas == own

@@ -41,4 +41,5 @@ def upgrade() -> None:
         sa.Column("resync_interval", sa.Integer),
         sa.Column("reports_since", sa.DateTime),
         sa.Column("disputed_at", sa.DateTime),
+        sa.Column("disputed_routers", sa.Text),
     )
