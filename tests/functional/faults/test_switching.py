@@ -16,7 +16,10 @@ from tools.lab import waiting
 _UPSTREAM = upstream.venv()
 _OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
 _RESTAMP = ("--subproject", "neutron-vpnaas", "stamp", "842256a43ce2")
-_ADDED = ("status_reason", "status_detail", "status_changed_at")
+_ADDED = (
+    *("status_reason", "status_detail", "status_changed_at"),
+    *("generation", "observed_generation"),
+)
 _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),
     *("vpn/ikepolicies", "vpn/ipsecpolicies"),

@@ -173,9 +173,9 @@ class FailoverTest(MoveTestCase):
                 "the agent to be back",
             )
             self.assertEqual("ACTIVE", self.status(self.ours))
-        # By now the server judges again.
+        # By now the server checks its agents again.
         time.sleep(_DOWN_TIME + _CALL_TIME + 2)
-        self.assertIn("Not judging VPN agents", log())
+        self.assertIn("Not checking VPN agents", log())
         self.assertEqual(self.doomed, self.host())
         self.assertNotIn(f"{self.ours} is ", self.doomed.agent.log())
 
