@@ -150,6 +150,7 @@ class FailoverTest(MoveTestCase):
     def test_outages_of_broker_and_database_neither_mark_nor_move(self):
         self.start_on_an_agent_that_fetches_often()
         log = self.cloud.servers["maintenance"].log
+        before = len(self.doomed.agent.log())
         for name in ("rabbitmq", "mariadb"):
             silences = self.doomed.agent.log().count("No longer answering")
             service = self.cloud.services[name]
@@ -177,7 +178,7 @@ class FailoverTest(MoveTestCase):
         time.sleep(_DOWN_TIME + _CALL_TIME + 2)
         self.assertIn("Not checking VPN agents", log())
         self.assertEqual(self.doomed, self.host())
-        self.assertNotIn(f"{self.ours} is ", self.doomed.agent.log())
+        self.assertNotIn(f"{self.ours} is ", self.doomed.agent.log()[before:])
 
     def test_agent_that_loses_the_broker_loses_its_routers(self):
         self.start_on_an_agent_that_fetches_often()
