@@ -1,5 +1,6 @@
 """A live cloud goes from upstream 29.0.0 to us and back, a part at a time."""
 
+import contextlib
 import textwrap
 
 from testtools import content
@@ -8,6 +9,7 @@ from tests.functional import selection
 from tests.functional.cli import test_plugin
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
+from tools.lab import errors
 from tools.lab import spec
 from tools.lab import upstream
 from tools.lab import venvs
@@ -40,8 +42,9 @@ class _Switch:
         self.far = self.far_end("10.9.0.0/24")
         self.far.load(swanctl_conf.render(self.far, self.end))
         self.ours = self.connect(self.end, self.far)
-        self.assert_works()
         (self.host,) = self.cloud.chassis
+        self.agent_is_upstreams = True
+        self.assert_works()
         test_plugin.assert_all_need_an_extension(self)
         self.switch_servers()
         self.assert_follows_the_api()
@@ -78,9 +81,19 @@ class _Switch:
             )
 
         waiting.wait_until(carried, "traffic", 150)
-        # Upstream's agent can take longer to report than ours may.
+        # Upstream's agent now and then loses a report for good. It sends
+        # another only after a restart.
+        for _ in range(3 if self.agent_is_upstreams else 0):
+            with contextlib.suppress(errors.TimedOut):
+                self.wait_until_active()
+                return
+            self.host.agent.kill()
+            self.host.agent.start()
+        self.wait_until_active()
+
+    def wait_until_active(self):
         waiting.wait_until(
-            lambda: self.status(self.ours) == "ACTIVE", "the status", 150
+            lambda: self.status(self.ours) == "ACTIVE", "the status", 40
         )
 
     def assert_follows_the_api(self):
@@ -111,6 +124,7 @@ class _Switch:
         with self.pinging() as stream:
             self.host.agent.kill()
             self.install(node)
+            self.agent_is_upstreams = False
             self.host.agent.start()
             waiting.wait_until(lambda: not node.pids("starter"), "its end", 60)
             self.assert_carries_all(self.end, self.ours, self.far)
@@ -152,6 +166,7 @@ class _Switch:
             self.assertEqual("", controller.run(*listing).stdout)
         self.assert_stops(self.end.hosts[0], self.far.hosts[0])
         self.uninstall(self.host.node)
+        self.agent_is_upstreams = True
         self.host.agent.start()
 
 
