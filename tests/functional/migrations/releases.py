@@ -119,6 +119,16 @@ def fill(database):
         )
 
 
+def fill_added_tables(database):
+    """Put a row in each table that upstream does not have."""
+    database.insert(
+        "vpn_router_locks", {"router_id": "router", "times_taken": 3}
+    )
+    database.insert(
+        "vpn_agent_hosts", {"host": "node", "heard_at": "2026-01-02 03:04:05"}
+    )
+
+
 def _policies(database, table, base):
     """The policy in use, then unused ones that hold every other value.
 

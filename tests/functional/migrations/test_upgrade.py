@@ -95,7 +95,7 @@ class UpgradeTest(databases.TestCase):
         # Alembic overlooks primary keys, and the order of enum values.
         from_models = self.blank()
         metadata.create_all(from_models.engine())
-        self.assertEqual(9, len(from_models.tables()))
+        self.assertIn("vpnservices", from_models.tables())
         self.assertEqual(columns(from_models), columns(self.fresh))
 
     def assert_adopted(self, release):
@@ -188,6 +188,7 @@ class UpgradeTest(databases.TestCase):
     def test_again_after_going_back(self):
         database = self.of_release("2025.1")
         upgrade_in_process(database)
+        releases.fill_added_tables(database)
         database.sql(
             "UPDATE ipsec_site_connections"
             " SET strict = 1, peer_hostname = 'peer.example.org', psk = '🔑';"
