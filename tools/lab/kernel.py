@@ -1,5 +1,7 @@
 """A kernel with ESP, whatever the host has: user-mode Linux on a node."""
 
+import itertools
+import os
 import shlex
 
 from tools.lab import errors
@@ -7,6 +9,9 @@ from tools.lab import nodes
 from tools.lab import venvs
 
 _PRELOAD = "/root/kernel-xsave.so"
+# Each system call of a guest passes between two of the host's processes. On
+# a virtual machine, that is three times as fast when both use one CPU.
+_CPUS = itertools.cycle(sorted(os.sched_getaffinity(0)))
 
 
 def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
@@ -22,8 +27,8 @@ def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
     source = f"{venvs.SOURCE}/tools/lab/kernel-xsave.c"
     node.run("tcc", "-shared", "-nostdlib", "-o", _PRELOAD, source)
     console = node.run(
-        *("setsid", "--wait", "env", "TMPDIR=/dev/shm"),
-        *(f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
+        *("setsid", "--wait", "taskset", "--cpu-list", str(next(_CPUS))),
+        *("env", "TMPDIR=/dev/shm", f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
         *(
             "mem=1G",
             "root=/dev/root",
