@@ -248,7 +248,7 @@ class _Clients:
         )
 
 
-@selection.ci("It needs a cloud with short timeouts.")
+@selection.long("CI runs these faults on L3 agents.")
 class OvnDaemonTest(_Daemon, fault_case.OvnTestCase):
     pass
 
@@ -258,7 +258,7 @@ class OvnAgentTest(_Agent, fault_case.OvnTestCase):
     pass
 
 
-@selection.ci("It needs a cloud with short timeouts.")
+@selection.long("CI runs these faults on L3 agents.")
 class OvnControlPlaneTest(_ControlPlane, fault_case.OvnTestCase):
     pass
 

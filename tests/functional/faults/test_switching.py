@@ -178,5 +178,6 @@ class OvnSwitchTest(_Switch, case.TunnelTestCase):
     spec = _spec("ovn")
 
 
+@selection.long("CI switches an OVN cloud.", "test_there_and_back")
 class L3SwitchTest(_Switch, case.L3TestCase):
     spec = _spec("l3")

@@ -212,6 +212,7 @@ class OvnTest(_Paths, case.TunnelTestCase):
     is_ovn = True
 
 
+@selection.long("CI runs it in kernel.test_paths.", "test_briefly")
 class LegacyTest(_Paths, case.L3TestCase):
     spec = _spec(case.L3TestCase.spec)
 
