@@ -1,4 +1,4 @@
-"""The one place where an error of privsep becomes a Failure."""
+"""The failures of a pass. Here alone an error of privsep becomes one."""
 
 from collections.abc import Iterator
 import contextlib
@@ -8,6 +8,14 @@ from oslo_privsep import daemon
 
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+
+
+class TooSoon(protocols.Failure):
+    """The work may be tried again in a known number of seconds."""
+
+    def __init__(self, text: str, seconds: float) -> None:
+        super().__init__(text)
+        self.seconds = seconds
 
 
 @contextlib.contextmanager

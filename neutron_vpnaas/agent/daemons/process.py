@@ -70,8 +70,9 @@ class Process:
         """Return the first answer that `probe` gets from the new daemon."""
         now = time.monotonic()
         if now < self._next_start:
-            raise protocols.Failure(
-                f"{self._name} keeps dying; see {self.log}"
+            raise _failures.TooSoon(
+                f"{self._name} keeps dying; see {self.log}",
+                self._next_start - now,
             )
         if now - self._started_at > _STEADY_AFTER:
             self._restarts.reset()

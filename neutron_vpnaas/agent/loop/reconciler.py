@@ -10,6 +10,7 @@ import math
 import time
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
@@ -186,6 +187,8 @@ class Reconciler:
         """Record a failed pass, and return the seconds until the next."""
         memory.failed, memory.recheck_at = True, -math.inf
         delay = memory.retry.next_delay()
+        if isinstance(error, _failures.TooSoon):
+            delay = min(delay, error.seconds)
         _log_failure(router_id, error, f"trying again in {delay:.1f} s")
         if router is None:
             return delay

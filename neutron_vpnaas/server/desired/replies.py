@@ -23,7 +23,8 @@ from neutron_vpnaas.ike import _capabilities
 NetworkCheck = Callable[[Iterable[Network]], None]
 
 # Parsing is most of a large reply's cost, and every fetch repeats it.
-_network = functools.lru_cache(maxsize=16384)(parsers.network)
+_cached = functools.lru_cache(maxsize=16384)
+_network = _cached(parsers.network)
 
 
 @dataclasses.dataclass
@@ -122,6 +123,7 @@ def _networks(side: str, cidrs: Sequence[str | None]) -> list[Network]:
     return list(dict.fromkeys(map(_network, cidrs)))
 
 
+@_cached
 def _peer_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     # A zone may hold any text, which agents would paste into their files.
     if "%" in text:
@@ -144,6 +146,7 @@ def identities(
     return local and f"@{local}", f"@{peer}"
 
 
+@_cached
 def _spelled(identity: str) -> str:
     if parsers.is_address(identity) or "=" in identity:
         return identity

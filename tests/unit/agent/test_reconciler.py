@@ -2,6 +2,7 @@ import dataclasses
 import unittest
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.status import tracker
@@ -60,6 +61,15 @@ class ReconcilerTest(unittest.TestCase):
             delays = [self.reconciler.reconcile("r") for _ in range(8)]
         self.assertEqual([0.5, 1, 2, 4, 8, 16, 30, 30], delays)
         self.assertIn("Router r: the switch is away", logs.output[0])
+
+    def test_daemon_is_restarted_as_soon_as_it_may_be(self):
+        def refuse(router_id, placement, connections):
+            raise _failures.TooSoon("charon keeps dying", 0.125)
+
+        self.settle()
+        self.daemon.apply = refuse
+        with self.assertLogs(level="ERROR"):
+            self.assertEqual(0.125, self.reconciler.reconcile("r"))
 
     def test_disabling_stops_the_daemon_even_if_a_step_is_broken(self):
         self.settle()
