@@ -53,7 +53,8 @@ class DuplicateIPsecSiteConnection(exceptions.Conflict):
 class RouterReschedulingFailed(exceptions.Conflict):
     message = (
         "No live VPN agent can host router %(router_id)s. Ask the operator "
-        "to check neutron-ovn-vpn-agent and the router's availability zones"
+        "to check neutron-ovn-vpn-agent, the router's availability zones and "
+        "the server's log"
     )
 
 
@@ -63,6 +64,10 @@ class RouterSchedulingFailed(exceptions.Conflict):
 
 class RouterHostedByVPNAgent(exceptions.Conflict):
     message = "Router %(router_id)s is already on VPN agent %(agent_id)s"
+
+
+class VPNAgentInUse(exceptions.InUse):
+    message = "VPN agent %(agent_id)s cannot be retired: %(why)s"
 
 
 class InvalidVPNAgent(exceptions.NotFound):

@@ -1,12 +1,15 @@
 """The default access rules of the API."""
 
-from neutron_lib.policy import rules
 from oslo_policy import policy
 
 SEE_KEY = "get_ipsec_site_connection:psk"
 DIAGNOSE = "get_ipsec_site_connection_diagnostics"
 PEER_CONFIG = "get_ipsec_site_connection_peer_config"
 RESET = "reset_ipsec_site_connection"
+
+# These are Neutron's own rules, which each release keeps in another module.
+_ADMIN = "rule:admin_only"
+_ADMIN_OR_MEMBER = f"({_ADMIN}) or (role:member and project_id:%(project_id)s)"
 
 # Resource: what it is called, and its path under /vpn.
 _RESOURCES = {
@@ -35,6 +38,7 @@ _OF_CONNECTION = {
 }
 # Rule: what it allows, the HTTP method, and the path.
 _OF_AGENT = "/agents/{agent_id}/vpn-routers"
+_REGISTRATIONS = "/vpn/agent-registrations"
 _OPERATIONS = {
     "get_vpn-routers": ("List the routers of a VPN agent", "GET", _OF_AGENT),
     "create_vpn-router": ("Add a router to a VPN agent", "POST", _OF_AGENT),
@@ -57,6 +61,21 @@ _OPERATIONS = {
         "List the VPN agents of a router",
         "GET",
         "/routers/{router_id}/vpn-agents",
+    ),
+    "get_vpn_agent_registration": (
+        "See which VPN agents take new routers",
+        "GET",
+        _REGISTRATIONS,
+    ),
+    "update_vpn_agent_registration": (
+        "Keep new routers off a VPN agent, or allow them again",
+        "PUT",
+        _REGISTRATIONS + "/{agent_id}",
+    ),
+    "delete_vpn_agent_registration": (
+        "Retire a stopped VPN agent, and keep its chassis",
+        "DELETE",
+        _REGISTRATIONS + "/{agent_id}",
     ),
 }
 
@@ -88,7 +107,7 @@ def list_rules() -> list[policy.RuleDefault]:
         for name, (description, method, ending) in _OF_CONNECTION.items()
     ]
     operations = [
-        _documented(name, rules.ADMIN, *facts)
+        _documented(name, _ADMIN, *facts)
         for name, facts in _OPERATIONS.items()
     ]
     return [*defaults, see_key, *actions, *operations]
@@ -112,7 +131,7 @@ def _rule(action: str, resource: str) -> policy.RuleDefault:
     name = f"{action}_{resource}"
     return policy.DocumentedRuleDefault(
         name=name,
-        check_str=rules.ADMIN_OR_PROJECT_MEMBER,
+        check_str=_ADMIN_OR_MEMBER,
         description=f"{action.capitalize()} {title}",
         operations=[
             {"method": method, "path": f"/vpn/{path}{ending}"}

@@ -1,5 +1,6 @@
 """The operator's commands for the routers of OVN VPN agents."""
 
+from neutron_vpnaas_client import _registrations
 import argparse
 from typing import Any
 
@@ -116,10 +117,17 @@ class Drain(command.Lister):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument("agent", metavar="<agent>", help=_AGENT_HELP)
+        parser.add_argument(
+            "--disable",
+            action="store_true",
+            help="Also keep new routers off the agent",
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, _MOVE)
+        if getattr(parsed_args, "disable", False):
+            _registrations.set_enabled(self.app, parsed_args.agent, False)
         path = f"agents/{_agent(cloud, parsed_args.agent)['id']}/vpn-drains"
         result = cloud.call("POST", path)["drain"]
         self._is_complete = not result["failed"]

@@ -1,4 +1,4 @@
-"""The failures of a pass. Here alone an error of privsep becomes one."""
+"""The failures of a pass, and the errors that are turned into them."""
 
 from collections.abc import Iterator
 import contextlib
@@ -27,9 +27,21 @@ def as_failure(what: str) -> Iterator[None]:
         raise protocols.Failure(f"{what}: {error}") from error
     except daemon.FailedToDropPrivileges as error:
         raise protocols.Failure(
-            f"{what}: privsep cannot start; check root_helper ({error})"
+            f"{what}: privsep cannot start; check root_helper, and that a "
+            f"container grants NET_ADMIN, SYS_ADMIN and SYS_PTRACE ({error})"
         ) from error
     except (daemon.ProtocolError, comm.PrivsepTimeout) as error:
         raise protocols.Failure(
             f"{what}: privsep does not answer ({error})"
+        ) from error
+
+
+@contextlib.contextmanager
+def needing_package(name: str) -> Iterator[None]:
+    """Wrap the import of a library that distributions may not have."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise protocols.Failure(
+            f"this driver needs the Python package {name} ({error})"
         ) from error

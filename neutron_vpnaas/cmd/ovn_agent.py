@@ -1,5 +1,6 @@
 """The neutron-ovn-vpn-agent command."""
 
+from neutron_vpnaas.agent import _startup
 import logging
 import sys
 
@@ -33,8 +34,9 @@ def main() -> int:
     vlog.use_python_logger(max_level=ovn_conf.get_ovn_ovsdb_log_level())
     neutron_agent_options.setup_privsep()
     try:
-        driver = drivers.load(conf.vpnagent.vpn_device_driver, "OVN")
-        agent = ovn_service.OvnVpnAgent(conf, driver.make_daemon(conf))
+        _startup.require_supported_neutron()
+        daemon = _startup.make_daemon(conf, "OVN")
+        agent = ovn_service.OvnVpnAgent(conf, daemon)
     except (protocols.Failure, cfg.Error) as error:
         LOG.critical("Cannot start: %s", error)
         return 1

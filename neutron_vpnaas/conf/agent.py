@@ -38,6 +38,13 @@ _IPSEC: list[cfg.Opt] = [
         "from the server. A fetch makes up for any lost message.",
     ),
     cfg.BoolOpt(
+        "trial_tunnel",
+        default=True,
+        help="At start, negotiate a tunnel between two scratch namespaces. "
+        "Until that works, the agent starts no daemon for a router, and on "
+        "OVN it counts as dead.",
+    ),
+    cfg.BoolOpt(
         "enable_detailed_logging",
         default=False,
         help="Make strongSwan log everything about its negotiations, in the "

@@ -53,6 +53,15 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             "algorithms, and both identities are names unless both are "
             "addresses. Their far ends may depend on either.",
         ),
+        cfg.IntOpt(
+            "max_routers_per_external_network",
+            default=250,
+            min=0,
+            help="OVN only: the most routers that one VPN agent gets for "
+            "each external network, or 0 for no limit. Near 300, Open vSwitch "
+            "drops the packets that it floods to their ports, whichever "
+            "project they belong to.",
+        ),
         cfg.FloatOpt(
             "peer_dns_timeout",
             default=5,

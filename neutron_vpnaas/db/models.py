@@ -299,6 +299,19 @@ class VPNRouterLock(model_base.BASEV2):
     times_taken: Mapped[int] = mapped_column(sa.BigInteger)
 
 
+class VPNSubnetLock(model_base.BASEV2):
+    """Like VPNRouterLock, for a subnet's deletion and its use in a group."""
+
+    __tablename__ = "vpn_subnet_locks"
+
+    subnet_id: Mapped[str] = mapped_column(
+        _UUID,
+        sa.ForeignKey("subnets.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    times_taken: Mapped[int] = mapped_column(sa.BigInteger)
+
+
 class VPNAgentHost(model_base.BASEV2):
     """What a host's agent said when it last fetched its VPNs."""
 
@@ -315,3 +328,11 @@ class VPNAgentHost(model_base.BASEV2):
     # concerned. Its next fetch clears both.
     disputed_at: Mapped[datetime.datetime | None]
     disputed_routers: Mapped[str | None] = mapped_column(sa.Text)
+
+
+class VPNDisabledAgent(model_base.BASEV2):
+    """An OVN agent to which the scheduler gives no router."""
+
+    __tablename__ = "vpn_disabled_agents"
+
+    agent_id: Mapped[str] = mapped_column(_UUID, primary_key=True)

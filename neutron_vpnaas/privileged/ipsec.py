@@ -40,11 +40,13 @@ _START_TIMEOUT = 10.0
 def probe_kernel_esp() -> str | None:
     """Say why the kernel refuses an ESP SA, or None if it takes one."""
     state = "src 192.0.2.1 dst 192.0.2.2 proto esp spi 256 mode tunnel"
+    # A kernel in FIPS mode refuses an SA without integrity.
+    keys = f"enc cbc(aes) 0x{'00' * 16} auth hmac(sha256) 0x{'00' * 32}"
     try:
         # The namespace, and the SA in it, end with the command.
         namespaces.run(
             *("unshare", "--net", "ip", "-batch", "-"),
-            lines=[f"xfrm state add {state} enc cbc(aes) 0x{'00' * 16}"],
+            lines=[f"xfrm state add {state} {keys}"],
         )
     except privileged.Error as error:
         return str(error)
@@ -59,7 +61,14 @@ def start_charon(folder: str, namespace: str) -> None:
         raise privileged.Error("strongSwan is not installed")
     # An old pid file may name a process that is no longer the daemon.
     (home / "var" / "run" / "charon.pid").unlink(missing_ok=True)
-    launch(home, namespace, home / "log" / CHARON_LOG, [program])
+    # AppArmor lets charon write only to a log that was opened as
+    # /run/charon.*, so the log gets that second name.
+    log, alias = home / "log" / CHARON_LOG, home / "var" / "run" / CHARON_LOG
+    log.touch()
+    alias.unlink(missing_ok=True)
+    os.link(log, alias, follow_symlinks=False)
+    redirect = f'exec "$0" >>/run/{CHARON_LOG} 2>&1'
+    launch(home, namespace, log, ["sh", "-c", redirect, program])
 
 
 def launch(

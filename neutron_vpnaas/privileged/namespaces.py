@@ -1,5 +1,6 @@
 """Working inside a network namespace."""
 
+import errno
 from collections.abc import Callable
 from collections.abc import Sequence
 from concurrent import futures
@@ -77,5 +78,13 @@ def run(
 def set_sysctl(name: str, value: int) -> None:
     """Set a value under /proc/sys/net, if this kernel has it."""
     setting = pathlib.Path("/proc/sys/net", name)
-    if setting.exists():
+    if not setting.exists() or setting.read_text().strip() == str(value):
+        return
+    try:
         setting.write_text(str(value))
+    except OSError as error:
+        if error.errno != errno.EROFS:
+            raise
+        # A container has /proc/sys read-only. A fresh mount of proc, which
+        # only this command sees, is not.
+        run("unshare", "--mount-proc", "tee", str(setting), lines=[str(value)])

@@ -6,12 +6,14 @@ import shutil
 
 from neutron_vpnaas.privileged import namespaces
 
-# The first needs no pid file, and is all that Debian 13 installs.
+# charon-systemd is all that Debian 13 installs. It comes last, because
+# openstack-ansible spares only programs with "ipsec" in their path when it
+# restarts an L3 agent.
 _CHARONS = (
-    "/usr/sbin/charon-systemd",
     "/usr/lib/ipsec/charon",
     "/usr/libexec/ipsec/charon",
     "/usr/libexec/strongswan/charon",
+    "/usr/sbin/charon-systemd",
 )
 _PLUGIN_FOLDERS = ("/usr/lib*/ipsec", "/usr/lib*/strongswan")
 _LIBRESWAN_FOLDERS = ("/usr/libexec/ipsec", "/usr/lib/ipsec")

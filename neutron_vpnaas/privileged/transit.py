@@ -64,6 +64,24 @@ def create_veth(outside: str, inside: str, mtu: int, offload: bool) -> None:
 
 
 @privileged.context.entrypoint
+def join(first: str, second: str, links: Sequence[str]) -> None:
+    """Make two namespaces, with a veth pair of each name between them."""
+    for link in links:
+        _names.require(link, *_LINK_PREFIXES)
+    for namespace in (first, second):
+        _names.require(namespace, _NAMESPACE_PREFIX)
+    namespaces.run(
+        *("ip", "-batch", "-"),
+        lines=[f"netns add {namespace}" for namespace in (first, second)]
+        + [
+            f"link add name {link} netns {first} type veth "
+            f"peer name {link} netns {second}"
+            for link in links
+        ],
+    )
+
+
+@privileged.context.entrypoint
 def delete_veths(names: Sequence[str]) -> None:
     for name in names:
         _names.require(name, _VETH_PREFIX)

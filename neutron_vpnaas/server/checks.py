@@ -1,5 +1,7 @@
 """Our part of ``neutron-status upgrade check``."""
 
+from neutron_vpnaas.server import _settings
+from neutron_vpnaas import _neutron_release
 from collections.abc import Callable
 from collections.abc import Iterable
 
@@ -29,6 +31,9 @@ class Checks(upgrade_checks.BaseChecks):
             ("VPN traffic paths", _check_paths),
             ("VPN compute nodes", _check_compute_nodes),
             ("VPN RPC workers", _check_rpc_workers),
+            ("VPN Neutron release", _check_release),
+            ("VPN external network", _check_flooding),
+            ("VPN reply queues", _check_reply_queue),
         ]
 
 
@@ -68,12 +73,22 @@ def _check_compute_nodes(checker: object) -> Result:
     )
 
 
+def _check_release(checker: object) -> Result:
+    why = _neutron_release.refusal()
+    return Result(Code.FAILURE, f"{why}.") if why else Result(Code.SUCCESS)
+
+
+def _check_flooding(checker: object) -> Result:
+    is_ovn = any("ovn" in plugin for plugin in _vpn_plugins())
+    return _warning(_settings.flooding() if is_ovn else None)
+
+
+def _check_reply_queue(checker: object) -> Result:
+    return _warning(_settings.shared_reply_queue() if _vpn_plugins() else None)
+
+
 def _check_rpc_workers(checker: object) -> Result:
-    vpn_enabled = any(
-        plugin in _PLUGIN_ALIASES or plugin.startswith("neutron_vpnaas.")
-        for plugin in cfg.CONF.service_plugins
-    )
-    if vpn_enabled and cfg.CONF.rpc_workers == 0:
+    if _vpn_plugins() and cfg.CONF.rpc_workers == 0:
         return Result(
             Code.FAILURE,
             "With rpc_workers = 0 nothing answers the VPN agents, so they "
@@ -81,6 +96,18 @@ def _check_rpc_workers(checker: object) -> Result:
             "neutron-rpc-server.",
         )
     return Result(Code.SUCCESS)
+
+
+def _vpn_plugins() -> list[str]:
+    return [
+        plugin
+        for plugin in cfg.CONF.service_plugins
+        if plugin in _PLUGIN_ALIASES or plugin.startswith("neutron_vpnaas.")
+    ]
+
+
+def _warning(harm: str | None) -> Result:
+    return Result(Code.WARNING, harm) if harm else Result(Code.SUCCESS)
 
 
 def _audit(

@@ -4,6 +4,7 @@ These read columns rather than call the plugins, which load whole object
 trees and would multiply the cost of every request.
 """
 
+from typing import Any
 from collections.abc import Collection
 import dataclasses
 import json
@@ -39,22 +40,28 @@ def lock_router(session: Session, router_id: str) -> None:
     if session.scalar(
         sa.select(_Router.id).filter_by(id=router_id).with_for_update()
     ):
-        lock = models.VPNRouterLock
-        _upsert.upsert(
-            session,
-            lock,
-            {"router_id": router_id, "times_taken": 1},
-            {"times_taken": lock.times_taken + 1},
-        )
+        _take(session, models.VPNRouterLock, router_id=router_id)
 
 
 def lock_subnets(
     session: Session, subnet_ids: Collection[str], *, shared: bool = False
 ) -> None:
-    session.execute(
+    found = session.scalars(
         sa.select(_Subnet.id)
         .where(_Subnet.id.in_(subnet_ids))
         .with_for_update(read=shared)
+    )
+    for subnet_id in sorted(found):
+        _take(session, models.VPNSubnetLock, subnet_id=subnet_id)
+
+
+def _take(session: Session, lock: Any, **key: str) -> None:
+    """Write the lock's row, since Galera shares only writes between nodes."""
+    _upsert.upsert(
+        session,
+        lock,
+        {**key, "times_taken": 1},
+        {"times_taken": lock.times_taken + 1},
     )
 
 

@@ -1,5 +1,8 @@
 """The service plugin: the methods that Neutron looks for by name."""
 
+from neutron_vpnaas.server import _settings
+from neutron_vpnaas import _neutron_release
+import sys
 from typing import Any
 
 from neutron_lib import rpc as neutron_rpc
@@ -47,6 +50,8 @@ class VpnPlugin(base.ServicePluginBase):
     ]
 
     def __init__(self) -> None:
+        if why := _neutron_release.refusal():
+            raise RuntimeError(why)
         options.register(cfg.CONF)
         # Neutron wants these under the name of the most derived class.
         for feature in ("pagination", "sorting"):
@@ -65,6 +70,9 @@ class VpnPlugin(base.ServicePluginBase):
         self._watch_agents()
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
             LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")
+        # Neutron's other processes have names of their own.
+        if "uwsgi" in sys.modules and (harm := _settings.shared_reply_queue()):
+            LOG.warning(harm)
 
     def get_plugin_type(self) -> str:
         return plugin_constants.VPN

@@ -1,5 +1,7 @@
 """tools/constraints.txt pins whatever the project asks an installer for."""
 
+from tools.lab import series
+import re
 import configparser
 import tomllib
 import unittest
@@ -70,3 +72,21 @@ class ConstraintsTest(unittest.TestCase):
                     f"On Python {python}, {wanted} is pinned to {version}. "
                     "Run tox -e constraints.",
                 )
+
+
+class UpperConstraintsTest(unittest.TestCase):
+    def test_both_packages_install_under_each_supported_release(self):
+        for release in (series.OLDEST, series.NEWEST):
+            text = release.constraints.read_text()
+            pins = re.findall(r"(?m)^([\w.-]+)===?([\w.]+)", text)
+            pins.append(release.neutron.split("=="))
+            versions = {utils.canonicalize_name(k): v for k, v in pins}
+            for name in ("pyproject.toml", "client/pyproject.toml"):
+                file = tomllib.loads((venvs.CHECKOUT / name).read_text())
+                for line in file["project"]["dependencies"]:
+                    wanted = requirements.Requirement(line)
+                    pin = versions.get(utils.canonicalize_name(wanted.name))
+                    self.assertTrue(
+                        pin is None or pin in wanted.specifier,
+                        f"{release.name} has {pin}, and we ask for {wanted}",
+                    )

@@ -11,7 +11,7 @@ from neutron_vpnaas import _moved
 ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 
 # Each part may also import itself, and these.
-SHARED = ("conf", "constants", "ike", "model", "wire")
+SHARED = ("_neutron_release", "conf", "constants", "ike", "model", "wire")
 ALLOWED = {
     "__init__": ("_moved",),
     "_released": ("agent", "db", "privileged", "server"),
@@ -31,7 +31,8 @@ ALLOWED = {
 
 # Within the agent, each imports only those that come after it.
 AGENT_ORDER = (
-    *("l3", "ovn", "drivers", "meditation", "rpc", "diagnostics", "runtime"),
+    *("l3", "ovn", "_startup", "drivers", "meditation", "rpc", "diagnostics"),
+    "runtime",
     *("loop", "status", "_leak_filter", "flows", "daemons", "_site"),
     *("_steps", "_failures", "backoff", "protocols"),
 )

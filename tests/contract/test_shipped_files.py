@@ -1,5 +1,6 @@
 """What etc/ generates, and what the manual promises about the tree."""
 
+from neutron_lib.policy import rules
 import pathlib
 import re
 import subprocess
@@ -71,6 +72,15 @@ class SampleTest(unittest.TestCase):
             {rule.name: rule.check_str for rule in policies.list_rules()},
             policy.parse_file_contents(sample.read_text()),
         )
+
+    def test_default_rules_are_neutrons_own(self):
+        checks = {rule.name: rule.check_str for rule in policies.list_rules()}
+        self.assertEqual(rules.ADMIN, checks["create_vpn-drain"])
+        self.assertEqual(rules.ADMIN_OR_PROJECT_MEMBER, checks["get_vpnservice"])
+
+    def test_kolla_finds_the_filters(self):
+        (found,) = ROOT.glob("etc/neutron/rootwrap.d/*")
+        self.assertTrue(found.samefile(ROOT / "rootwrap.d/vpnaas.filters"))
 
 
 class ManualTest(unittest.TestCase):

@@ -74,11 +74,13 @@ class CloudTestCase(LabTestCase):
     """Gives `self.cloud`, which is shared: put back what you change."""
 
     spec = spec.Spec()
+    # A subclass of Cloud has a subclass of Spec, so that none is shared.
+    kind = cloud.Cloud
 
     def setUp(self):
         super().setUp()
         self.cloud = _shared.get(
-            self.spec, lambda owner: cloud.Cloud(owner, self.spec).boot()
+            self.spec, lambda owner: self.kind(owner, self.spec).boot()
         )
         self.api = self.cloud.api
 

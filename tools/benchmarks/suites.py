@@ -30,6 +30,7 @@ _LARGE: options.Options = {
     # No heartbeat gets through while a fleet is built with ovn-northd paused.
     "DEFAULT": {"api_workers": 2, "agent_down_time": 3600},
     "quotas": {"quota_router_route": -1},
+    "vpnaas": {"max_routers_per_external_network": 0},
 }
 
 

@@ -38,19 +38,12 @@ def install(*environments: venvs.Venv) -> None:
     waiting.together(roots.full, *(venv.install for venv in environments))
 
 
-class Chassis:
-    """A node with Open vSwitch. `agent` is the one that runs its VPNs."""
+class Gateway:
+    """A node that may run the daemons of routers."""
 
-    def __init__(
-        self,
-        node: nodes.Node,
-        agent: neutron.Process,
-        others: Iterable[services.Service],
-    ) -> None:
+    def __init__(self, node: nodes.Node) -> None:
         self.name = node.name
         self.node = node
-        self.agent = agent
-        self.services = {each.name: each for each in (agent, *others)}
 
     def router_folder(self, router_id: str) -> str:
         return f"{spec.STATE_PATH}/ipsec/{router_id}"
@@ -74,6 +67,20 @@ class Chassis:
         """What the router's daemon lists; nothing if there is no daemon."""
         socket = f"{self.router_folder(router_id)}/var/run/charon.vici"
         return swanctl.ike_sas(self.node, socket)
+
+
+class Chassis(Gateway):
+    """A node with Open vSwitch. `agent` is the one that runs its VPNs."""
+
+    def __init__(
+        self,
+        node: nodes.Node,
+        agent: neutron.Process,
+        others: Iterable[services.Service],
+    ) -> None:
+        super().__init__(node)
+        self.agent = agent
+        self.services = {each.name: each for each in (agent, *others)}
 
 
 class Cloud:
@@ -101,13 +108,7 @@ class Cloud:
     def boot(self) -> "Cloud":
         install(self.spec.server, self.spec.agents)
         self.fabric = fabric.Fabric(self.lab)
-        self.controller = self.lab.add_node("controller", self.spec.server)
-        self.fabric.plug(
-            self.controller, fabric.MANAGEMENT, f"{fabric.CONTROLLER}/24"
-        )
-        if not self.spec.stock_collector:
-            neutron.collect_garbage_rarely(self.controller)
-        self.api = rest.Client(self.controller.folder / neutron.API_SOCKET)
+        self._add_controllers()
         waiting.together(
             self._start_broker, self._start_database, self._start_switches
         )
@@ -184,12 +185,21 @@ class Cloud:
     def _register(self, *started: services.Service) -> None:
         self.services |= {service.name: service for service in started}
 
+    def _add_controllers(self) -> None:
+        self.controller = self.lab.add_node("controller", self.spec.server)
+        self.fabric.plug(
+            self.controller, fabric.MANAGEMENT, f"{fabric.CONTROLLER}/24"
+        )
+        if not self.spec.stock_collector:
+            neutron.collect_garbage_rarely(self.controller)
+        self.api = rest.Client(self.controller.folder / neutron.API_SOCKET)
+
     def _start_broker(self) -> None:
         self.broker = broker.RabbitMQ(self.controller)
         self._register(self.broker.start())
 
-    def _start_database(self) -> None:
-        server = database.MariaDB(self.controller).start()
+    def _start_database(self, *arguments: str) -> None:
+        server = database.MariaDB(self.controller, *arguments).start()
         self._register(server)
         self.database = server.create()
         self.database.load_neutron_schema(self.spec.server)
@@ -200,11 +210,14 @@ class Cloud:
 
     def _start_switches(self) -> None:
         if self.spec.profile == "ovn":
-            self._register(*ovn.start_central(self.controller))
+            self._start_ovn()
         for number in itertools.islice(
             self._chassis_numbers, self.spec.chassis
         ):
             self.chassis.append(self._start_chassis(number))
+
+    def _start_ovn(self) -> None:
+        self._register(*ovn.start_central(self.controller))
 
     def _start_chassis(self, number: int) -> Chassis:
         node = self.lab.add_node(f"chassis{number}", self.spec.agents)
@@ -236,7 +249,14 @@ class Cloud:
         )
 
     def _start_servers(self) -> None:
-        node, venv = self.controller, self.spec.server
+        self.servers = self._servers_on(self.controller, self.api)
+        self._register(*self.servers.values())
+        waiting.together(*(each.start for each in self.servers.values()))
+
+    def _servers_on(
+        self, node: nodes.Node, api: rest.Client
+    ) -> dict[str, neutron.Process]:
+        venv = self.spec.server
         neutron.install_files(node, venv)
         for path, text in self.spec.files.items():
             node.write(path, text)
@@ -245,7 +265,7 @@ class Cloud:
             self.broker.has_consumer, "ipsec_driver"
         )
         processes = [
-            neutron.api(node, venv, options, self._api_answers),
+            neutron.api(node, venv, options, lambda: _answers(api)),
             neutron.program(
                 node, "rpc", "neutron-rpc-server", options, serves_agents
             ),
@@ -258,15 +278,7 @@ class Cloud:
             processes.append(
                 neutron.program(node, "maintenance", worker, options)
             )
-        self.servers = {process.name: process for process in processes}
-        self._register(*processes)
-        waiting.together(*(process.start for process in processes))
-
-    def _api_answers(self) -> bool:
-        try:
-            return self.api.request("GET", "extensions").status == 200
-        except OSError:
-            return False
+        return {process.name: process for process in processes}
 
     def _agent_listens(self, host: str) -> bool:
         # The API alone would vouch for an agent that has just been stopped.
@@ -307,3 +319,10 @@ class Cloud:
             enable_dhcp=False,
         )
         self.public_network = self.api.show("networks", network["id"])
+
+
+def _answers(api: rest.Client) -> bool:
+    try:
+        return api.request("GET", "extensions").status == 200
+    except OSError:
+        return False

@@ -28,8 +28,9 @@ Row = dict[str, str | None]
 class MariaDB(services.Service):
     """A server in strict mode, with its data in memory."""
 
-    def __init__(self, node: nodes.Node) -> None:
-        super().__init__(node, "mariadb", _SERVER, ready=self._answers)
+    def __init__(self, node: nodes.Node, *arguments: str) -> None:
+        argv = (*_SERVER, *arguments)
+        super().__init__(node, "mariadb", argv, ready=self._answers)
         # For a driver in this process; the user is root, with no password.
         self.socket = node.folder / Path(_SOCKET).name
 

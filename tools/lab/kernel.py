@@ -14,6 +14,17 @@ _PRELOAD = "/root/kernel-xsave.so"
 _CPUS = itertools.cycle(sorted(os.sched_getaffinity(0)))
 
 
+def command_on(node: nodes.Node) -> list[str]:
+    """Give the start of a command that boots the kernel on this node."""
+    source = f"{venvs.SOURCE}/tools/lab/kernel-xsave.c"
+    node.run("tcc", "-shared", "-nostdlib", "-o", _PRELOAD, source)
+    return [
+        *("taskset", "--cpu-list", str(next(_CPUS))),
+        *("env", "TMPDIR=/dev/shm", f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
+        *("rw", "con=null", "con0=null,fd:1", "uml_dir=/tmp", "quiet"),
+    ]
+
+
 def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
     """Boot, run a command as root, and power off. Returns its output.
 
@@ -24,19 +35,9 @@ def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:
     node.write("/root/guest-command", command)
     status = node.folder / "guest.status"
     status.unlink(missing_ok=True)
-    source = f"{venvs.SOURCE}/tools/lab/kernel-xsave.c"
-    node.run("tcc", "-shared", "-nostdlib", "-o", _PRELOAD, source)
     console = node.run(
-        *("setsid", "--wait", "taskset", "--cpu-list", str(next(_CPUS))),
-        *("env", "TMPDIR=/dev/shm", f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
-        *(
-            "mem=1G",
-            "root=/dev/root",
-            "rootfstype=hostfs",
-            "rootflags=/",
-            "rw",
-        ),
-        *("con=null", "con0=null,fd:1", "uml_dir=/tmp", "quiet"),
+        *("setsid", "--wait", *command_on(node), "mem=1G"),
+        *("root=/dev/root", "rootfstype=hostfs", "rootflags=/"),
         f"init={venvs.SOURCE}/tools/lab/kernel-init.sh",
         timeout=timeout,
         check=False,

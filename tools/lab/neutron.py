@@ -34,7 +34,7 @@ chown neutron: {spec.STATE_PATH}
 echo "neutron ALL = (root) NOPASSWD: $1 /etc/neutron/rootwrap.conf *" \
     > /etc/sudoers.d/neutron
 """
-_AS_USER = ("setpriv", "--reuid=neutron", "--regid=neutron", "--init-groups")
+AS_USER = ("setpriv", "--reuid=neutron", "--regid=neutron", "--init-groups")
 
 
 class Process(services.Service):
@@ -107,7 +107,7 @@ def agent(
     ready: Callable[[], object],
 ) -> Process:
     process = program(node, name, executable, base_options, ready)
-    process.argv[:0] = _AS_USER
+    process.argv[:0] = AS_USER
     process.env["HOME"] = spec.STATE_PATH
     return process
 

@@ -1,5 +1,6 @@
 """A node: a machine made of namespaces, with a throw-away file system."""
 
+from collections.abc import Sequence
 from collections.abc import Iterable
 from collections.abc import Mapping
 import os
@@ -120,10 +121,11 @@ class Node:
         # The limit is applied inside, since killing nsenter would leave its
         # child running.
         limit = ("timeout", "--verbose", "--kill-after=2", str(timeout))
+        environment = {**self._environment, **(env or {})}
         result = subprocess.run(
-            [*_enter(self.pid), *limit, *argv],
+            self._command([*limit, *argv], environment),
             input=input,
-            env={**self._environment, **(env or {})},
+            env=environment,
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -140,13 +142,19 @@ class Node:
     def spawn(self, *argv: str) -> subprocess.Popen[str]:
         """Start a command to talk to through its input and output."""
         return subprocess.Popen(
-            [*_enter(self.pid), *argv],
+            self._command(argv, self._environment),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self._environment,
             start_new_session=True,
             encoding="utf-8",
         )
+
+    def _command(
+        self, argv: Sequence[str], env: Mapping[str, str]
+    ) -> list[str]:
+        """Give what the host runs, in that environment, to run `argv` here."""
+        return [*_enter(self.pid), *argv]
 
     def shell(
         self, script: str, *arguments: str, netns: str | None = None

@@ -25,20 +25,26 @@ def start_central(node: nodes.Node) -> list[services.Service]:
     return [*started, northd.start()]
 
 
+def identity(host: str, tunnel_address: str) -> dict[str, str]:
+    """Give the external_ids that make a host a gateway chassis."""
+    return {
+        "hostname": host,
+        "system-id": str(uuid.uuid5(uuid.NAMESPACE_DNS, host)),
+        "ovn-remote": SOUTHBOUND,
+        "ovn-encap-type": "geneve",
+        "ovn-encap-ip": tunnel_address,
+        "ovn-bridge-mappings": f"{PHYSICAL_NETWORK}:{ovs.EXTERNAL_BRIDGE}",
+        "ovn-cms-options": "enable-chassis-as-gw",
+    }
+
+
 def start_chassis(
     network: fabric.Fabric, node: nodes.Node, number: int
 ) -> list[services.Service]:
     tunnel_address = f"198.51.100.{10 + number}"
-    identity = {
-        "system-id": str(uuid.uuid5(uuid.NAMESPACE_DNS, node.name)),
-        "ovn-remote": SOUTHBOUND,
-        "ovn-encap-type": "geneve",
-        "ovn-encap-ip": tunnel_address,
-        "ovn-bridge-datapath-type": "netdev",
-        "ovn-bridge-mappings": f"{PHYSICAL_NETWORK}:{ovs.EXTERNAL_BRIDGE}",
-        "ovn-cms-options": "enable-chassis-as-gw",
-    }
-    switch = ovs.start_switch(network, node, number, identity)
+    ids = identity(node.name, tunnel_address)
+    ids["ovn-bridge-datapath-type"] = "netdev"
+    switch = ovs.start_switch(network, node, number, ids)
     # In user space, Geneve packets are routed through a bridge that owns the
     # tunnel address.
     node.bring_up(ovs.PROJECT_BRIDGE, f"{tunnel_address}/24")

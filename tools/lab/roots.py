@@ -4,6 +4,7 @@ The base is apart, so that Python packages can be installed on it while the
 servers are added to a copy.
 """
 
+from collections.abc import Mapping
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,6 +49,13 @@ _PACKAGES = (
     "uwsgi-core",
     "uwsgi-plugin-python3",
 )
+# What a host of Neutron's has before VPNs, and what boots and reaches it.
+_NODE_PACKAGES = (
+    *("apparmor", "e2fsprogs", "ethtool", "haproxy", "iproute2", "ipset"),
+    *("iputils-arping", "iputils-ping", "keepalived", "kmod"),
+    *("openssh-server", "openvswitch-switch", "ovn-host", "procps", "radvd"),
+    *("sudo", "systemd-sysv", "tcc", "user-mode-linux"),
+)
 
 # Both are built in memory and then copied, as dpkg spends most of its time
 # waiting for the disk.
@@ -84,6 +92,20 @@ for package in $UNPACKED; do
     cp -a "$package/usr" /
 done
 apt clean
+umount /etc/hosts /etc/resolv.conf || true
+cp -ax /. /out
+"""
+_NODE = """
+steps=$1
+shift
+cat > /etc/apt/apt.conf.d/lab <<END
+APT::Get::Assume-Yes "true";
+Acquire::https::CaInfo "$SSL_CERT_FILE";
+END
+apt-get update
+apt-get install --no-install-recommends "$@"
+sh -ec "$steps"
+apt-get clean
 umount /etc/hosts /etc/resolv.conf || true
 cp -ax /. /out
 """
@@ -124,6 +146,12 @@ def next_release() -> Path:
     )
 
 
+def network_node(steps: str) -> Path:
+    """A host with systemd and Open vSwitch, after these steps of the manual."""
+    arguments = [steps, *_NODE_PACKAGES]
+    return _build("node-root", "a network node", base(), _NODE, arguments, {})
+
+
 def with_git() -> Path:
     return _with_packages("git-root", "git", _SUITE, ("git",), "")
 
@@ -131,21 +159,27 @@ def with_git() -> Path:
 def _with_packages(
     name: str, what: str, suite: str, packages: Sequence[str], unpacked: str
 ) -> Path:
-    lower = base()
-    settings = {
-        "DEBIAN_FRONTEND": "noninteractive",
-        "SUITE": suite,
-        "UNPACKED": unpacked,
-    }
+    settings = {"SUITE": suite, "UNPACKED": unpacked}
+    return _build(name, what, base(), _ADD_PACKAGES, packages, settings)
+
+
+def _build(
+    name: str,
+    what: str,
+    lower: Path,
+    script: str,
+    arguments: Sequence[str],
+    settings: Mapping[str, str],
+) -> Path:
+    settings = {"DEBIAN_FRONTEND": "noninteractive", **settings}
 
     def build(out: Path) -> None:
         binds = [sandbox.Bind(out, "/out", "rw")]
-        script = ("sh", "-ec", _ADD_PACKAGES, "sh", *packages)
+        argv = ("sh", "-ec", script, "sh", *arguments)
         sandbox.build(
             what,
-            sandbox.online(lower, binds, *script),
+            sandbox.online(lower, binds, *argv),
             machine.apt_environment() | settings,
         )
 
-    inputs = [lower.name, _ADD_PACKAGES, packages, settings]
-    return cache.entry(name, inputs, build)
+    return cache.entry(name, [lower.name, script, arguments, settings], build)

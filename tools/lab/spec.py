@@ -167,3 +167,22 @@ def agent_options(spec: Spec) -> options.Options:
 
 def switch_agent_options() -> options.Options:
     return options.merge(_COMMON, _ON_CHASSIS, _SWITCH_AGENT)
+
+
+def host_options(root_helper: str) -> options.Options:
+    """Give the neutron.conf of a host that a test sets up by the manual."""
+    return options.merge(_COMMON, {"agent": {"root_helper": root_helper}})
+
+
+def l3_agent_options() -> options.Options:
+    """Give an L3 agent's options, without those for VPNs."""
+    mine = _AGENT_PROFILES["l3"]
+    return options.merge(
+        {"DEFAULT": _AGENT["DEFAULT"]},
+        {section: mine[section] for section in ("DEFAULT", "privsep")},
+    )
+
+
+def bridge_options() -> options.Options:
+    """Give the Open vSwitch agent's options, for the kernel's datapath."""
+    return _SWITCH_AGENT

@@ -57,6 +57,7 @@ class Venv:
     local: str = ""
     # Whether the constraints apply. Code that a user names may need others.
     pinned: bool = True
+    constraints: Path = CONSTRAINTS
 
     @property
     def is_ours(self) -> bool:
@@ -68,7 +69,7 @@ class Venv:
         """Build it unless it is cached. Returns its folder on the host."""
         inputs = [roots.base().name, _INSTALL, self.requirements]
         if self.pinned:
-            inputs.append(CONSTRAINTS.read_text())
+            inputs.append(self.constraints.read_text())
         if self.editable:
             inputs.append(_packaging(CHECKOUT / self.editable))
         if self.local:
@@ -82,6 +83,16 @@ class Venv:
 
     def program(self, name: str) -> str:
         return f"{self.path}/bin/{name}"
+
+    def wheels(self, *requirements: str) -> Path:
+        """Give a folder of wheels, for its pip to install from offline."""
+
+        def build(out: Path) -> None:
+            binds = [sandbox.Bind(self.install(), self.path)]
+            script = f'{self.program("pip")} wheel --wheel-dir "$@"'
+            self._run_installer(out, roots.base(), binds, script, *requirements)
+
+        return cache.entry("wheels", [self.path, requirements], build)
 
     def _build(self, out: Path) -> None:
         editable = [f"--editable={SOURCE}/{self.editable}"] * bool(
@@ -116,12 +127,13 @@ class Venv:
             *binds,
         ]
         what = f"the {self.name} environment"
-        _run(what, root, binds, script, target, *arguments, pinned=self.pinned)
+        pins = self.constraints if self.pinned else None
+        _run(what, root, binds, script, target, *arguments, pins=pins)
 
 
 # The tests that run in user-mode Linux need testtools in this environment.
 OURS = Venv("neutron", (NEUTRON, "PyMySQL", "testtools"), editable=".")
-CLIENT = Venv("client", ("python-openstackclient>=10.2",), editable="client")
+CLIENT = Venv("client", ("python-openstackclient",), editable="client")
 
 
 def constraint_variables(file: str) -> dict[str, str]:
@@ -178,16 +190,16 @@ def _run(
     binds: list[sandbox.Bind],
     script: str,
     *arguments: str,
-    pinned: bool = True,
+    pins: Path | None = CONSTRAINTS,
 ) -> None:
     argv = ("sh", "-ec", script, "sh", *arguments)
-    constraints = sandbox.Bind(CONSTRAINTS, "/run/constraints.txt")
+    constraints = sandbox.Bind(pins or CONSTRAINTS, "/run/constraints.txt")
     sandbox.build(
         what,
         sandbox.online(root, [*binds, constraints], *argv),
         machine.proxies()
         | machine.index_environment(machine.pip_settings())
-        | (constraint_variables(constraints.target) if pinned else {})
+        | (constraint_variables(constraints.target) if pins else {})
         | {
             "UV_HTTP_TIMEOUT": "180",
             # As pip does, choose among the versions of all indexes.

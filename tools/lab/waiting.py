@@ -1,5 +1,7 @@
 """Waiting for a condition, and for several jobs at once."""
 
+from collections.abc import Iterator
+import contextlib
 from collections.abc import Callable
 import queue
 import sys
@@ -11,11 +13,24 @@ from tools.lab import errors
 
 T = TypeVar("T")
 
+_slowness = 1.0
+
 
 def say(message: str) -> None:
     """Tell the user why things are taking a while."""
     # One write, so that the lines of several threads stay apart.
     sys.stderr.write(f"{message}\n")
+
+
+@contextlib.contextmanager
+def for_slow_host(factor: float) -> Iterator[None]:
+    """Multiply every timeout of wait_until, for the length of the block."""
+    global _slowness
+    earlier, _slowness = _slowness, factor
+    try:
+        yield
+    finally:
+        _slowness = earlier
 
 
 def wait_until(
@@ -30,6 +45,7 @@ def wait_until(
     `what` completes the sentence "waited 30 s for ...". An exception listed
     in `ignore` counts as a false result.
     """
+    timeout *= _slowness
     deadline = time.monotonic() + timeout
     while True:
         try:

@@ -1,5 +1,6 @@
 """Runs an IKE daemon for each router, through any backend."""
 
+from neutron_vpnaas.agent.daemons import _trial
 from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
@@ -49,6 +50,11 @@ class Manager:
         self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
         self._check = host.Check(self._find, conf.strongswan.esp == "kernel")
         self._routers: dict[str, _Router] = {}
+        self._wake: protocols.Wake = lambda router_id: None
+        # A trial may need the backend before the agent has started the rest.
+        self._start_backend = functools.cache(
+            lambda: backend.start(lambda router_id: self._wake(router_id))
+        )
         # Rendered text is reused until a SIGHUP raises this number.
         self._reloads = 0
         self._settings = functools.lru_cache(1)(
@@ -63,11 +69,26 @@ class Manager:
                 wake(router_id)
 
         self._conf.register_mutate_hook(reload)
-        self.backend.start(wake)
+        self._wake = wake
+        self._start_backend()
         self._check.announce()
+
+    def add_trial(self) -> None:
+        """Count the host as usable only once it has negotiated a tunnel."""
+
+        def trial() -> None:
+            self._start_backend()
+            _trial.run(self._conf, self)
+
+        self._check.trial = trial
 
     def is_usable(self) -> bool:
         return self._check.passes()
+
+    def require_usable(self) -> str:
+        """Name the daemon, or raise Failure."""
+        self._check.require()
+        return self._check.daemon
 
     def apply(
         self,
@@ -135,7 +156,7 @@ class Manager:
         del self._routers[router_id]
 
     def existing(self) -> set[str]:
-        return statedir.router_ids(self._base)
+        return statedir.router_ids(self._base).difference(_trial.ROUTER_IDS)
 
     def _find(self) -> str:
         # Rendering the settings here reports a broken template at start.
@@ -230,7 +251,8 @@ class Manager:
         settings: bytes,
         wanted: Sequence[_backend.Rendered],
     ) -> None:
-        self._check.require()
+        if router.process.folder.path.name not in _trial.ROUTER_IDS:
+            self._check.require()
         router.initiators = {}
         router.events.daemon_restarts()
         control, namespace = router.control, placement.namespace

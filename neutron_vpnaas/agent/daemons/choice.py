@@ -1,5 +1,6 @@
 """Makes the manager with the backend that the options ask for."""
 
+from neutron_vpnaas.agent import _failures
 from collections.abc import Iterable
 import logging
 
@@ -11,7 +12,6 @@ from neutron_vpnaas.agent.daemons.files import _control as files
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.agent.daemons.libreswan import backend as libreswan
 from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
-from neutron_vpnaas.agent.daemons.strongswan.vici import _control as vici
 from neutron_vpnaas.privileged import programs
 
 LOG = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ def make_strongswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
     if interface == "stroke":
         return _manager.Manager(conf, files.Backend(starter.Starter(conf)))
     _say_unused("strongswan", custom, "interface = vici reads no such file")
-    return _manager.Manager(conf, vici.Backend(conf))
+    with _failures.needing_package("vici"):
+        from neutron_vpnaas.agent.daemons.strongswan.vici import _control
+    return _manager.Manager(conf, _control.Backend(conf))
 
 
 def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:

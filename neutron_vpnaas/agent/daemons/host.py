@@ -1,5 +1,7 @@
 """What this host has installed, and what its kernel can do."""
 
+import time
+import threading
 from collections.abc import Callable
 import logging
 import re
@@ -14,6 +16,8 @@ from neutron_vpnaas.privileged import programs
 LOG = logging.getLogger(__name__)
 
 _VERSION = re.compile(r"(?:strongSwan|Libreswan) U?(\d[\w.]*)")
+# A trial starts daemons, so a failed one is not repeated at once.
+_TRIAL_PAUSE = 15.0
 
 
 class Check:
@@ -23,7 +27,14 @@ class Check:
         self._find = find
         self._needs_esp = needs_esp
         self._passed = False
+        # The daemon's name and version, once the check has passed.
+        self.daemon = ""
         self._logged = ""
+        # It comes last, and raises Failure unless a tunnel has come up.
+        self.trial: Callable[[], None] = lambda: None
+        self._lock = threading.Lock()
+        self._trial_failure = ""
+        self._next_trial = float("-inf")
 
     def announce(self) -> None:
         self.passes()
@@ -41,8 +52,11 @@ class Check:
 
     @_failures.as_failure("cannot check this host")
     def require(self) -> None:
-        if self._passed:
-            return
+        with self._lock:
+            if not self._passed:
+                self._check()
+
+    def _check(self) -> None:
         daemon = self._find()
         require(programs.command("iptables-restore"), "iptables", "iptables")
         if self._needs_esp and (cause := ipsec.probe_kernel_esp()):
@@ -51,7 +65,15 @@ class Check:
                 "esp6 modules, or use strongSwan and set "
                 "[strongswan] esp = userspace"
             )
-        self._passed = True
+        if time.monotonic() < self._next_trial:
+            raise protocols.Failure(self._trial_failure)
+        try:
+            self.trial()
+        except protocols.Failure as failure:
+            self._trial_failure = str(failure)
+            self._next_trial = time.monotonic() + _TRIAL_PAUSE
+            raise
+        self._passed, self.daemon = True, daemon
         LOG.info("Tunnels run on %s", daemon)
 
 

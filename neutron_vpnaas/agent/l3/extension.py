@@ -5,6 +5,7 @@ wait would hold that work up. So the hooks take note, queue and return. Only a
 router that arrives or leaves waits for us, and for a bounded time.
 """
 
+from neutron_vpnaas.agent import _startup
 from collections.abc import Callable
 from collections.abc import Mapping
 import functools
@@ -84,6 +85,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
             registry.subscribe(
                 self._before_processing, resources.ROUTER, event
             )
+        _startup.require_supported_neutron()
         daemon = _make_daemon(conf)
         server = rpc.ServerClient(
             conf.host,
@@ -174,8 +176,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
 def _make_daemon(conf: cfg.ConfigOpts) -> protocols.Daemon:
     if getattr(conf, "agent_mode", None) in _COMPUTE_MODES:
         return _no_daemon.NoDaemon()
-    driver = drivers.load(conf.vpnagent.vpn_device_driver, "L3")
-    return driver.make_daemon(conf)
+    return _startup.make_daemon(conf, "L3")
 
 
 def _call_first(

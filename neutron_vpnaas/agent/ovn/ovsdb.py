@@ -1,5 +1,7 @@
 """Connections to the local Open vSwitch and to the OVN Southbound database."""
 
+from ovs import poller
+import select
 from collections.abc import Callable
 from collections.abc import Mapping
 import logging
@@ -99,6 +101,18 @@ def chassis_name(conf: cfg.ConfigOpts, local: local_api.OvsdbIdl) -> str:
         raise LookupError("external_ids:system-id is not set")
 
     return keep_trying(conf, "read the chassis name from Open vSwitch", read)
+
+
+def chassis_hostname(local: local_api.OvsdbIdl, chassis: str) -> str | None:
+    """Give the hostname that ovn-controller is told to use, if it is."""
+    (row,) = local.db_list_rows("Open_vSwitch").execute(check_error=True)
+    ids: Mapping[str, str] = row.external_ids
+    return ids.get(f"hostname-{chassis}") or ids.get("hostname")
+
+
+def use_poll() -> None:
+    """Replace the ovs library's select(), which stops at descriptor 1,023."""
+    poller.SelectPoll = select.poll
 
 
 def keep_trying(conf: cfg.ConfigOpts, task: str, work: Callable[[], T]) -> T:

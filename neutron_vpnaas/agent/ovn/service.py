@@ -32,9 +32,13 @@ class OvnVpnAgent(service.ServiceBase):
         # service that was not forked.
         signal.signal(signal.SIGHUP, lambda *_: self.reset())
         runtime.start_privsep()
+        ovsdb.use_poll()
         ovsdb.load_certificates(conf)
         local = ovsdb.connect_local(conf)
         chassis = ovsdb.chassis_name(conf, local)
+        hostname = ovsdb.chassis_hostname(local, chassis)
+        if hostname and not _is_configured(conf, "host"):
+            conf.set_default("host", hostname)
         southbound = ovsdb.connect_southbound(conf, chassis)
         namespaces = namespace.TransitNamespace(
             switch.Switch(
@@ -91,3 +95,8 @@ class OvnVpnAgent(service.ServiceBase):
             LOG.error("Keeping the old configuration: %s", error)
         if self._runtime:
             self._runtime.fetcher.refresh_all()
+
+
+def _is_configured(conf: cfg.ConfigOpts, option: str) -> bool:
+    found = conf.get_location(option)
+    return bool(found and found.location.is_user_controlled)

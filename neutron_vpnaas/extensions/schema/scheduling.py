@@ -1,5 +1,6 @@
 """The routes under an agent or a router that say where VPNs run."""
 
+from neutron_vpnaas.extensions.schema import _operators
 from typing import Any
 
 from neutron import policy
@@ -78,11 +79,8 @@ def _router_id(given: object) -> str:
 
 
 def _allowed(request: Any, rule: str) -> tuple[Any, Any]:
-    context = request.context
-    # Rules that mention a project need one, or Neutron answers 500.
-    policy.enforce(context, rule, {"project_id": ""})
-    plugin = directory.get_plugin(plugin_constants.VPN)
-    return plugin.operations, context.elevated()
+    plugin, context = _operators.allowed(request, rule)
+    return plugin.operations, context
 
 
 def _notify(request: Any, verb: str, agent_id: str, router_id: str) -> None:

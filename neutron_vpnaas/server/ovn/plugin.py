@@ -1,5 +1,8 @@
 """The service plugin for clouds with OVN routers."""
 
+from neutron_vpnaas.server.ovn.hosts import _registrations
+from neutron_vpnaas.server import _settings
+from oslo_log import log
 import types
 
 from futurist import periodics
@@ -13,6 +16,8 @@ from neutron_vpnaas.server.ovn.hosts import failover
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import operations
 
+LOG = log.getLogger(__name__)
+
 
 class OvnVpnPlugin(plugin.VpnPlugin):
     plugin_name = "ovn-vpnaas"
@@ -20,12 +25,16 @@ class OvnVpnPlugin(plugin.VpnPlugin):
         *plugin.VpnPlugin.supported_extension_aliases,
         "vpn-agent-scheduler",
         "vpn-agent-move",
+        "vpn-agent-registrations",
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.operations = operations.Operations(self._providers)
+        self.registrations = _registrations.Registrations()
         liveness.subscribe()
+        if harm := _settings.flooding():
+            LOG.warning(harm)
 
     def ovn_maintenance_periodics(self, ovn_client: object) -> list[object]:
         """Work for the one periodic process that is connected to OVN."""

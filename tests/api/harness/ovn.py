@@ -41,6 +41,17 @@ class Southbound:
         rows = {"Chassis_Private": self.chassis}[table]
         return northbound.listing(rows.values())
 
+    def db_remove(self, table, name, column, *keys, if_exists):
+        if table == "Chassis_Private":
+            for key in keys:
+                del self.chassis[name].external_ids[key]
+        return northbound.listing(())
+
+    def db_set(self, table, name, change):
+        """Do what Neutron's watcher of SB_Global does."""
+        neutron_agent.AgentCache().delete(change[1]["delete_agent"])
+        return northbound.listing(())
+
     def lookup(self, table, name, default):
         return {"Chassis_Private": self.chassis}[table].get(name, default)
 
@@ -77,9 +88,10 @@ class Ovn:
     def ping_all_chassis(self):
         """Live agents have answered already, and dead ones never will."""
 
-    def register(self, host, zones=()):
+    def register(self, host, zones=(), mappings=""):
         """Write the rows of an ovn-controller and its VPN agent."""
         options = {"ovn-cms-options": f"availability-zones={':'.join(zones)}"}
+        options["ovn-bridge-mappings"] = mappings
         chassis = northbound.Row(
             name=host, hostname=host, other_config=options, external_ids={}
         )

@@ -51,6 +51,8 @@ project_network_types = vxlan
 extension_drivers = port_security
 [ml2_type_vxlan]
 vni_ranges = 1:50
+[ovn]
+localnet_learn_fdb = true
 [oslo_messaging_notifications]
 driver = messagingv2
 [oslo_policy]

@@ -1,5 +1,6 @@
 """What the maintenance worker does about a dead VPN agent."""
 
+from tests.api.harness.ovn import agent_id
 from tests.api import case
 from tests.api.case import CONNECTIONS
 
@@ -40,6 +41,17 @@ class FailoverTest(case.OvnTestCase):
             self.agents.messages()[-2:],
         )
         self.assertIn(self.connection["id"], self.agents.connections("south"))
+
+    def test_move_that_a_killed_server_began_is_finished(self):
+        self.sql(
+            "UPDATE routervpnagentbindings SET vpn_agent_id = ?",
+            agent_id("south"),
+        )
+        self.ovn.maintain()
+        self.assertEqual(["south"] * 2, self.port_hosts(self.home.router_id))
+        self.assertEqual(
+            ("vpnservice_added_to_agent", "south"), self.agents.messages()[-1][:2]
+        )
 
     def test_live_agent_keeps_its_router(self):
         self.ovn.set_alive("north", True)

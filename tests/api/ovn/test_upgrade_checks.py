@@ -1,5 +1,7 @@
 """What ``neutron-status upgrade check`` says about VPNs on OVN."""
 
+from neutron_vpnaas import _neutron_release
+from unittest import mock
 from tests.api import case
 from tests.api.harness.upgrade_checks import problems
 
@@ -25,3 +27,26 @@ class UpgradeCheckTest(case.OvnTestCase):
             f"router {self.home.router_id} lacks its VPN gateway port",
             problems()["VPN resources"],
         )
+
+    def test_flooding_of_the_external_network_is_named(self):
+        self.configure("ovn", localnet_learn_fdb=False)
+        self.assertIn("localnet_learn_fdb", problems()["VPN external network"])
+        self.restart(self.settings)
+        self.assertIn("localnet_learn_fdb is off", self.log)
+
+    def test_queue_manager_needs_a_process_name(self):
+        self.assertEqual({}, problems())
+        self.configure("oslo_messaging_rabbit", use_queue_manager=True)
+        self.assertIn("processname", problems()["VPN reply queues"])
+        self.configure("oslo_messaging_rabbit", processname="neutron-api")
+        self.assertEqual({}, problems())
+
+    def test_unsupported_neutron_is_refused_by_name(self):
+        self.addCleanup(self.restart, self.settings)
+        for version in ("27.0.4", "30.0.0.0b1"):
+            with mock.patch.object(_neutron_release, "metadata") as metadata:
+                metadata.version.return_value = version
+                words = f"Neutron {version} is not supported"
+                self.assertIn(words, problems()["VPN Neutron release"])
+                with self.assertRaisesRegex(RuntimeError, words):
+                    self.restart(self.settings)

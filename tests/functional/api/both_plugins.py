@@ -10,7 +10,8 @@ class Basics:
     def test_extensions_are_advertised(self):
         aliases = {each["alias"] for each in self.user.list("extensions")}
         if self.spec.profile == "ovn":
-            aliases ^= {"vpn-agent-scheduler", "vpn-agent-move"}
+            aliases ^= {
+ *("vpn-agent-scheduler", "vpn-agent-move"), "vpn-agent-registrations"}
         self.assertEqual(
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),

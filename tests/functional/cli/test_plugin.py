@@ -89,7 +89,12 @@ class PluginTest(case.TunnelTestCase):
         )
         self.assertEqual([None], hosts(f"remove {away} {router}"))
         self.assertEqual([home], hosts(f"add {home} {router}"))
-        drained = self.cli.json(f"vpn agent drain {home}")
+        drained = self.cli.json(f"vpn agent drain --disable {home}")
+        listed = self.cli.json("vpn agent list -c Host -c Enabled -c Routers")
+        self.assertIn({"Host": home, "Enabled": False, "Routers": 0}, listed)
+        self.assertIn("Stop it first", self.fails(f"vpn agent retire {home}"))
+        (shown,) = self.cli.json(f"vpn agent set --enable {home}")
+        self.assertTrue(shown["Enabled"])
         self.assertIn(self.a.router_id, [row["Router ID"] for row in drained])
         self.assertEqual([], hosts(f"list --agent {home}"))
         self.assertEqual([away], hosts(f"list --router {router}"))
@@ -107,6 +112,7 @@ def assert_all_need_an_extension(test):
         ),
         f"{_ON} peer config x",
         *("vpn agent drain x", "vpn agent router move x y"),
+        *("vpn agent list", "vpn agent set x --disable", "vpn agent retire x"),
     ]
     if test.spec.profile == "l3":
         commands.append("vpn agent router list")

@@ -1,4 +1,4 @@
-"""A live cloud goes from upstream 29.0.0 to us and back, a part at a time."""
+"""A live cloud goes from upstream to us and back, a part at a time."""
 
 import contextlib
 import textwrap
@@ -17,7 +17,6 @@ from tools.lab import waiting
 
 _UPSTREAM = upstream.venv()
 _OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
-_RESTAMP = ("--subproject", "neutron-vpnaas", "stamp", "842256a43ce2")
 _ADDED = (
     *("status_reason", "status_detail", "status_changed_at"),
     *("generation", "observed_generation"),
@@ -36,6 +35,8 @@ def _documented_cleanups():
 
 
 class _Switch:
+    ours_venv, upstream_head = venvs.OURS, series.NEWEST.upstream_head
+
     @selection.ci("It boots a cloud on upstream.")
     def test_there_and_back(self):
         self.end = self.new_end("10.1.0.0/24")
@@ -57,10 +58,10 @@ class _Switch:
 
     def install(self, node):
         """Our files come to lie where upstream's were. No other changes."""
-        node.run("mount", "--bind", venvs.OURS.path, _UPSTREAM.path)
+        node.run("mount", "--bind", self.ours_venv.path, self.spec.server.path)
 
     def uninstall(self, node):
-        node.run("umount", "--lazy", _UPSTREAM.path)
+        node.run("umount", "--lazy", self.spec.server.path)
 
     def objects(self):
         return [
@@ -73,14 +74,7 @@ class _Switch:
         return self.end.hosts[0].pinging(self.far.hosts[0].address, 0.02)
 
     def assert_works(self):
-        def carried():
-            before = sum(sa.packets_in for sa in self.far.child_sas())
-            return (
-                self.end.hosts[0].ping(self.far.hosts[0].address, 0.5)
-                and sum(sa.packets_in for sa in self.far.child_sas()) > before
-            )
-
-        waiting.wait_until(carried, "traffic", 150)
+        self.assert_far_end_counts(self.end, self.far, 150)
         # Upstream's agent now and then loses a report for good. It sends
         # another only after a restart.
         for _ in range(3 if self.agent_is_upstreams else 0):
@@ -109,7 +103,7 @@ class _Switch:
         before = self.objects()
         with self.pinging() as stream:
             self.install(self.cloud.controller)
-            self.cloud.database.manage("upgrade", "heads")
+            self.cloud.database.manage("upgrade", "heads", venv=self.ours_venv)
             self.cloud.restart_servers()
         self.assert_lossless(stream)
         self.assertEqual(before, self.objects())
@@ -138,15 +132,18 @@ class _Switch:
 
     def switch_servers_back(self):
         database = self.cloud.database
-        weak = self.api.create("vpn/ikepolicies", auth_algorithm="sha1")["id"]
-        refusal = database.manage(*_RESTAMP, check=False)
-        self.assertNotEqual(0, refusal.returncode)
-        self.assertIn(weak, refusal.stderr)
-        self.api.delete("vpn/ikepolicies", weak)
+        stamp = ("--subproject", "neutron-vpnaas", "stamp", self.upstream_head)
+        # Only upstream's newest release has dropped sha1.
+        if self.upstream_head == series.NEWEST.upstream_head:
+            weak = self.api.create("vpn/ikepolicies", auth_algorithm="sha1")
+            refusal = database.manage(*stamp, check=False)
+            self.assertNotEqual(0, refusal.returncode)
+            self.assertIn(weak["id"], refusal.stderr)
+            self.api.delete("vpn/ikepolicies", weak["id"])
         before = self.objects()
-        database.manage(*_RESTAMP)
+        database.manage(*stamp, venv=self.ours_venv)
         self.uninstall(self.cloud.controller)
-        database.manage("upgrade", "heads", venv=_UPSTREAM)
+        database.manage("upgrade", "heads", venv=self.spec.server)
         self.cloud.restart_servers()
         self.assertEqual(before, self.objects())
         # Upstream knows an OVN agent only from its next answer to a ping.
@@ -170,8 +167,8 @@ class _Switch:
         self.host.agent.start()
 
 
-def _spec(profile):
-    return spec.Spec(profile, 1, _UPSTREAM, _UPSTREAM, agent_options=_OPTIONS)
+def _spec(profile, venv=_UPSTREAM):
+    return spec.Spec(profile, 1, venv, venv, agent_options=_OPTIONS)
 
 
 class OvnSwitchTest(_Switch, case.TunnelTestCase):
@@ -181,3 +178,9 @@ class OvnSwitchTest(_Switch, case.TunnelTestCase):
 @selection.long("CI switches an OVN cloud.", "test_there_and_back")
 class L3SwitchTest(_Switch, case.L3TestCase):
     spec = _spec("l3")
+
+
+@selection.long("CI switches from the newest release.", "test_there_and_back")
+class OldestSwitchTest(_Switch, case.TunnelTestCase):
+    spec = _spec("ovn", series.OLDEST.theirs)
+    ours_venv, upstream_head = series.OLDEST.ours, series.OLDEST.upstream_head

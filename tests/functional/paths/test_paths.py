@@ -37,17 +37,11 @@ def _spec(shared):
     return dataclasses.replace(shared, server=code, agents=code)
 
 
-class _Paths(proof.Proof):
+class Paths(proof.Proof):
+    """The lab of the packet-path test, for a subclass of TunnelTestCase."""
+
     is_ovn = False
     router_fields = ()
-
-    @selection.ci("It builds a router and four far ends.")
-    def test_briefly(self):
-        self.prove(random_rounds=2)
-
-    @selection.long("It takes many random rounds.")
-    def test_at_length(self):
-        self.prove(_LONG_ROUNDS)
 
     def setUp(self):
         super().setUp()
@@ -207,21 +201,7 @@ class _Paths(proof.Proof):
                 self.api.call("PUT", path, {"router": {"routes": routes}})
 
 
-class OvnTest(_Paths, case.TunnelTestCase):
-    spec = _spec(case.TunnelTestCase.spec)
-    is_ovn = True
-
-
-@selection.long("CI runs it in kernel.test_paths.", "test_briefly")
-class LegacyTest(_Paths, case.L3TestCase):
-    spec = _spec(case.L3TestCase.spec)
-
-
-class HaTest(LegacyTest):
-    router_fields = (("ha", True),)
-
-
-class DistributedTest(LegacyTest):
+class Distributed:
     router_fields = (("distributed", True),)
 
     def setUp(self):
@@ -238,3 +218,31 @@ class DistributedTest(LegacyTest):
                 "Neutron to build the namespace",
                 ignore=(errors.CommandFailed,),
             )
+
+
+class _Paths(Paths):
+    @selection.ci("It builds a router and four far ends.")
+    def test_briefly(self):
+        self.prove(random_rounds=2)
+
+    @selection.long("It takes many random rounds.")
+    def test_at_length(self):
+        self.prove(_LONG_ROUNDS)
+
+
+class OvnTest(_Paths, case.TunnelTestCase):
+    spec = _spec(case.TunnelTestCase.spec)
+    is_ovn = True
+
+
+@selection.long("CI runs it in kernel.test_paths.", "test_briefly")
+class LegacyTest(_Paths, case.L3TestCase):
+    spec = _spec(case.L3TestCase.spec)
+
+
+class HaTest(LegacyTest):
+    router_fields = (("ha", True),)
+
+
+class DistributedTest(Distributed, LegacyTest):
+    pass

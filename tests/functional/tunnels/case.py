@@ -1,5 +1,6 @@
 """What the tests with packets share: three sites, and ways to join them."""
 
+from tests.functional.tunnels import swanctl_conf
 import dataclasses
 import functools
 import itertools
@@ -15,7 +16,7 @@ SERVICES = "vpn/vpnservices"
 GROUPS = "vpn/endpoint-groups"
 
 GRACE_PERIOD = 6
-KEY = "the lab's key"
+KEY = swanctl_conf.KEY
 PROPOSAL = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-256",
@@ -270,6 +271,28 @@ class TunnelTestCase(cloud.CloudTestCase):
             counted,
             f"{source.address} to reach {target.address} by {connection}",
         )
+
+    def assert_far_end_counts(self, end, far, timeout=30):
+        """A ping is answered, and the far end's SAs counted it."""
+
+        def received():
+            return sum(sa.packets_in for sa in far.child_sas())
+
+        def carried():
+            before = received()
+            answered = end.hosts[0].ping(far.hosts[0].address, 0.5)
+            return answered and received() > before
+
+        waiting.wait_until(carried, "traffic in the tunnel", timeout)
+
+    def connect_far_end(self, end, cidr="10.9.0.0/24"):
+        """Give a new far end and the connection to it, once that is up."""
+        far = self.far_end(cidr)
+        far.load(swanctl_conf.render(far, end))
+        ours = self.connect(end, far)
+        self.wait_for("ACTIVE", ours)
+        self.assert_far_end_counts(end, far)
+        return far, ours
 
     def assert_carries_all(self, end, connection, peer, subnets=1):
         for source, target in itertools.product(

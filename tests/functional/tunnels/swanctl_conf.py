@@ -1,9 +1,9 @@
 """The configuration of a plain strongSwan far end. It only answers."""
 
-from tests.functional.tunnels import case
+KEY = "the lab's key"
 
 
-def render(far, end, pairs=None, key=case.KEY, esp="aes256-sha256-modp2048"):
+def render(far, end, pairs=None, key=KEY, esp="aes256-sha256-modp2048"):
     """`pairs` holds (its subnet, ours); each becomes a child: c0, c1, ..."""
     children = "".join(
         f"""

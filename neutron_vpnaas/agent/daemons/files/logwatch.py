@@ -1,5 +1,7 @@
 """One thread that wakes a router when its daemon logs news, or dies."""
 
+from neutron_vpnaas.agent import _failures
+from typing import Any
 from collections.abc import Callable
 import contextlib
 import dataclasses
@@ -7,12 +9,8 @@ import os
 import pathlib
 import threading
 
-import inotify_simple
-
 from neutron_vpnaas.agent import protocols
 
-_WRITTEN = inotify_simple.flags.MODIFY
-_CLOSED = inotify_simple.flags.CLOSE_WRITE
 # Waiting this long makes a burst of lines cause only one pass.
 _GATHER_MILLISECONDS = 50
 MAX_LOG_BYTES = 4 << 20
@@ -30,7 +28,9 @@ class _Log:
 class LogWatcher:
     def __init__(self, wake: protocols.Wake) -> None:
         self._wake = wake
-        self._inotify = inotify_simple.INotify()
+        with _failures.needing_package("inotify_simple"):
+            import inotify_simple
+        self._inotify, self._flags = inotify_simple.INotify(), inotify_simple.flags
         self._lock = threading.Lock()
         self._logs: dict[int, _Log] = {}
 
@@ -44,7 +44,8 @@ class LogWatcher:
     ) -> None:
         """Follow the log, and limit its size, until it is deleted."""
         with self._lock:
-            handle = self._inotify.add_watch(path, _WRITTEN | _CLOSED)
+            mask = self._flags.MODIFY | self._flags.CLOSE_WRITE
+            handle = self._inotify.add_watch(path, mask)
             if handle not in self._logs:
                 self._logs[handle] = _Log(
                     router_id, path, path.stat().st_size, read
@@ -58,13 +59,13 @@ class LogWatcher:
             for router_id in woken:
                 self._wake(router_id)
 
-    def _routers(self, event: inotify_simple.Event) -> list[str]:
-        if event.mask & inotify_simple.flags.Q_OVERFLOW:
+    def _routers(self, event: Any) -> list[str]:
+        if event.mask & self._flags.Q_OVERFLOW:
             return [log.router_id for log in self._logs.values()]
-        if event.mask & inotify_simple.flags.IGNORED:
+        if event.mask & self._flags.IGNORED:
             self._logs.pop(event.wd, None)
         log = self._logs.get(event.wd)
-        if log and (event.mask & _CLOSED or self._has_news(log)):
+        if log and (event.mask & self._flags.CLOSE_WRITE or self._has_news(log)):
             return [log.router_id]
         return []
 

@@ -1,5 +1,6 @@
 """Libreswan: one pluto per router, and a file for each connection."""
 
+import logging
 from collections.abc import Sequence
 from collections.abc import Set
 import re
@@ -25,6 +26,9 @@ from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import pluto
 from neutron_vpnaas.privileged import programs
 
+LOG = logging.getLogger(__name__)
+
+_NEWEST_TESTED = (5, 2)
 _MAX_LIFETIME = 24 * 3600
 _ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
 
@@ -59,7 +63,14 @@ class Libreswan:
             "certutil",
             "libnss3-tools (Debian) or nss-tools",
         )
-        return f"Libreswan {host.version(daemon, '--version')}"
+        version = host.version(daemon, "--version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_TESTED:
+            LOG.warning(
+                "Libreswan %s is newer than any that was tested. If it words "
+                "its log differently, a tunnel that is down may not say why",
+                version,
+            )
+        return f"Libreswan {version}"
 
     def settings(self) -> str:
         _render(self._secrets, [])

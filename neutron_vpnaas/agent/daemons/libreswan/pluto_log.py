@@ -62,6 +62,8 @@ RULES = (
     _answering("no acceptable Proposal in IPsec SA", Cause.IPSEC_PROPOSAL),
     _answering("cannot respond to IPsec SA request because no", Cause.SUBNETS),
     _answering("[Nn]o IKEv2 connection .* Traffic Selectors", Cause.SUBNETS),
+    # Release 5.4 words the line above differently, but still sends this.
+    _answering("responding to .* TS_UNACCEPTABLE", Cause.SUBNETS),
     # The peer refuses us.
     Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
     Rule("malformed payload", Cause.KEY_OR_IDENTITY, Stage.EARLY),
@@ -73,6 +75,9 @@ RULES = (
     Rule(f"{_NOTIFIED} INVALID_ID", Cause.SUBNETS),
     Rule(rf"\w*(_I1|INIT_I): {_RESENT}", Cause.SILENCE, Stage.EARLY),
     Rule(rf"\w*_I\d?: {_RESENT}", Cause.LATE_SILENCE, Stage.EARLY),
+    # From release 5.4 on, an IKEv2 resend names no state.
+    Rule(r"retransmitting.*IKE_AUTH.* 4 second", Cause.LATE_SILENCE, Stage.EARLY),
+    Rule(r"retransmitting.* 4 second", Cause.SILENCE, Stage.EARLY),
 )
 
 

@@ -1,11 +1,14 @@
 """strongswan.conf, for both ways of driving charon."""
 
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
 import grp
 import os
 
 from oslo_config import cfg
 
 from neutron_vpnaas.agent.daemons.files import templating
+
+_RED_HAT_AREA = "/etc/strongswan/strongswan.d"
 
 
 class Settings:
@@ -18,15 +21,21 @@ class Settings:
             conf.strongswan.strongswan_config_template,
         )
 
-    def for_vici(self) -> str:
+    def for_vici(self, config_area: str | None = None) -> str:
         return self._render(
             templating.NO_SERVICE,
             interface="vici",
             modular=False,
-            config_area=self._conf.strongswan.default_config_area,
+            config_area=config_area or self._conf.strongswan.default_config_area,
             # This group lets an agent without privileges use the socket.
             group=grp.getgrgid(os.getegid()).gr_name,
         )
+
+    def for_new_vici_daemon(self) -> str:
+        """Unlike a change of for_vici(), a change here restarts no daemon."""
+        area = self._conf.strongswan.default_config_area
+        is_red_hat = not os.path.exists(area) and os.path.isdir(_RED_HAT_AREA)
+        return self.for_vici(_RED_HAT_AREA if is_red_hat else area)
 
     def for_stroke(
         self, service: templating.Variables, log: str, custom_conns: bool
@@ -48,6 +57,7 @@ class Settings:
             "detailed_logging": self._conf.ipsec.enable_detailed_logging,
             **more,
         }
-        return self._frame.render(
+        text = self._frame.render(
             operators_settings=self._operators.render(**variables), **variables
         )
+        return text if more["modular"] else _plugins.with_substitutes(text)

@@ -1,5 +1,8 @@
 """Noticing dead VPN agents, in the OVN maintenance worker."""
 
+from neutron_vpnaas.server.ovn.hosts import ports
+from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.db import _placement
 import threading
 import time
 from typing import Any
@@ -100,6 +103,7 @@ class Failover:
                 for id_ in found.dead
             },
         )
+        _finish_moves(context, set(hosts.values()) - in_use, live)
         # A failover that stays impossible is logged only now and then.
         is_news = not found.dead <= self._handled or now >= self._next_reminder
         self._handled = found.dead
@@ -130,6 +134,25 @@ class Failover:
         failures |= dict.fromkeys(homeless, "no live agent can take it")
         for router_id, why in failures.items():
             LOG.log(level, "Router %s: no VPN failover: %s", router_id, why)
+
+
+def _finish_moves(
+    context: Context, dead_hosts: set[str], live: list[liveness.Agent]
+) -> None:
+    """Bring over the ports that a killed server has left on a dead host."""
+    if not dead_hosts:
+        return
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        ids = [agent.id for agent in live]
+        left = _placement.half_moved(session, dead_hosts, ids)
+    for router_id in left:
+        LOG.warning("Router %s: finishing the move of its VPN", router_id)
+        try:
+            for host in ports.hosts(context, router_id):
+                notifier.routers_added(context, host, [router_id])
+            ports.follow(context, router_id)
+        except Exception:
+            LOG.exception("Router %s: cannot move its VPN ports", router_id)
 
 
 def _probe() -> None:

@@ -1,5 +1,6 @@
 """The VPN agents, as the OVN Southbound database knows them."""
 
+import re
 from collections.abc import Iterable
 import dataclasses
 import datetime
@@ -30,6 +31,8 @@ class Agent:
     alive: bool
     # Its ovn-controller has made the chassis anew, and is not done yet.
     is_starting: bool
+    # The names in its chassis's ovn-bridge-mappings.
+    physical_networks: frozenset[str] = frozenset()
 
 
 class _CachedAgent(neutron_agent.NeutronAgent):
@@ -128,6 +131,26 @@ def seen_agents() -> list[Agent]:
     return _look_up(_seen.copy())
 
 
+def forget(agent_id: str) -> None:
+    """Take a stopped agent off Neutron's list, and leave its chassis alone."""
+    southbound = _ovn_driver().sb_ovn
+    if agent(agent_id):
+        southbound.db_remove(
+            *("Chassis_Private", _seen[agent_id][0], "external_ids"),
+            *(constants.OVN_AGENT_ID_KEY, constants.OVN_AGENT_HEARTBEAT_KEY),
+            if_exists=True,
+        ).execute(check_error=True)
+    # Each of Neutron's workers drops the agent from its cache when this key
+    # appears. It must come and go in two transactions to be seen.
+    signal = {"delete_agent": agent_id}
+    southbound.db_set("SB_Global", ".", ("external_ids", signal)).execute(
+        check_error=True
+    )
+    southbound.db_remove(
+        "SB_Global", ".", "external_ids", *signal, if_exists=True
+    ).execute(check_error=True)
+
+
 def has_lock(ovn_client: Any) -> bool:
     """Say whether this is the one maintenance worker that may act."""
     return bool(ovn_client._nb_idl.idl.has_lock)
@@ -178,12 +201,14 @@ def _read(row: Any) -> Agent:
         constants.OVN_AGENT_TYPE, row, clear_down=True
     )
     _seen[cached.agent_id] = (row.name, cached.chassis.hostname)
+    mappings = cached.chassis.other_config.get("ovn-bridge-mappings", "")
     return Agent(
         cached.agent_id,
         cached.chassis.hostname,
         frozenset(ovn_utils.get_chassis_availability_zones(cached.chassis)),
         cached.alive,
         not cached.chassis_private.nb_cfg_timestamp,
+        frozenset(re.findall(r"([^\s,:]+)\s*:", mappings)),
     )
 
 

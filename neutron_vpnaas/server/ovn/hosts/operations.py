@@ -1,5 +1,6 @@
 """What an operator can ask about the agents of routers."""
 
+from neutron_vpnaas.server.ovn.hosts import _eligibility
 from typing import Any
 
 from neutron_lib.context import Context
@@ -79,10 +80,11 @@ class Operations:
     ) -> None:
         agent = _vpn_agent(context, agent_id)
         with db_api.CONTEXT_WRITER.using(context) as session:
-            neutron_facts.router(session, router_id)
+            router = neutron_facts.router(session, router_id)
             has_vpn = usage.service_on_router(session, router_id)
             current = bindings.agent_of(session, router_id)
-            is_capable = placement.capable(session, router_id, [agent])
+            rules = _eligibility.Eligibility(session, may_be_disabled=True)
+            unfit = rules.obstacles(router, [agent])
         if not has_vpn and may_take:
             raise exceptions.RouterIsNotVPNExternal(router_id=router_id)
         if not has_vpn or current == agent_id:
@@ -93,8 +95,8 @@ class Operations:
             )
         if may_take and not agent.alive:
             why: str | None = "that agent is dead"
-        elif not is_capable:
-            why = "that agent cannot run all of the router's connections"
+        elif unfit:
+            why = unfit[agent_id]
         else:
             move = moves.Move(router_id, current, agent)
             why = moves.carry_out([move]).get(router_id)

@@ -1,5 +1,6 @@
 """Choosing an agent for each router."""
 
+from neutron_vpnaas.server.ovn.hosts import _eligibility
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -52,7 +53,9 @@ class Placement:
             bindings.unbind(session, router.id)
             live = [agent for agent in agents if agent.alive]
             load = bindings.router_counts(session)
-            if not (chosen := self._choose(session, load, router, live)):
+            rules = _eligibility.Eligibility(session)
+            if not (chosen := self._choose(rules, load, router, live)):
+                _log_obstacles(router, live, rules)
                 raise exceptions.RouterReschedulingFailed(router_id=router.id)
             bindings.bind(session, router.id, chosen.id)
             return chosen.host
@@ -69,11 +72,13 @@ class Placement:
         by_id = {agent.id: agent for agent in agents}
         with db_api.CONTEXT_WRITER.using(context) as session:
             load = bindings.router_counts(session)
+            rules = _eligibility.Eligibility(session)
             for old in old_agent_ids:
                 for id_ in session.scalars(bindings.routers_of([old])).all():
                     router = neutron_facts.router(session, id_)
-                    if chosen := self._choose(session, load, router, agents):
+                    if chosen := self._choose(rules, load, router, agents):
                         load[chosen.id] = chosen.routers + 1
+                        rules.note_choice(id_, chosen.id)
                         plan.append((id_, old, by_id[chosen.id]))
                     else:
                         homeless.append(id_)
@@ -81,14 +86,16 @@ class Placement:
 
     def _choose(
         self,
-        session: Session,
+        rules: _eligibility.Eligibility,
         load: Mapping[str, int],
         router: neutron_facts.Router,
         agents: Sequence[liveness.Agent],
     ) -> scheduler.Candidate | None:
+        unfit = rules.obstacles(router, agents)
         candidates = [
             scheduler.Candidate(a.id, a.host, a.zones, load.get(a.id, 0))
-            for a in capable(session, router.id, agents)
+            for a in agents
+            if a.id not in unfit
         ]
         zones = router.zone_hints or cfg.CONF.default_availability_zones
         return self._scheduler.choose(candidates, zones)
@@ -115,16 +122,23 @@ class Placement:
                 if not bindings.unplaced_routers(session, router_id):
                     continue
                 router = neutron_facts.router(session, router_id)
-                if self._choose(session, {}, router, [agent]):
+                rules = _eligibility.Eligibility(session)
+                if self._choose(rules, {}, router, [agent]):
                     bindings.bind(session, router_id, agent.id)
                     LOG.info("Router %s: VPN is on %s", router_id, agent.host)
 
 
-def capable(
-    session: Session, router_id: str, agents: Sequence[liveness.Agent]
-) -> Sequence[liveness.Agent]:
-    """Keep the agents that can run all of the router's connections."""
-    if not (needed := hosting.required_capabilities(session, router_id)):
-        return agents
-    offers = _agent_hosts.capabilities(session, {each.host for each in agents})
-    return [each for each in agents if needed <= offers[each.host]]
+def _log_obstacles(
+    router: neutron_facts.Router,
+    agents: Sequence[liveness.Agent],
+    rules: _eligibility.Eligibility,
+) -> None:
+    """The tenant's error names no host, so the operator reads it here."""
+    unfit = rules.obstacles(router, agents)
+    reasons = [f"{a.host}: {unfit[a.id]}" for a in agents if a.id in unfit]
+    if reasons:
+        LOG.warning(
+            "Router %s: no VPN agent takes it. %s",
+            router.id,
+            ". ".join(reasons),
+        )

@@ -95,7 +95,10 @@ class FolderTest(ScratchTestCase):
         ipsec.start_charon(str(self.own.path), "qvpn-a")
         words = (self.own.path / "log/charon.log").read_text().split()
         self.assertEqual(str(self.own.path), words[0])
-        self.assertEqual([str(self.own.run), programs.charon()], words[-2:])
+        self.assertIn(str(self.own.run), words)
+        self.assertEqual(programs.charon(), words[-1])
+        alias = self.own.run / "charon.log"
+        self.assertTrue(alias.samefile(self.own.path / "log/charon.log"))
 
     def test_name_that_whack_could_take_for_an_option_is_refused(self):
         with self.assertRaisesRegex(privileged.Error, "no connection's name"):

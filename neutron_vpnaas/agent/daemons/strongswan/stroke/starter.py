@@ -1,5 +1,7 @@
 """strongSwan through ipsec.conf, starter and stroke."""
 
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
+from neutron_vpnaas import privileged
 from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
@@ -75,6 +77,11 @@ class Starter:
             )
         )
         self._is_custom = self._conns.is_custom or self._secrets.is_custom
+        self._userspace_esp = conf.strongswan.esp == "userspace"
+        self._has_fixed_plugins = not (
+            self._is_custom
+            or templating.is_custom(conf.strongswan.strongswan_config_template)
+        )
 
     @functools.cached_property
     def _installed(self) -> _Installation:
@@ -91,6 +98,7 @@ class Starter:
     def find(self) -> str:
         if not programs.has_charon_plugin("stroke"):
             raise protocols.Failure(f"stroke is missing. Install {_PACKAGES}")
+        _plugins.require(self._userspace_esp, self._has_fixed_plugins)
         return f"strongSwan {self._installed.version}, through stroke"
 
     def settings(self) -> str:
@@ -103,8 +111,10 @@ class Starter:
         return keys.by_peer(connection)
 
     def describe(self, connection: model.SiteConnection) -> str:
-        userspace_esp = self._conf.strongswan.esp == "userspace"
-        if reason := dialect.refusal(connection, userspace_esp):
+        reason = dialect.refusal(connection, self._userspace_esp)
+        if self._has_fixed_plugins and not reason:
+            reason = _plugins.refusal(connection, self._userspace_esp)
+        if reason:
             raise protocols.Failure(reason)
         if self._conf.strongswan.strongswan_config_template:
             # Find a mistake in it now, and not after the daemon is stopped.
@@ -158,12 +168,15 @@ class Starter:
         self._take_down(place, view, outdated)
         if not (view and mark in view.loaded):
             raise protocols.Failure(
-                f"starter does not take {place.folder.etc}/ipsec.conf; "
-                "the system log says why"
+                f"starter does not take {place.folder.etc}/ipsec.conf: "
+                f"{self._complaint(place)}"
             )
+        if not (missing := new - set(map(starter_status.owner, view.loaded))):
+            return {}
+        LOG.warning("%s/ipsec.conf: %s", place.folder.etc, self._complaint(place))
         return dict.fromkeys(
-            new - set(map(starter_status.owner, view.loaded)),
-            "strongSwan has no conn with its id; the system log may say why",
+            missing,
+            "strongSwan has no conn with its id; the agent's log may say why",
         )
 
     def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
@@ -179,6 +192,18 @@ class Starter:
         if view := self.look(place):
             return view.inspect(connection)
         raise protocols.Failure("starter does not answer")
+
+    def _complaint(self, place: conf_daemon.Place) -> str:
+        """Have starter check the file, since it cannot reach the system log."""
+        try:
+            folder = namespaces.run(self._installed.command, "--directory")
+            said = namespaces.run(
+                *(f"{folder.strip()}/starter", "--conftest", "--conf"),
+                str(place.folder.etc / "ipsec.conf"),
+            )
+        except privileged.Error as error:
+            said = str(error)
+        return " ".join(said.split())
 
     def _take_down(
         self,

@@ -1,5 +1,6 @@
 """Gives the manager its backend for strongSwan through VICI."""
 
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -59,8 +60,12 @@ class Backend:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
-        self.settings = charon_settings.Settings(conf).for_vici
+        self._userspace_esp = conf.strongswan.esp == "userspace"
+        self.charon_settings = charon_settings.Settings(conf)
         self.logs: logwatch.LogWatcher | None = None
+
+    def settings(self) -> str:
+        return self.charon_settings.for_vici()
 
     def start(self, wake: protocols.Wake) -> None:
         self.watcher = charon_events.Watcher(wake)
@@ -81,15 +86,18 @@ class Backend:
                 "strongSwan's VICI plugin is missing. Install "
                 "strongswan-swanctl"
             )
+        _plugins.require(self._userspace_esp, fixed_list=True)
         version = host.version("swanctl", "--help")
         return f"strongSwan {version} ({program}), through VICI"
 
     def render(
         self, connection: model.SiteConnection, salt: bytes
     ) -> Rendered | str:
-        userspace_esp = self._conf.strongswan.esp == "userspace"
-        reason = dialect.refusal(connection, userspace_esp)
-        return reason or strongswan_config.render(connection, salt)
+        return (
+            dialect.refusal(connection, self._userspace_esp)
+            or _plugins.refusal(connection, self._userspace_esp)
+            or strongswan_config.render(connection, salt)
+        )
 
     def control(
         self, daemon: process.Process, events: ike_events.EventLog
@@ -138,7 +146,8 @@ class _Control:
         folder = self._daemon.folder
         self._backend.watcher.forget(self._id)
         self._loader = _loader.Loader()
-        statedir.write(folder.run / ipsec.CHARON_SETTINGS, settings)
+        text = self._backend.charon_settings.for_new_vici_daemon()
+        statedir.write(folder.run / ipsec.CHARON_SETTINGS, text.encode())
         ipsec.start_charon(str(folder.path), namespace)
 
     def connect(self) -> charon.Charon | None:

@@ -1,0 +1,1 @@
+"""The product on the releases, hosts and control planes of operators."""
