@@ -1,11 +1,11 @@
 """The operator's commands for the routers of OVN VPN agents."""
 
-from neutron_vpnaas_client import _registrations
 import argparse
 from typing import Any
 
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _registrations
 from neutron_vpnaas_client import api
 
 _SCHEDULER = "vpn-agent-scheduler"

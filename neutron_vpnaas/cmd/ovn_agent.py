@@ -1,6 +1,5 @@
 """The neutron-ovn-vpn-agent command."""
 
-from neutron_vpnaas.agent import _startup
 import logging
 import sys
 
@@ -13,7 +12,7 @@ from oslo_config import cfg
 from oslo_service import service
 from ovsdbapp.backend.ovs_idl import vlog
 
-from neutron_vpnaas.agent import drivers
+from neutron_vpnaas.agent import _startup
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.ovn import service as ovn_service
 from neutron_vpnaas.conf import agent as options

@@ -1,12 +1,12 @@
 """What the scheduler must know of agents and of external networks."""
 
-from neutron.plugins.ml2 import models as ml2_models
-from collections.abc import Collection
 import collections
+from collections.abc import Collection
 import dataclasses
 
 from neutron.db import models_v2
 from neutron.db.models import segment as segment_models
+from neutron.plugins.ml2 import models as ml2_models
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 

@@ -1,9 +1,9 @@
 """Working inside a network namespace."""
 
-import errno
 from collections.abc import Callable
 from collections.abc import Sequence
 from concurrent import futures
+import errno
 import os
 import pathlib
 import subprocess

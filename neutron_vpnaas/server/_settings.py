@@ -28,8 +28,9 @@ def shared_reply_queue() -> str | None:
         listed = dict(oslo_messaging.opts.list_opts())
         cfg.CONF.register_opts(listed[_RABBIT], _RABBIT)
     # Under uWSGI, the default is "uwsgi" for every OpenStack service.
-    place = cfg.CONF.get_location("processname", _RABBIT).location
-    if place.is_user_controlled or not cfg.CONF[_RABBIT].use_queue_manager:
+    found = cfg.CONF.get_location("processname", _RABBIT)
+    is_set = found and found.location is not cfg.Locations.opt_default
+    if is_set or not cfg.CONF[_RABBIT].use_queue_manager:
         return None
     return (
         f"[{_RABBIT}] use_queue_manager is on and processname is not set, so "

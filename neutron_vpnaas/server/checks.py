@@ -1,7 +1,5 @@
 """Our part of ``neutron-status upgrade check``."""
 
-from neutron_vpnaas.server import _settings
-from neutron_vpnaas import _neutron_release
 from collections.abc import Callable
 from collections.abc import Iterable
 
@@ -11,8 +9,10 @@ from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code
 from oslo_upgradecheck.upgradecheck import Result
 
+from neutron_vpnaas import _neutron_release
 from neutron_vpnaas.db import _path_changes
 from neutron_vpnaas.db import audit
+from neutron_vpnaas.server import _settings
 
 MAX_LISTED = 100
 

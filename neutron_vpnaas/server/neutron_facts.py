@@ -4,10 +4,10 @@ These read columns rather than call the plugins, which load whole object
 trees and would multiply the cost of every request.
 """
 
-from typing import Any
 from collections.abc import Collection
 import dataclasses
 import json
+from typing import Any
 
 from neutron.db import models_v2
 from neutron.db.models import l3 as l3_models

@@ -1,7 +1,5 @@
 """The service plugin: the methods that Neutron looks for by name."""
 
-from neutron_vpnaas.server import _settings
-from neutron_vpnaas import _neutron_release
 import sys
 from typing import Any
 
@@ -12,6 +10,7 @@ from neutron_lib.services import base
 from oslo_config import cfg
 from oslo_log import log
 
+from neutron_vpnaas import _neutron_release
 from neutron_vpnaas import constants
 from neutron_vpnaas.conf import server as options
 from neutron_vpnaas.db.resources import CONNECTION
@@ -20,6 +19,7 @@ from neutron_vpnaas.db.resources import IKE_POLICY
 from neutron_vpnaas.db.resources import IPSEC_POLICY
 from neutron_vpnaas.db.resources import SERVICE
 from neutron_vpnaas.extensions.schema import key_redaction
+from neutron_vpnaas.server import _settings
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import housekeeping
 from neutron_vpnaas.server import providers

@@ -14,7 +14,9 @@ class Basics:
         aliases = {each["alias"] for each in self.user.list("extensions")}
         if self.settings.plugin == "ovn-vpnaas":
             aliases ^= {
- *("vpn-agent-scheduler", "vpn-agent-move"), "vpn-agent-registrations"}
+                *("vpn-agent-scheduler", "vpn-agent-move"),
+                "vpn-agent-registrations",
+            }
         self.assertEqual(
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),

@@ -1,8 +1,7 @@
 """tools/constraints.txt pins whatever the project asks an installer for."""
 
-from tools.lab import series
-import re
 import configparser
+import re
 import tomllib
 import unittest
 
@@ -11,6 +10,7 @@ from packaging import utils
 
 from tools.commands import tempest
 from tools.lab import keystone
+from tools.lab import series
 from tools.lab import upstream
 from tools.lab import venvs
 

@@ -1,6 +1,5 @@
 """What etc/ generates, and what the manual promises about the tree."""
 
-from neutron_lib.policy import rules
 import pathlib
 import re
 import subprocess
@@ -8,6 +7,7 @@ import sys
 import tempfile
 import unittest
 
+from neutron_lib.policy import rules
 from oslo_config import cfg
 from oslo_policy import policy
 
@@ -76,7 +76,9 @@ class SampleTest(unittest.TestCase):
     def test_default_rules_are_neutrons_own(self):
         checks = {rule.name: rule.check_str for rule in policies.list_rules()}
         self.assertEqual(rules.ADMIN, checks["create_vpn-drain"])
-        self.assertEqual(rules.ADMIN_OR_PROJECT_MEMBER, checks["get_vpnservice"])
+        self.assertEqual(
+            rules.ADMIN_OR_PROJECT_MEMBER, checks["get_vpnservice"]
+        )
 
     def test_kolla_finds_the_filters(self):
         (found,) = ROOT.glob("etc/neutron/rootwrap.d/*")

@@ -52,7 +52,7 @@ make -s ARCH=um -j"$(nproc)" KBUILD_MODPOST_WARN=1 M=net "$@"
 modules=/out/lib/modules/$release
 mkdir -p /out/lib/modules
 cp -a "/run/kernel/lib/uml/modules/$release" "$modules"
-(cd "$modules" && awk -F: '/nf_conntrack.ko/ {print $1}' modules.dep | xargs rm)
+(cd "$modules" && grep nf_conntrack.ko modules.dep | cut -d: -f1 | xargs rm)
 (cd net && cp --parents "$@" "$modules/kernel/net")
 depmod --basedir /out "$release"
 """

@@ -6,7 +6,6 @@ ESP. The cloud's other chassis are compute nodes.
 
 import dataclasses
 from pathlib import Path
-import uuid
 
 from tools.lab import cloud
 from tools.lab import fabric
@@ -98,7 +97,9 @@ class Cloud(cloud.Cloud):
         return self
 
     def chassis_of(self, router_id: str) -> cloud.Gateway | None:  # type: ignore[override]
-        return self.network_node if self.network_node.hosts(router_id) else None
+        return (
+            self.network_node if self.network_node.hosts(router_id) else None
+        )
 
     def journal(self) -> str:
         """Give what the VPN's agent has logged since the last boot."""
@@ -161,7 +162,11 @@ class Cloud(cloud.Cloud):
         if self.spec.profile == "l3":
             files["neutron.conf"] = options.merge(
                 common,
-                {"agent": {"root_helper_daemon": f"sudo {rootwrap}-daemon {conf}"}},
+                {
+                    "agent": {
+                        "root_helper_daemon": f"sudo {rootwrap}-daemon {conf}"
+                    }
+                },
             )
             host.write(
                 "/etc/sudoers.d/neutron-daemon",

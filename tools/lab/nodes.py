@@ -1,8 +1,8 @@
 """A node: a machine made of namespaces, with a throw-away file system."""
 
-from collections.abc import Sequence
 from collections.abc import Iterable
 from collections.abc import Mapping
+from collections.abc import Sequence
 import os
 from pathlib import Path
 import shlex

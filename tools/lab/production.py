@@ -167,7 +167,9 @@ class Cloud(cloud.Cloud):
                 node.run("ovsdb-tool", *start, file, source, first)
             else:
                 own = f"ssl:{address}:{port}"
-                node.run("ovsdb-tool", "join-cluster", file, schema, own, first)
+                node.run(
+                    "ovsdb-tool", "join-cluster", file, schema, own, first
+                )
             argv = [
                 *("ovsdb-server", file, *TLS, f"--remote=punix:{socket}"),
                 f"--unixctl=/run/ovn/{side}.ctl",
@@ -175,7 +177,9 @@ class Cloud(cloud.Cloud):
             ]
             ready = functools.partial(_has_joined, node, socket, schema)
             members.append(
-                services.Service(node, f"ovn-{side}", argv, ready=ready).start()
+                services.Service(
+                    node, f"ovn-{side}", argv, ready=ready
+                ).start()
             )
         return members
 

@@ -147,7 +147,7 @@ def next_release() -> Path:
 
 
 def network_node(steps: str) -> Path:
-    """A host with systemd and Open vSwitch, after these steps of the manual."""
+    """Give a host with systemd and Open vSwitch, after these steps."""
     arguments = [steps, *_NODE_PACKAGES]
     return _build("node-root", "a network node", base(), _NODE, arguments, {})
 

@@ -90,7 +90,9 @@ class Venv:
         def build(out: Path) -> None:
             binds = [sandbox.Bind(self.install(), self.path)]
             script = f'{self.program("pip")} wheel --wheel-dir "$@"'
-            self._run_installer(out, roots.base(), binds, script, *requirements)
+            self._run_installer(
+                out, roots.base(), binds, script, *requirements
+            )
 
         return cache.entry("wheels", [self.path, requirements], build)
 

@@ -29,7 +29,8 @@ ip address add 169.254.9.1/24 dev tap-ssh
 ip link set tap-ssh up
 passwd --quiet --delete root
 printf '%s\\n' 'ListenAddress {_GUEST}' 'PermitRootLogin yes' 'UsePAM no' \\
-    'PermitEmptyPasswords yes' 'MaxSessions 200' > /etc/ssh/sshd_config.d/lab.conf
+    'PermitEmptyPasswords yes' 'MaxSessions 200' \\
+    > /etc/ssh/sshd_config.d/lab.conf
 hostname > /etc/hostname
 for folder in {nodes.SHARED} {venvs.SOURCE}; do
     echo "none $folder hostfs $folder 0 0"

@@ -1,8 +1,8 @@
 """Waiting for a condition, and for several jobs at once."""
 
+from collections.abc import Callable
 from collections.abc import Iterator
 import contextlib
-from collections.abc import Callable
 import queue
 import sys
 import threading

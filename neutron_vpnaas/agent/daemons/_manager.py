@@ -1,6 +1,5 @@
 """Runs an IKE daemon for each router, through any backend."""
 
-from neutron_vpnaas.agent.daemons import _trial
 from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
@@ -14,6 +13,7 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _trial
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process

@@ -1,11 +1,11 @@
 """Makes the manager with the backend that the options ask for."""
 
-from neutron_vpnaas.agent import _failures
 from collections.abc import Iterable
 import logging
 
 from oslo_config import cfg
 
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _manager
 from neutron_vpnaas.agent.daemons.files import _control as files

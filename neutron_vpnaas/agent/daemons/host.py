@@ -1,10 +1,10 @@
 """What this host has installed, and what its kernel can do."""
 
-import time
-import threading
 from collections.abc import Callable
 import logging
 import re
+import threading
+import time
 
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import _failures

@@ -5,7 +5,6 @@ wait would hold that work up. So the hooks take note, queue and return. Only a
 router that arrives or leaves waits for us, and for a bounded time.
 """
 
-from neutron_vpnaas.agent import _startup
 from collections.abc import Callable
 from collections.abc import Mapping
 import functools
@@ -20,7 +19,7 @@ from neutron_lib.callbacks import registry
 from neutron_lib.callbacks import resources
 from oslo_config import cfg
 
-from neutron_vpnaas.agent import drivers
+from neutron_vpnaas.agent import _startup
 from neutron_vpnaas.agent import meditation
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc

@@ -1,14 +1,14 @@
 """Connections to the local Open vSwitch and to the OVN Southbound database."""
 
-from ovs import poller
-import select
 from collections.abc import Callable
 from collections.abc import Mapping
 import logging
+import select
 from typing import Any
 from typing import TypeVar
 
 from oslo_config import cfg
+from ovs import poller
 from ovs import stream
 from ovsdbapp.backend.ovs_idl import connection
 from ovsdbapp.backend.ovs_idl import event

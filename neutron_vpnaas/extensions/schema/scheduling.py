@@ -1,18 +1,15 @@
 """The routes under an agent or a router that say where VPNs run."""
 
-from neutron_vpnaas.extensions.schema import _operators
 from typing import Any
 
-from neutron import policy
 from neutron.api import extensions
 from neutron.api import wsgi
 from neutron.api.v2 import resource
 from neutron_lib import exceptions
 from neutron_lib import rpc
 from neutron_lib.api import faults
-from neutron_lib.plugins import constants as plugin_constants
-from neutron_lib.plugins import directory
 
+from neutron_vpnaas.extensions.schema import _operators
 from neutron_vpnaas.extensions.schema import parsers
 
 

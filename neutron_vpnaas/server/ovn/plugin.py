@@ -1,17 +1,17 @@
 """The service plugin for clouds with OVN routers."""
 
-from neutron_vpnaas.server.ovn.hosts import _registrations
-from neutron_vpnaas.server import _settings
-from oslo_log import log
 import types
 
 from futurist import periodics
 from oslo_config import cfg
+from oslo_log import log
 
+from neutron_vpnaas.server import _settings
 from neutron_vpnaas.server import plugin
 from neutron_vpnaas.server.ovn import _repair
 from neutron_vpnaas.server.ovn import rpc
 from neutron_vpnaas.server.ovn.gateway import transit
+from neutron_vpnaas.server.ovn.hosts import _registrations
 from neutron_vpnaas.server.ovn.hosts import failover
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import operations

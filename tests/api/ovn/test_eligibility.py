@@ -44,9 +44,13 @@ class PhysicalNetworkTest(EligibilityTestCase):
         self.assert_spare_goes_to("north")
 
     def test_move_drain_and_failover_keep_off_the_others(self):
-        with self.refused(409, "RouterSchedulingFailed", "mappings lacks public"):
+        with self.refused(
+            409, "RouterSchedulingFailed", "mappings lacks public"
+        ):
             self.move_home_to("south")
-        self.assertEqual([self.home.router_id], [*self.drain("north")["failed"]])
+        self.assertEqual(
+            [self.home.router_id], [*self.drain("north")["failed"]]
+        )
         self.assert_failover_moves_nothing()
 
     def test_log_tells_the_operator_why_no_agent_fits(self):
@@ -73,7 +77,9 @@ class PhysicalNetworkTest(EligibilityTestCase):
             first["id"],
             network_id,
         )
-        with self.refused(409, "RouterSchedulingFailed", "mappings lacks public"):
+        with self.refused(
+            409, "RouterSchedulingFailed", "mappings lacks public"
+        ):
             self.move_home_to("south")
 
 
@@ -103,7 +109,9 @@ class LimitTest(EligibilityTestCase):
 
 class RegistrationTest(EligibilityTestCase):
     def set_enabled(self, host, enabled):
-        return self.admin.update(_REGISTRATIONS, agent_id(host), enabled=enabled)
+        return self.admin.update(
+            _REGISTRATIONS, agent_id(host), enabled=enabled
+        )
 
     def test_disabled_agent_gets_only_what_an_operator_sends(self):
         expected = {
@@ -127,7 +135,11 @@ class RegistrationTest(EligibilityTestCase):
 
     def test_mistakes_and_members_are_refused(self):
         south = agent_id("south")
-        for fields in ({}, {"enabled": "perhaps"}, {"enabled": 1, "host": "x"}):
+        for fields in (
+            {},
+            {"enabled": "perhaps"},
+            {"enabled": 1, "host": "x"},
+        ):
             with self.refused(400, "InvalidInput"):
                 self.admin.update(_REGISTRATIONS, south, **fields)
         with self.refused(404, "AgentNotFound"):

@@ -1,8 +1,8 @@
 """What the maintenance worker does about a dead VPN agent."""
 
-from tests.api.harness.ovn import agent_id
 from tests.api import case
 from tests.api.case import CONNECTIONS
+from tests.api.harness.ovn import agent_id
 
 
 class FailoverTest(case.OvnTestCase):
@@ -50,7 +50,8 @@ class FailoverTest(case.OvnTestCase):
         self.ovn.maintain()
         self.assertEqual(["south"] * 2, self.port_hosts(self.home.router_id))
         self.assertEqual(
-            ("vpnservice_added_to_agent", "south"), self.agents.messages()[-1][:2]
+            ("vpnservice_added_to_agent", "south"),
+            self.agents.messages()[-1][:2],
         )
 
     def test_live_agent_keeps_its_router(self):

@@ -1,7 +1,8 @@
 """What ``neutron-status upgrade check`` says about VPNs on OVN."""
 
-from neutron_vpnaas import _neutron_release
 from unittest import mock
+
+from neutron_vpnaas import _neutron_release
 from tests.api import case
 from tests.api.harness.upgrade_checks import problems
 

@@ -11,7 +11,9 @@ class Basics:
         aliases = {each["alias"] for each in self.user.list("extensions")}
         if self.spec.profile == "ovn":
             aliases ^= {
- *("vpn-agent-scheduler", "vpn-agent-move"), "vpn-agent-registrations"}
+                *("vpn-agent-scheduler", "vpn-agent-move"),
+                "vpn-agent-registrations",
+            }
         self.assertEqual(
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),

@@ -71,7 +71,8 @@ class _Life:
         self.assertRegex(shell("ovs-dpctl show"), r"port \d+: (vg|qg-)")
         gateway = self.chassis(end)
         states = shell(
-            "ip -s xfrm state list nokeys", netns=gateway.namespace(end.router_id)
+            "ip -s xfrm state list nokeys",
+            netns=gateway.namespace(end.router_id),
         )
         self.assertEqual(2, len(re.findall(r" [1-9]\d*\(packets\)\n", states)))
         if self.program == "charon":

@@ -44,7 +44,9 @@ class ProductionTest(case.TunnelTestCase):
         self.retire_the_dead_agent()
 
     def assert_is_production(self):
-        (size,) = self.cloud.database.sql("SHOW STATUS LIKE 'wsrep_cluster_size'")
+        (size,) = self.cloud.database.sql(
+            "SHOW STATUS LIKE 'wsrep_cluster_size'"
+        )
         self.assertEqual("3", size["Value"])
         listeners = self.cloud.ovn_control("sb", "get-connection")
         self.assertIn('role="ovn-controller" pssl:6642', listeners)
@@ -63,7 +65,9 @@ class ProductionTest(case.TunnelTestCase):
         self.ends = [
             case.add_service(
                 self.api,
-                sites.build(self.cloud, "site", [f"10.{n}.0.0/24"], self.survivor),
+                sites.build(
+                    self.cloud, "site", [f"10.{n}.0.0/24"], self.survivor
+                ),
             )
             for n in range(1, _ROUTERS + 1)
         ]
@@ -97,7 +101,10 @@ class ProductionTest(case.TunnelTestCase):
 
     def race_edits(self):
         end, first = self.ends[0], self.tunnels[0]
-        before, stored = self.policies(end), self.api.show(case.CONNECTIONS, first)
+        before, stored = (
+            self.policies(end),
+            self.api.show(case.CONNECTIONS, first),
+        )
         fields = {
             name: stored[name]
             for name in (
@@ -113,7 +120,10 @@ class ProductionTest(case.TunnelTestCase):
                 (
                     "POST",
                     case.CONNECTIONS,
-                    {"ipsec_site_connection": fields | {"peer_ep_group_id": g}},
+                    {
+                        "ipsec_site_connection": fields
+                        | {"peer_ep_group_id": g}
+                    },
                 )
                 for g in groups
                 for _ in range(2)
@@ -123,12 +133,15 @@ class ProductionTest(case.TunnelTestCase):
             {201: 4, 409: 4}, collections.Counter(r.status for r in replies)
         )
         made = [
-            r.body["ipsec_site_connection"]["id"] for r in replies if r.status == 201
+            r.body["ipsec_site_connection"]["id"]
+            for r in replies
+            if r.status == 201
         ]
         self.wait_for("ACTIVE", *made)
         routes = self.api.show("routers", end.router_id)["routes"]
         self.assertCountEqual(
-            [*cidrs, *self.far.cidrs], [route["destination"] for route in routes]
+            [*cidrs, *self.far.cidrs],
+            [route["destination"] for route in routes],
         )
         path = f"{case.CONNECTIONS}/{first}"
         replies = self.race(
@@ -140,7 +153,9 @@ class ProductionTest(case.TunnelTestCase):
         )
         self.assertEqual([200] * 6 + [204] * 4, [r.status for r in replies])
         self.wait_for_generation(first, stored["generation"] + 6)
-        waiting.wait_until(lambda: self.policies(end) == before, "the policies")
+        waiting.wait_until(
+            lambda: self.policies(end) == before, "the policies"
+        )
 
     def wait_for_generation(self, connection, number):
         def generations():
@@ -159,16 +174,20 @@ class ProductionTest(case.TunnelTestCase):
                 ip_version=4,
                 enable_dhcp=False,
             )["id"]
-            body = {"endpoint_group": {"type": "subnet", "endpoints": [subnet]}}
+            body = {
+                "endpoint_group": {"type": "subnet", "endpoints": [subnet]}
+            }
 
             def create_later(body=body, delay=number * 0.02):
-                # The deletion takes longer, so each round tries another offset.
+                # The deletion takes longer, so the rounds vary this delay.
                 time.sleep(delay)
                 return self.cloud.second_api.request("POST", case.GROUPS, body)
 
             created, deleted = waiting.together(
                 create_later,
-                functools.partial(self.api.request, "DELETE", f"subnets/{subnet}"),
+                functools.partial(
+                    self.api.request, "DELETE", f"subnets/{subnet}"
+                ),
             )
             self.assertNotEqual((201, 204), (created.status, deleted.status))
             self.assertLess(max(created.status, deleted.status), 500)
@@ -178,7 +197,10 @@ class ProductionTest(case.TunnelTestCase):
         before = list(map(self.policies, self.ends))
         spared = self.cloud.agent_id(self.survivor)
         self.doomed.node.crash()
-        query = f"SELECT 1 FROM routervpnagentbindings WHERE vpn_agent_id = '{spared}'"
+        query = (
+            "SELECT 1 FROM routervpnagentbindings "
+            f"WHERE vpn_agent_id = '{spared}'"
+        )
         waiting.wait_until(
             lambda: self.cloud.database.sql(query), "a first move", 60, 0
         )
@@ -202,7 +224,9 @@ class ProductionTest(case.TunnelTestCase):
             for leader in leaders:
                 leader.kill()
             added = self.connect(
-                end, self.far, peer_ep_group_id=self.group("cidr", ["10.30.0.0/24"])
+                end,
+                self.far,
+                peer_ep_group_id=self.group("cidr", ["10.30.0.0/24"]),
             )
             self.wait_for("ACTIVE", added)
             waiting.wait_until(

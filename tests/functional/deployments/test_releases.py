@@ -30,7 +30,11 @@ class _Release:
 
     def assert_maintenance_worker_repairs(self, end):
         def policies(verb):
-            argv = ("ovn-nbctl", f"lr-policy-{verb}", f"neutron-{end.router_id}")
+            argv = (
+                "ovn-nbctl",
+                f"lr-policy-{verb}",
+                f"neutron-{end.router_id}",
+            )
             return self.cloud.controller.run(*argv).stdout
 
         before = policies("list")

@@ -10,6 +10,7 @@ from tests.functional.cli import test_plugin
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import errors
+from tools.lab import series
 from tools.lab import spec
 from tools.lab import upstream
 from tools.lab import venvs

@@ -1,11 +1,11 @@
 """What the tests with packets share: three sites, and ways to join them."""
 
-from tests.functional.tunnels import swanctl_conf
 import dataclasses
 import functools
 import itertools
 
 from tests.functional import cloud
+from tests.functional.tunnels import swanctl_conf
 from tools.lab import farend
 from tools.lab import sites
 from tools.lab import spec

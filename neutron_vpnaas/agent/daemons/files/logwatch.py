@@ -1,14 +1,14 @@
 """One thread that wakes a router when its daemon logs news, or dies."""
 
-from neutron_vpnaas.agent import _failures
-from typing import Any
 from collections.abc import Callable
 import contextlib
 import dataclasses
 import os
 import pathlib
 import threading
+from typing import Any
 
+from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 
 # Waiting this long makes a burst of lines cause only one pass.
@@ -30,7 +30,10 @@ class LogWatcher:
         self._wake = wake
         with _failures.needing_package("inotify_simple"):
             import inotify_simple
-        self._inotify, self._flags = inotify_simple.INotify(), inotify_simple.flags
+        self._inotify, self._flags = (
+            inotify_simple.INotify(),
+            inotify_simple.flags,
+        )
         self._lock = threading.Lock()
         self._logs: dict[int, _Log] = {}
 
@@ -65,7 +68,9 @@ class LogWatcher:
         if event.mask & self._flags.IGNORED:
             self._logs.pop(event.wd, None)
         log = self._logs.get(event.wd)
-        if log and (event.mask & self._flags.CLOSE_WRITE or self._has_news(log)):
+        if log and (
+            event.mask & self._flags.CLOSE_WRITE or self._has_news(log)
+        ):
             return [log.router_id]
         return []
 

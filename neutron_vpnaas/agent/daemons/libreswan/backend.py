@@ -1,8 +1,8 @@
 """Libreswan: one pluto per router, and a file for each connection."""
 
-import logging
 from collections.abc import Sequence
 from collections.abc import Set
+import logging
 import re
 import time
 

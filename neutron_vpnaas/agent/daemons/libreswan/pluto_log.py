@@ -76,7 +76,9 @@ RULES = (
     Rule(rf"\w*(_I1|INIT_I): {_RESENT}", Cause.SILENCE, Stage.EARLY),
     Rule(rf"\w*_I\d?: {_RESENT}", Cause.LATE_SILENCE, Stage.EARLY),
     # From release 5.4 on, an IKEv2 resend names no state.
-    Rule(r"retransmitting.*IKE_AUTH.* 4 second", Cause.LATE_SILENCE, Stage.EARLY),
+    Rule(
+        r"retransmitting.*IKE_AUTH.* 4 second", Cause.LATE_SILENCE, Stage.EARLY
+    ),
     Rule(r"retransmitting.* 4 second", Cause.SILENCE, Stage.EARLY),
 )
 

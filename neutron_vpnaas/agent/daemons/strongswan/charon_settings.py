@@ -1,12 +1,12 @@
 """strongswan.conf, for both ways of driving charon."""
 
-from neutron_vpnaas.agent.daemons.strongswan import _plugins
 import grp
 import os
 
 from oslo_config import cfg
 
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
 
 _RED_HAT_AREA = "/etc/strongswan/strongswan.d"
 
@@ -26,7 +26,8 @@ class Settings:
             templating.NO_SERVICE,
             interface="vici",
             modular=False,
-            config_area=config_area or self._conf.strongswan.default_config_area,
+            config_area=config_area
+            or self._conf.strongswan.default_config_area,
             # This group lets an agent without privileges use the socket.
             group=grp.getgrgid(os.getegid()).gr_name,
         )

@@ -15,7 +15,9 @@ from neutron_vpnaas.server.ovn.hosts import liveness
 class Eligibility:
     """It lasts for one transaction, and counts the routers that it plans."""
 
-    def __init__(self, session: Session, may_be_disabled: bool = False) -> None:
+    def __init__(
+        self, session: Session, may_be_disabled: bool = False
+    ) -> None:
         """An operator who names an agent may also choose a disabled one."""
         self._session = session
         self._ports = _placement.port_counts(session)

@@ -1,8 +1,5 @@
 """Noticing dead VPN agents, in the OVN maintenance worker."""
 
-from neutron_vpnaas.server.ovn.hosts import ports
-from neutron_vpnaas.server.desired import notifier
-from neutron_vpnaas.db import _placement
 import threading
 import time
 from typing import Any
@@ -14,12 +11,15 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 
+from neutron_vpnaas.db import _placement
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.ovn.hosts import dead_agents
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import moves
 from neutron_vpnaas.server.ovn.hosts import placement
+from neutron_vpnaas.server.ovn.hosts import ports
 from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import control_plane
 

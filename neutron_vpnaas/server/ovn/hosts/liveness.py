@@ -1,9 +1,9 @@
 """The VPN agents, as the OVN Southbound database knows them."""
 
-import re
 from collections.abc import Iterable
 import dataclasses
 import datetime
+import re
 from typing import Any
 
 from neutron.common.ovn import utils as ovn_utils

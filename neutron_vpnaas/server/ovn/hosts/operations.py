@@ -1,6 +1,5 @@
 """What an operator can ask about the agents of routers."""
 
-from neutron_vpnaas.server.ovn.hosts import _eligibility
 from typing import Any
 
 from neutron_lib.context import Context
@@ -16,6 +15,7 @@ from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.ovn.hosts import _eligibility
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import moves
 from neutron_vpnaas.server.ovn.hosts import placement

@@ -1,6 +1,5 @@
 """Choosing an agent for each router."""
 
-from neutron_vpnaas.server.ovn.hosts import _eligibility
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
@@ -10,15 +9,13 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 from oslo_utils import importutils
-from sqlalchemy.orm import Session
 
 from neutron_vpnaas import exceptions
-from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db import bindings
-from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server.ovn.hosts import _eligibility
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import ports
 from neutron_vpnaas.server.ovn.hosts import scheduler

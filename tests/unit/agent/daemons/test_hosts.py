@@ -49,9 +49,13 @@ class PluginTest(case.HostTestCase):
         self.install(_BASE_PLUGINS)
         outcome = self.settle(
             case.connection("curve", 0, ipsec={"pfs": "group19"}),
-            case.connection("lenient", 1, ike={"pfs": "group19"}, strict=False),
+            case.connection(
+                "lenient", 1, ike={"pfs": "group19"}, strict=False
+            ),
             # The kernel does this one.
-            case.connection("gcm", 2, ipsec={"encryption_algorithm": "aes-256-gcm-16"}),
+            case.connection(
+                "gcm", 2, ipsec={"encryption_algorithm": "aes-256-gcm-16"}
+            ),
         )
         self.assertEqual({"lenient", "gcm"}, outcome.up)
         self.assertRegex(outcome.refused["curve"], "ecp256.*standard-plugins")
@@ -137,10 +141,14 @@ class HostTest(unittest.TestCase):
             raise OSError(errno.EROFS, "Read-only file system")
 
         commands = []
-        self.enterContext(mock.patch.object(pathlib.Path, "write_text", refuse))
+        self.enterContext(
+            mock.patch.object(pathlib.Path, "write_text", refuse)
+        )
         self.enterContext(
             mock.patch.object(
-                namespaces, "run", lambda *argv, lines: commands.append(argv[0])
+                namespaces,
+                "run",
+                lambda *argv, lines: commands.append(argv[0]),
             )
         )
         now = int(pathlib.Path("/proc/sys/net/ipv4/ip_forward").read_text())
@@ -160,10 +168,16 @@ class LibreswanWordingTest(unittest.TestCase):
     def test_resend_without_a_state_means_silence(self):
         start = "initiating IKEv2 connection"
         for line, cause in (
-            ("IKE_SA_INIT_I: retransmission; will wait 4 seconds", Cause.SILENCE),
+            (
+                "IKE_SA_INIT_I: retransmission; will wait 4 seconds",
+                Cause.SILENCE,
+            ),
             ("retransmitting; will wait 4 seconds", Cause.SILENCE),
             ("retransmitting; will wait 0.5 seconds", None),
-            ("retransmitting IKE_AUTH; will wait 4 seconds", Cause.LATE_SILENCE),
+            (
+                "retransmitting IKE_AUTH; will wait 4 seconds",
+                Cause.LATE_SILENCE,
+            ),
         ):
             self.assertEqual(cause, self.cause(start, line), line)
 

@@ -1,7 +1,5 @@
 """strongSwan through ipsec.conf, starter and stroke."""
 
-from neutron_vpnaas.agent.daemons.strongswan import _plugins
-from neutron_vpnaas import privileged
 from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
@@ -17,12 +15,14 @@ import time
 from oslo_config import cfg
 
 from neutron_vpnaas import model
+from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan.stroke import starter_status
@@ -173,7 +173,9 @@ class Starter:
             )
         if not (missing := new - set(map(starter_status.owner, view.loaded))):
             return {}
-        LOG.warning("%s/ipsec.conf: %s", place.folder.etc, self._complaint(place))
+        LOG.warning(
+            "%s/ipsec.conf: %s", place.folder.etc, self._complaint(place)
+        )
         return dict.fromkeys(
             missing,
             "strongSwan has no conn with its id; the agent's log may say why",
@@ -194,7 +196,7 @@ class Starter:
         raise protocols.Failure("starter does not answer")
 
     def _complaint(self, place: conf_daemon.Place) -> str:
-        """Have starter check the file, since it cannot reach the system log."""
+        """Have starter check the file, since it cannot reach syslog."""
         try:
             folder = namespaces.run(self._installed.command, "--directory")
             said = namespaces.run(

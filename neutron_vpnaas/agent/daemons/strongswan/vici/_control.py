@@ -1,6 +1,5 @@
 """Gives the manager its backend for strongSwan through VICI."""
 
-from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -21,6 +20,7 @@ from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import logwatch
+from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
