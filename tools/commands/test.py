@@ -19,8 +19,10 @@ from tools.commands import exits
 from tools.lab import cloud
 from tools.lab import errors
 from tools.lab import machine
+from tools.lab import network_node
 from tools.lab import released
 from tools.lab import roots
+from tools.lab import series
 from tools.lab import upstream
 from tools.lab import venvs
 from tools.lab import waiting
@@ -146,10 +148,14 @@ def _without_lab(filters: list[str]) -> Tally:
 def _install_lab() -> Tally:
     """Install what the functional tests need, while the others run."""
     environments = [venvs.OURS, venvs.CLIENT]
-    if os.environ.keys() & {"CI_TESTS", "FUNCTIONAL_TESTS"}:
+    is_ci = bool(os.environ.keys() & {"CI_TESTS", "FUNCTIONAL_TESTS"})
+    if is_ci:
         environments += [released.RELEASED, upstream.venv()]
+        environments += [series.OLDEST.ours, series.OLDEST.client]
     cloud.install(*environments)
     roots.next_release()
+    if is_ci:
+        network_node.install()
     return Tally()
 
 

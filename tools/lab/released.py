@@ -51,8 +51,9 @@ class _Release(venvs.Venv):
                 sandbox.Bind(venvs.OURS.install(), "/run/ours"),
                 sandbox.Bind(Path(file.name), "/run/release.tar"),
             ]
+            what = "the released version"
             self._run_installer(
-                out, roots.base(), binds, _INSTALL, venvs.OURS.path
+                what, out, roots.base(), binds, _INSTALL, venvs.OURS.path
             )
 
 

@@ -90,8 +90,9 @@ class Venv:
         def build(out: Path) -> None:
             binds = [sandbox.Bind(self.install(), self.path)]
             script = f'{self.program("pip")} wheel --wheel-dir "$@"'
+            what = f"wheels of {', '.join(requirements)}"
             self._run_installer(
-                out, roots.base(), binds, script, *requirements
+                what, out, roots.base(), binds, script, *requirements
             )
 
         return cache.entry("wheels", [self.path, requirements], build)
@@ -109,10 +110,12 @@ class Venv:
             local = local.replace(str(path), inside, 1)
         arguments = (local, *self.requirements, *editable)
         root = roots.with_git() if local.startswith("git+") else roots.base()
-        self._run_installer(out, root, binds, _INSTALL, *arguments)
+        what = f"the {self.name} environment"
+        self._run_installer(what, out, root, binds, _INSTALL, *arguments)
 
     def _run_installer(
         self,
+        what: str,
         out: Path,
         root: Path,
         binds: list[sandbox.Bind],
@@ -128,7 +131,6 @@ class Venv:
             sandbox.Bind(downloads, "/root/.cache/uv", "rw"),
             *binds,
         ]
-        what = f"the {self.name} environment"
         pins = self.constraints if self.pinned else None
         _run(what, root, binds, script, target, *arguments, pins=pins)
 
