@@ -127,6 +127,10 @@ def fill_added_tables(database):
     database.insert(
         "vpn_agent_hosts", {"host": "node", "heard_at": "2026-01-02 03:04:05"}
     )
+    database.insert("vpn_disabled_agents", {"agent_id": "agent"})
+    database.insert(
+        "vpn_subnet_locks", {"subnet_id": "subnet", "times_taken": 2}
+    )
 
 
 def _policies(database, table, base):
