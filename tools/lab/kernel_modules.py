@@ -34,6 +34,8 @@ apt install --no-install-recommends bc bison flex gcc kmod libc6-dev make \
     xz-utils
 release=$(ls /run/kernel/lib/uml/modules)
 package=linux-source-${release%.*}
+# On an overlay, tar may take a folder for one that was renamed under it.
+mount -t tmpfs build /tmp
 cd /tmp
 apt download "$package=$(apt-cache madison "$package" |
     awk -v want="$release-" 'index($3, want) == 1 {print $3; exit}')"

@@ -29,8 +29,9 @@ UNITS = {"ovn": "neutron-ovn-vpn-agent", "l3": "neutron-l3-agent"}
 # The manual has Neutron's environment here.
 _PREFIX = "/opt/neutron"
 _TUNNEL_ADDRESS = "198.51.100.9"
+# Neutron's wheel does not require pyroute2, which its agents import.
 _NEUTRON = series.NEWEST.venv(
-    "bare", series.NEWEST.neutron, "pip", "setuptools"
+    "bare", series.NEWEST.neutron, "pyroute2", "pip", "setuptools"
 )
 _WHEELS = "/root/wheels"
 
@@ -191,6 +192,10 @@ class Cloud(cloud.Cloud):
             self.machine.shell(_L3_SWITCH)
             return
         identity = ovn.identity(NAME, _TUNNEL_ADDRESS)
+        # Open vSwitch sets the id from this file at each boot.
+        self.machine.write(
+            "/etc/openvswitch/system-id.conf", identity["system-id"]
+        )
         self.machine.run(
             *("ovs-vsctl", "set", "open", "."),
             *(f"external_ids:{k}={v}" for k, v in identity.items()),

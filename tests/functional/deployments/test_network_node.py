@@ -21,7 +21,7 @@ class _OnNode(case.TunnelTestCase):
     router_fields = ()
 
     def setUp(self):
-        self.enterContext(waiting.for_slow_host(6))
+        self.enterContext(waiting.for_slow_host(3))
         super().setUp()
         self.machine = self.cloud.machine
         self.program = {"strongswan": "charon", "libreswan": "pluto"}[
@@ -49,7 +49,7 @@ class _Life:
             end.hosts[0].pinging(far.hosts[0].address, 0.2),
         ):
             self.machine.reboot()
-            self.assert_far_end_counts(end, far, 60)
+            self.assert_far_end_counts(end, far, 40)
         self.assertEqual([], outside.packets())
         self.wait_for("ACTIVE", ours)
         self.assertRegex(self.cloud.journal(), "Tunnels run on")
