@@ -198,7 +198,14 @@ class ServerClient:
                 "neutron-rpc-server runs with the VPN service plugin, and "
                 "that its rpc_workers is not 0"
             ) from None
-        except agent_exceptions.AgentNotFoundByTypeHost:
+        except (
+            agent_exceptions.AgentNotFoundByTypeHost,
+            oslo_messaging.RemoteError,
+        ) as error:
+            # oslo.messaging rebuilds only the exceptions of chosen modules.
+            name = getattr(error, "exc_type", type(error).__name__)
+            if not name.startswith("AgentNotFoundByTypeHost"):
+                raise
             raise protocols.Failure(
                 f"the server does not know an agent on {self._host} yet"
             ) from None

@@ -84,6 +84,9 @@ class _Life:
 
 
 class _Paths(test_paths.Paths):
+    # In user-mode Linux, Neutron's L3 agent takes minutes to build a router.
+    patience = 300
+
     @selection.long(_OTHERS_IN_CI)
     def test_briefly(self):
         self.prove(random_rounds=2)

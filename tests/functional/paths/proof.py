@@ -51,7 +51,6 @@ secrets {{
 """
 # A probe that has not been heard this long after it was sent is dropped.
 _FLIGHT = 0.5
-_PATIENCE = 60
 
 
 class Proof:
@@ -61,6 +60,9 @@ class Proof:
     *arguments)`, which returns a function that reads the program's output,
     `change(before, after)`, `kill_daemon()` and `ping(subnet, target)`.
     """
+
+    # The seconds that a change may take to show.
+    patience = 60
 
     def prove(self, random_rounds):
         self._rule = model.Rule(routers.SUBNETS, self.is_ovn)
@@ -107,7 +109,7 @@ class Proof:
         between = functools.cache(
             functools.partial(self._rule.endings_between, before, after)
         )
-        deadline, good_rounds = time.monotonic() + _PATIENCE, 0
+        deadline, good_rounds = time.monotonic() + self.patience, 0
         while good_rounds < 3:
             time.sleep(_FLIGHT)
             seen = self._endings(since)

@@ -6,6 +6,7 @@ from unittest import mock
 
 import oslo_messaging
 
+from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 
 WITHHELD = {
@@ -69,6 +70,14 @@ class ServerClientTest(unittest.TestCase):
             self.client.report([])
             self.client.release(["r"])
             self.assertEqual(methods, self.servers.methods)
+
+    def test_agent_that_has_yet_to_register_is_told_so(self):
+        def refuse(context, method, **arguments):
+            raise oslo_messaging.RemoteError("AgentNotFoundByTypeHost")
+
+        self.servers.call = refuse
+        with self.assertRaisesRegex(protocols.Failure, "agent on h yet"):
+            self.client.fetch(None)
 
     def test_old_server_does_not_lift_a_leak_filter(self):
         known = self.client.fetch(None).routers
