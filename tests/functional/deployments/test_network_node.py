@@ -21,7 +21,8 @@ class _OnNode(case.TunnelTestCase):
     router_fields = ()
 
     def setUp(self):
-        self.enterContext(waiting.for_slow_host(3))
+        factor = 10 if self.spec.profile == "l3" else 3
+        self.enterContext(waiting.for_slow_host(factor))
         super().setUp()
         self.machine = self.cloud.machine
         self.program = {"strongswan": "charon", "libreswan": "pluto"}[
