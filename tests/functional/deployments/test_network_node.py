@@ -75,7 +75,8 @@ class _Life:
             "ip -s xfrm state list nokeys",
             netns=gateway.namespace(end.router_id),
         )
-        self.assertEqual(2, len(re.findall(r" [1-9]\d*\(packets\)\n", states)))
+        used = re.findall(r"\(bytes\), [1-9]\d*\(packets\)\n", states)
+        self.assertEqual(2, len(used), states)
         if self.program == "charon":
             (pid,) = machine.pids("charon")
             label = machine.read(f"/proc/{pid}/attr/current")
