@@ -136,6 +136,8 @@ class Cloud(cloud.Cloud):
         super()._start_database(*member(_ADDRESSES[0]), "--wsrep-new-cluster")
         for node, address in zip(self._controllers, _ADDRESSES, strict=True):
             if node is not self.controller:
+                # Under root, the rsync that receives the data runs as nobody.
+                node.run("chown", "-R", "nobody", "/var/lib/mysql")
                 database.MariaDB(node, *member(address)).start()
 
     def _start_ovn(self) -> None:

@@ -1,5 +1,9 @@
 """The static routes that lead an OVN router's traffic to its VPN."""
 
+from neutron_lib.callbacks import events
+from neutron_lib.callbacks import registry
+from neutron_lib.callbacks import resources
+
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.case import SERVICES
@@ -38,6 +42,23 @@ class RouteTest(case.OvnTestCase):
         self.assertEqual({moved}, self._routes())
         self.user.delete(CONNECTIONS, second["id"])
         self.assertEqual(set(), self._routes())
+
+    def test_change_is_retried_if_neutron_hides_a_deadlock(self):
+        aborted = []
+
+        def abort_once(*_, payload):
+            if not aborted:
+                aborted.append(True)
+                connection = payload.context.session.connection()
+                connection.exec_driver_sql("ROLLBACK")
+                connection.exec_driver_sql("BEGIN")
+
+        registry.subscribe(abort_once, resources.ROUTER, events.AFTER_UPDATE)
+        self.addCleanup(registry.unsubscribe_all, abort_once)
+        created = self.connect()
+        self.assertTrue(aborted)
+        self.assertEqual([created], self.user.list(CONNECTIONS))
+        self.assertEqual({("10.2.0.0/24", HOP)}, self._routes())
 
     def test_stored_route_with_host_bits_counts_as_the_connections(self):
         connection = self.connect()

@@ -59,6 +59,9 @@ class ProductionTest(case.TunnelTestCase):
     def build_tunnels(self):
         """Put all routers on the doomed chassis, and the VMs on the other."""
         self.far = self.far_end("10.9.0.0/24")
+        # The far end's charon needs an address in each subnet that it serves.
+        for n in (*range(20, 24), 30):
+            self.far.node.shell(f"ip address add 10.{n}.0.1 dev lo")
         self.far.load(proof.FAR_END.replace("ADDRESS", self.far.address))
         spared = self.cloud.agent_id(self.survivor)
         self.api.update(_REGISTRATIONS, spared, enabled=False)

@@ -14,6 +14,7 @@ from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
+from oslo_db import exception as db_errors
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -76,9 +77,7 @@ def update(
                 for destination, hop in kept + missing
             ]
         session.expire_all()
-        directory.get_plugin(plugin_constants.L3).update_router(
-            context, router_id, {"router": changes}
-        )
+        _update_router(context, router_id, changes)
 
 
 def forget_unused(context: Context, router_id: str) -> None:
@@ -100,9 +99,28 @@ def announce(context: Context, router_id: str) -> None:
     with db_api.CONTEXT_WRITER.using(context) as session:
         # Neutron would undo in OVN the routes of a change that is under way.
         neutron_facts.lock_router(session, router_id)
+        _update_router(context, router_id, {})
+
+
+def _update_router(
+    context: Context, router_id: str, changes: dict[str, Any]
+) -> None:
+    """Ask for a retry if the database has undone the transaction meanwhile.
+
+    Neutron only logs the errors of its AFTER_UPDATE subscribers, and on Galera
+    any of their statements may end in a deadlock. A savepoint reveals that,
+    because it goes with its transaction.
+    """
+    context.session.execute(sa.text("SAVEPOINT vpn_routes"))
+    try:
         directory.get_plugin(plugin_constants.L3).update_router(
-            context, router_id, {"router": {}}
+            context, router_id, {"router": changes}
         )
+    finally:
+        try:
+            context.session.execute(sa.text("RELEASE SAVEPOINT vpn_routes"))
+        except (db_errors.DBError, sa.exc.SQLAlchemyError) as error:
+            raise db_errors.RetryRequest(error) from error
 
 
 def keep(payload: Any) -> None:
