@@ -1,7 +1,7 @@
 """What the scheduler must know of agents and of external networks."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Mapping
 import dataclasses
 
 from neutron.db import models_v2
@@ -87,10 +87,11 @@ def set_enabled(session: Session, agent_id: str, enabled: bool) -> None:
         _upsert.upsert(session, _Disabled, row, row)
 
 
-def half_moved(
-    session: Session, hosts: Collection[str], agent_ids: Collection[str]
-) -> list[str]:
-    """Name the agents' routers that still have a port on one of the hosts."""
+def half_moved(session: Session, hosts: Mapping[str, str]) -> list[str]:
+    """Name these agents' routers that have a port on none of their hosts.
+
+    `hosts` has each agent's host, by the agent's id.
+    """
     place = ml2_models.PortBinding
     is_its_port = (place.port_id == _Gateway.gw_port_id) | (
         place.port_id == _Gateway.transit_port_id
@@ -100,6 +101,9 @@ def half_moved(
         .distinct()
         .join(_Binding, _Binding.router_id == _Gateway.router_id)
         .join(place, is_its_port)
-        .where(place.host.in_(hosts), _Binding.vpn_agent_id.in_(agent_ids))
+        .where(
+            place.host.not_in(["", *hosts.values()]),
+            _Binding.vpn_agent_id.in_(list(hosts)),
+        )
     )
     return list(session.scalars(query))

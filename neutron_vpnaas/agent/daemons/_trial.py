@@ -7,6 +7,7 @@ are joined only to each other.
 from collections.abc import Iterator
 import contextlib
 import fcntl
+import logging
 import os
 import pathlib
 import secrets
@@ -21,6 +22,8 @@ from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.privileged import transit
+
+LOG = logging.getLogger(__name__)
 
 # These stand for the two routers. Neutron makes no such UUID.
 ROUTER_IDS = tuple(f"00000000-0000-0000-0000-{end:012}" for end in (0, 1))
@@ -43,13 +46,18 @@ def run(conf: cfg.ConfigOpts, daemon: protocols.Daemon) -> None:
     # Two agents of one host have different folders, and so different names.
     tag = f"{zlib.crc32(bytes(base)):08x}"
     names = [f"qvpn-trial-{tag}-{end}" for end in (0, 1)]
-    with _failures.as_failure("[ipsec] config_base_dir"), _locked(base):
+    with _locked(base):
         # An earlier trial may have been killed.
         _clear(daemon, names, base)
         try:
             _build(names, conf.strongswan.esp == "userspace")
-            if _has_custom_templates(conf):
+            if custom := _custom_templates(conf):
                 # They need not suit a connection that the agent made up.
+                LOG.warning(
+                    "Trying only the start of the daemon, and no tunnel, "
+                    "because of the custom %s",
+                    ", ".join(custom),
+                )
                 place = protocols.Placement(names[0], reachable=True)
                 daemon.apply(ROUTER_IDS[0], place, [])
             else:
@@ -61,8 +69,9 @@ def run(conf: cfg.ConfigOpts, daemon: protocols.Daemon) -> None:
 @contextlib.contextmanager
 def _locked(base: pathlib.Path) -> Iterator[None]:
     """Take turns with neutron-vpn-host-check."""
-    base.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(base, os.O_RDONLY)
+    with _failures.as_failure("[ipsec] config_base_dir"):
+        base.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(base, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
@@ -114,13 +123,13 @@ def _layout(end: int, userspace_esp: bool) -> transit.Layout:
     }
 
 
-def _has_custom_templates(conf: cfg.ConfigOpts) -> bool:
-    return any(
-        templating.is_custom(path)
+def _custom_templates(conf: cfg.ConfigOpts) -> list[str]:
+    return [
+        f"[{group}] {name}"
         for group in ("strongswan", "libreswan", "openswan")
         for name, path in conf[group].items()
-        if name.endswith("_template")
-    )
+        if name.endswith("_template") and templating.is_custom(path)
+    ]
 
 
 def _negotiate(daemon: protocols.Daemon, names: list[str]) -> None:

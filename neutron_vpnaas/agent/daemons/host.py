@@ -52,11 +52,20 @@ class Check:
 
     @_failures.as_failure("cannot check this host")
     def require(self) -> None:
-        with self._lock:
+        if self._passed:
+            return
+        # A trial that keeps timing out must not tie up every worker.
+        if not self._lock.acquire(blocking=not self._trial_failure):
+            raise protocols.Failure(self._trial_failure)
+        try:
             if not self._passed:
                 self._check()
+        finally:
+            self._lock.release()
 
     def _check(self) -> None:
+        if time.monotonic() < self._next_trial:
+            raise protocols.Failure(self._trial_failure)
         daemon = self._find()
         require(programs.command("iptables-restore"), "iptables", "iptables")
         if self._needs_esp and (cause := ipsec.probe_kernel_esp()):
@@ -65,8 +74,6 @@ class Check:
                 "esp6 modules, or use strongSwan and set "
                 "[strongswan] esp = userspace"
             )
-        if time.monotonic() < self._next_trial:
-            raise protocols.Failure(self._trial_failure)
         try:
             self.trial()
         except protocols.Failure as failure:

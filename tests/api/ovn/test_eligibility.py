@@ -166,4 +166,4 @@ class RegistrationTest(EligibilityTestCase):
         listed = self.admin.list(_REGISTRATIONS)
         self.assertEqual(["south"], [each["host"] for each in listed])
         self.ovn.register("north")
-        self.assertTrue(self.admin.show(_REGISTRATIONS, north)["enabled"])
+        self.assertFalse(self.admin.show(_REGISTRATIONS, north)["enabled"])

@@ -54,6 +54,12 @@ class FailoverTest(case.OvnTestCase):
             self.agents.messages()[-1][:2],
         )
 
+    def test_move_is_finished_if_the_old_chassis_is_gone(self):
+        self.ovn.set_alive("north", True)
+        self.sql("UPDATE ml2_port_bindings SET host = 'gone' WHERE host > ''")
+        self.ovn.maintain()
+        self.assertEqual(["north"] * 2, self.port_hosts(self.home.router_id))
+
     def test_live_agent_keeps_its_router(self):
         self.ovn.set_alive("north", True)
         self.ovn.maintain()

@@ -51,8 +51,8 @@ class Registrations:
                 else "it is alive, and would register again. Stop it first"
             )
             raise exceptions.VPNAgentInUse(agent_id=agent_id, why=why)
+        # A silent agent may return, so one that is disabled stays so.
         liveness.forget(agent_id)
-        _set_enabled(context, agent_id, True)
 
 
 def _describe(context: Context, agents: list[Resource]) -> list[Resource]:

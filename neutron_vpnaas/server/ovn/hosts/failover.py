@@ -103,7 +103,7 @@ class Failover:
                 for id_ in found.dead
             },
         )
-        _finish_moves(context, set(hosts.values()) - in_use, live)
+        _finish_moves(context, live)
         # A failover that stays impossible is logged only now and then.
         is_news = not found.dead <= self._handled or now >= self._next_reminder
         self._handled = found.dead
@@ -136,15 +136,11 @@ class Failover:
             LOG.log(level, "Router %s: no VPN failover: %s", router_id, why)
 
 
-def _finish_moves(
-    context: Context, dead_hosts: set[str], live: list[liveness.Agent]
-) -> None:
+def _finish_moves(context: Context, live: list[liveness.Agent]) -> None:
     """Bring over the ports that a killed server has left on a dead host."""
-    if not dead_hosts:
-        return
     with db_api.CONTEXT_WRITER.using(context) as session:
-        ids = [agent.id for agent in live]
-        left = _placement.half_moved(session, dead_hosts, ids)
+        hosts = {agent.id: agent.host for agent in live}
+        left = _placement.half_moved(session, hosts)
     for router_id in left:
         LOG.warning("Router %s: finishing the move of its VPN", router_id)
         try:

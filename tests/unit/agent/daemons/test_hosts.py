@@ -1,5 +1,6 @@
 """Hosts that lack a plugin, a library or a right."""
 
+from concurrent import futures
 import errno
 import pathlib
 import resource
@@ -15,6 +16,7 @@ from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons.libreswan import pluto_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
+from neutron_vpnaas.agent.daemons.strongswan.stroke import starter
 from neutron_vpnaas.model.reasons import Cause
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import programs
@@ -23,6 +25,12 @@ from tests.unit.agent import fakes
 from tests.unit.agent.daemons import case
 
 _BASE_PLUGINS = {"nonce", "aes", "sha1", "sha2", "gmp", "vici"}
+_RUN = namespaces.run
+# Like the real one, this skips a bad conn and still exits with 0.
+_STARTER = """#!/bin/sh
+[ "$1" = --directory ] && exec dirname "$0"
+echo "# bad value: keyexchange=bogus" >&2
+"""
 _WITHOUT = """
 import sys
 sys.modules["vici"] = sys.modules["inotify_simple"] = None
@@ -122,6 +130,34 @@ class TrialTest(case.HostTestCase):
         self.assertTrue(self.manager.is_usable())
         self.assertEqual([], list(self.scratch.glob("ipsec/00000000-*")))
         self.assertEqual((2, set()), (self.trials, self.made))
+
+    def test_other_routers_do_not_wait_for_a_repeated_trial(self):
+        def trial():
+            with self.assertRaisesRegex(protocols.Failure, "no ESP"):
+                workers.submit(check.require).result(timeout=5)
+
+        def refuse():
+            raise protocols.Failure("no ESP")
+
+        workers = self.enterContext(futures.ThreadPoolExecutor())
+        check = self.manager._check
+        check.trial = refuse
+        self.assertRaises(protocols.Failure, check.require)
+        self.skip(host._TRIAL_PAUSE)
+        check.trial = trial
+        check.require()
+
+
+class StarterComplaintTest(case.HostTestCase):
+    kind = "stroke"
+
+    def test_warning_of_a_check_that_passes_is_quoted(self):
+        self.patch(namespaces, run=_RUN)
+        program = self.scratch / "starter"
+        program.write_text(_STARTER)
+        program.chmod(0o755)
+        said = starter._conftest(str(program), self.scratch / "ipsec.conf")
+        self.assertEqual("# bad value: keyexchange=bogus", said)
 
 
 class HostTest(unittest.TestCase):

@@ -196,16 +196,8 @@ class Starter:
         raise protocols.Failure("starter does not answer")
 
     def _complaint(self, place: conf_daemon.Place) -> str:
-        """Have starter check the file, since it cannot reach syslog."""
-        try:
-            folder = namespaces.run(self._installed.command, "--directory")
-            said = namespaces.run(
-                *(f"{folder.strip()}/starter", "--conftest", "--conf"),
-                str(place.folder.etc / "ipsec.conf"),
-            )
-        except privileged.Error as error:
-            said = str(error)
-        return " ".join(said.split())
+        file = place.folder.etc / "ipsec.conf"
+        return _conftest(self._installed.command, file)
 
     def _take_down(
         self,
@@ -282,3 +274,17 @@ def _variables(connection: model.SiteConnection) -> templating.Variables:
         "ipsec_proposal": dialect.ipsec(connection.ipsec) + only,
         "children": starter_status.conns(connection),
     }
+
+
+def _conftest(ipsec_command: str, file: pathlib.Path) -> str:
+    """Have starter check the file, since it cannot reach syslog."""
+    try:
+        folder = namespaces.run(ipsec_command, "--directory").strip()
+        # It names a conn that it skips on stderr, and still exits with 0.
+        said = namespaces.run(
+            *("sh", "-c", 'exec "$@" 2>&1', "sh"),
+            *(f"{folder}/starter", "--conftest", "--conf", str(file)),
+        )
+    except privileged.Error as error:
+        said = str(error)
+    return " ".join(said.split())
