@@ -318,7 +318,7 @@ class L3DaemonTest(_Daemon, fault_case.L3TestCase):
     pass
 
 
-@selection.ci("It needs a cloud with short timeouts.")
+@selection.long("CI runs these faults on the OVN agent.")
 class L3AgentTest(_Agent, fault_case.L3TestCase):
     pass
 

@@ -240,6 +240,7 @@ class LegacyTest(_Paths, case.L3TestCase):
     spec = _spec(case.L3TestCase.spec)
 
 
+@selection.long("CI runs it on a distributed router.", "test_briefly")
 class HaTest(LegacyTest):
     router_fields = (("ha", True),)
 
