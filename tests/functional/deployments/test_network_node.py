@@ -32,10 +32,11 @@ class _OnNode(case.TunnelTestCase):
 
     def _keep_journal(self, exc_info):
         self.machine.shell("journalctl --no-pager > /lab/journal.log")
+        self.machine.shell("cp /var/log/o[vp]*/*.log /lab || true")
 
 
 class _Life:
-    def test_tunnel_outlasts_a_restart_and_returns_after_a_reboot(self):
+    def test_tunnel_outlasts_a_restart(self):
         end = self.new_end("10.1.0.0/24", **dict(self.router_fields))
         far, ours = self.connect_far_end(end)
         self.assert_is_real(end)
@@ -45,6 +46,12 @@ class _Life:
             self.wait_until_it_answers_for(ours)
         self.assert_lossless(stream)
         self.assertEqual(spis, {sa.spi_in for sa in far.child_sas()})
+        self.delete_end(end, ours)
+
+    @selection.long("It boots the node twice.")
+    def test_tunnel_returns_after_a_reboot(self):
+        end = self.new_end("10.1.0.0/24", **dict(self.router_fields))
+        far, ours = self.connect_far_end(end)
         with (
             self.cloud.capture(f"host {far.hosts[0].address}") as outside,
             end.hosts[0].pinging(far.hosts[0].address, 0.2),
