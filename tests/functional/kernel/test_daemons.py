@@ -188,9 +188,11 @@ class _Life:
         rows = list(map(tunnels.connection, range(4)))
         self.assertEqual([], self.bring_up(*rows))
 
-        def end_one():
+        def end_one(kill_daemon=False):
             spis = self.spis(rows.pop())
             self.assertTrue(spis & self.our_spis())
+            if kill_daemon:
+                os.kill(self.daemon_pid(), signal.SIGKILL)
             self.want(*rows)
             waiting.wait_until(lambda: not spis & self.our_spis(), "its end")
 
@@ -200,8 +202,7 @@ class _Life:
         (self.folder / "loaded.json.new").mkdir()
         end_one()
         self.assert_carries(*rows)
-        os.kill(self.daemon_pid(), signal.SIGKILL)
-        end_one()
+        end_one(kill_daemon=True)
         (self.folder / "loaded.json.new").rmdir()
         self.bridges.is_broken = False
         self.assertEqual([], self.not_carried(*rows, timeout=60))
