@@ -10,6 +10,8 @@ RPC_VERSION_BY_ROUTER = "1.1"
 RPC_VERSION_SYNC = "1.2"
 # This adds the server's report, and capabilities to its sync.
 RPC_VERSION_REPORT = "1.3"
+# This adds the server's stepped_down.
+RPC_VERSION_STEP_DOWN = "1.4"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"

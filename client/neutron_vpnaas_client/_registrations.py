@@ -15,6 +15,7 @@ _TITLES = {
     "alive": "Alive",
     "enabled": "Enabled",
     "routers": "Routers",
+    "quick_failover": "Quick Failover",
 }
 
 
@@ -31,7 +32,7 @@ def _path(cloud: api.Api, host_or_id: str) -> str:
 
 
 def _table(agents: list[api.Resource]) -> api.Table:
-    rows = [[agent[name] for name in _TITLES] for agent in agents]
+    rows = [[agent.get(name) for name in _TITLES] for agent in agents]
     return list(_TITLES.values()), rows
 
 

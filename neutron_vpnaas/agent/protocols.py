@@ -77,6 +77,8 @@ class Placement:
     mend: Callable[[], None] = lambda: None
     # Earlier releases tell the leak filter through this which tunnels are up.
     follow: Callable[["Outcome"], None] = lambda outcome: None
+    # The response-only connections that were up before they came here.
+    active_responders: frozenset[str] = frozenset()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,6 +162,14 @@ class EndsConnections(Protocol):
         """
 
 
+@runtime_checkable
+class RenewsConnections(Protocol):
+    """A Daemon that can replace SAs which the peer may have dropped."""
+
+    def renew(self, router_id: str, connection_id: str) -> None:
+        """Have the next pass end the connection's SAs, and initiate."""
+
+
 class Server(Protocol):
     """neutron-server, as an agent sees it."""
 
@@ -173,6 +183,16 @@ class Server(Protocol):
 
     def release(self, router_ids: Collection[str]) -> None:
         """Withdraw this host's statuses for these routers."""
+
+
+@runtime_checkable
+class RelaysStepDowns(Protocol):
+    """A Server that passes word between the hosts of one router."""
+
+    def stepped_down(
+        self, router_id: str, sa_ages: Mapping[str, float]
+    ) -> None:
+        """Give the age of each connection's IKE SA that this host has left."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -164,6 +164,17 @@ class ServerClient:
                 released=list(router_ids),
             )
 
+    def stepped_down(
+        self, router_id: str, sa_ages: Mapping[str, float]
+    ) -> None:
+        with contextlib.suppress(_TooOld):
+            self._call_if_known(
+                "stepped_down",
+                constants.RPC_VERSION_STEP_DOWN,
+                router_id=router_id,
+                sa_ages=sa_ages,
+            )
+
     def _call_if_known(
         self, method: str, version: str, **arguments: Any
     ) -> Any:
@@ -224,8 +235,11 @@ class Endpoint:
         self,
         context: object,
         router: Mapping[str, str] | None = None,
+        rival_sa_ages: Mapping[str, float] | None = None,
         **_others: object,
     ) -> None:
+        if router and rival_sa_ages:
+            self._machinery.rival_stepped_down(router["id"], rival_sa_ages)
         if router:
             self._desired.refresh(router["id"])
         else:

@@ -5,6 +5,7 @@ fetcher -> desired state -> queue -> workers -> status tracker -> reporter
 
 from collections.abc import Callable
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import logging
@@ -59,7 +60,9 @@ class Runtime:
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
         statuses = tracker.StatusTracker(conf.ipsec.first_status_grace_period)
         self._statuses = statuses
-        self._reporter = reporter.Reporter(server, statuses)
+        self._reporter = reporter.Reporter(
+            server, statuses, lambda to: self._reconciler.rivals.tell(to)
+        )
         self.fetcher = fetcher.Fetcher(
             server,
             statuses,
@@ -95,6 +98,14 @@ class Runtime:
         # A pass over an unknown router removes it. Only a reply of the
         # server may cause that, and never an event before the first fetch.
         if self.fetcher.get(router_id):
+            self._queue.add(router_id)
+
+    def rival_stepped_down(
+        self, router_id: str, sa_ages: Mapping[str, float]
+    ) -> None:
+        """Take the ages of the SAs that another host has abandoned."""
+        if self.fetcher.get(router_id):
+            self._reconciler.rivals.hear(router_id, sa_ages)
             self._queue.add(router_id)
 
     def prepare(self, router_ids: Sequence[str], timeout: float) -> list[str]:

@@ -38,6 +38,13 @@ _IPSEC: list[cfg.Opt] = [
         "from the server. A fetch makes up for any lost message.",
     ),
     cfg.BoolOpt(
+        "response_only_reconnect",
+        default=True,
+        help="Let a response-only connection that was ACTIVE initiate for ten "
+        "seconds after a move, a failover or a crash of its daemon. Without "
+        "this, the tunnel is down until the peer notices the loss.",
+    ),
+    cfg.BoolOpt(
         "trial_tunnel",
         default=True,
         help="At start, negotiate a tunnel between two scratch namespaces. "

@@ -202,6 +202,8 @@ class IPsecSiteConnection(Resource):
     # The host that reported the status. It is NULL if the server set the
     # status, or an agent of an earlier release.
     status_host: Mapped[str | None] = mapped_column(_TEXT, index=True)
+    # Whether it was ACTIVE before its reason became AGENT_DOWN.
+    was_active: Mapped[bool | None]
     # This rises with each change to what the agent runs. NULL stands for 1.
     generation: Mapped[int | None]
     # The generation that status_host has applied.

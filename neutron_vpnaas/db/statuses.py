@@ -13,7 +13,9 @@ from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
+from neutron_vpnaas import wire
 from neutron_vpnaas.db import models
+from neutron_vpnaas.model.reasons import Cause
 
 _SERVICES: Any = models.VPNService.__table__
 _CONNECTIONS: Any = models.IPsecSiteConnection.__table__
@@ -45,6 +47,7 @@ class State:
     status_changed_at: datetime.datetime | None
     status_host: str | None = None
     observed_generation: int | None = None
+    was_active: bool | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "State":
@@ -77,6 +80,12 @@ class Change:
     @property
     def is_new_status(self) -> bool:
         return self.status != self.before.status
+
+    @property
+    def was_active(self) -> bool:
+        """Say whether only the loss of its agent has ended its ACTIVE."""
+        code = self.reason and self.reason.code
+        return code == Cause.NO_AGENT.code and wire.was_up(vars(self.before))
 
     @property
     def is_visible(self) -> bool:
@@ -127,6 +136,20 @@ def with_other_active(
     }
 
 
+def has_active_responder(session: Session, router_id: str) -> bool:
+    """Say whether a response-only connection of the router is ACTIVE."""
+    query = (
+        sa.select(_CONNECTIONS.c.id)
+        .join_from(_SERVICES, _CONNECTIONS)
+        .where(
+            _SERVICES.c.router_id == router_id,
+            _CONNECTIONS.c.status == constants.ACTIVE,
+            _CONNECTIONS.c.initiator == "response-only",
+        )
+    )
+    return session.scalar(query.limit(1)) is not None
+
+
 def write_services(session: Session, statuses: Mapping[str, str]) -> None:
     # A report may cross with the deletion of the last connection.
     in_use = sa.exists().where(_CONNECTIONS.c.vpnservice_id == _SERVICES.c.id)
@@ -168,6 +191,9 @@ def write_connections(
                     **values,
                     status_detail=_by_id(details),
                     observed_generation=_by_id(generations),
+                    was_active=_by_id(
+                        {k: c.was_active for k, c in chunk.items()}
+                    ),
                 )
             )
 

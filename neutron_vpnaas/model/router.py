@@ -1,7 +1,7 @@
 """All that an agent is asked to run for one router.
 
-Names, descriptions and statuses are left out, so that changing them causes no
-pass.
+Names, descriptions and most statuses are left out, so that changing them
+causes no pass.
 """
 
 from collections.abc import Mapping
@@ -82,6 +82,9 @@ class Router:
     generations: Mapping[str, int] = dataclasses.field(
         default_factory=dict, hash=False
     )
+    # The ids of the response-only connections that are ACTIVE, or were until
+    # they lost their agent.
+    active_responders: frozenset[str] = frozenset()
 
     @property
     def enabled_connections(self) -> tuple[SiteConnection, ...]:

@@ -22,7 +22,8 @@ from neutron_vpnaas.privileged import rules
 from neutron_vpnaas.privileged import xfrm
 
 _NAMESPACE_PREFIX = "qvpn-"
-_LINK_PREFIXES = ("vg", "vr")
+_OUTER_PREFIX = "vg"
+_LINK_PREFIXES = (_OUTER_PREFIX, "vr")
 # With ovs_use_veth, this starts the name of the end that is on the bridge.
 _VETH_PREFIX = "tap"
 _STATIC = rt_proto["static"]
@@ -107,6 +108,21 @@ def protect(namespace: str, layout: Layout) -> None:
 
 
 @privileged.context.entrypoint
+def disconnect(names: Sequence[str]) -> None:
+    """Take the outer link of these namespaces down, until configure()."""
+    errors = []
+    for namespace in names:
+        _names.require(namespace, _NAMESPACE_PREFIX)
+        try:
+            namespaces.inside(namespace, _take_outer_link_down)
+        except privileged.Error as error:
+            if os.path.ismount(namespaces.path(namespace)):
+                errors.append(str(error))
+    if errors:
+        raise privileged.Error("; ".join(errors))
+
+
+@privileged.context.entrypoint
 def list_links(namespace: str) -> list[str]:
     def names() -> list[str]:
         return [name for _, name in socket.if_nameindex()]
@@ -135,6 +151,13 @@ def _delete_links(names: Sequence[str]) -> None:
         for name in names:
             for index in route.link_lookup(ifname=name):
                 route.link("del", index=index)
+
+
+def _take_outer_link_down() -> None:
+    with pyroute2.IPRoute() as route:
+        for index, name in socket.if_nameindex():
+            if name.startswith(_OUTER_PREFIX):
+                route.link("set", index=index, state="down")
 
 
 def _move_in(namespace: str, name: str) -> None:

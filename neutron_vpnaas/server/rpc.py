@@ -1,5 +1,6 @@
 """What the agents of both profiles call."""
 
+from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import _fetch
+from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.status import _reports
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import rules
@@ -26,7 +28,7 @@ LOG = log.getLogger(__name__)
 class Endpoint:
     """Every public method can be called over the wire."""
 
-    target = oslo_messaging.Target(version=constants.RPC_VERSION_REPORT)
+    target = oslo_messaging.Target(version=constants.RPC_VERSION_STEP_DOWN)
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
@@ -95,6 +97,26 @@ class Endpoint:
             _reports.take(context, self._providers, host, entries)
         if released:
             _reports.release(context, self._providers, host, released)
+
+    def stepped_down(
+        self,
+        context: Context,
+        host: str,
+        router_id: str,
+        sa_ages: Mapping[str, float],
+    ) -> None:
+        """Tell the router's other hosts of the SAs that this one abandoned.
+
+        `sa_ages` has the seconds since each connection's IKE SA was made.
+        """
+        context = context.elevated()
+        others = {
+            other
+            for driver, _ in self._providers.with_services()
+            for other in driver.hosts(context, router_id)
+        }
+        for other in sorted(others - {host}):
+            notifier.rival_stepped_down(context, other, router_id, sa_ages)
 
     @retried
     def update_status(self, context: Context, status: object) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
+from neutron_vpnaas.model.reasons import Cause
 
 Payload = Mapping[str, Any]
 
@@ -83,7 +84,17 @@ def write_connection(
 
 def write_revision(stored: Payload) -> Payload:
     """Give the fields of a connection that only sync sends."""
-    return _pick(stored, _REVISION) | {"generation": stored["generation"] or 1}
+    return _pick(stored, _REVISION) | {
+        "generation": stored["generation"] or 1,
+        "was_up": was_up(stored),
+    }
+
+
+def was_up(stored: Payload) -> bool:
+    """Say whether a connection is ACTIVE, or was until it lost its agent."""
+    if stored["status_reason"] == Cause.NO_AGENT.code:
+        return bool(stored["was_active"])
+    return bool(stored["status"] == constants.ACTIVE)
 
 
 def read_desired(
@@ -117,6 +128,13 @@ def read_desired(
             tuple(running[router_id]),
             withheld=tuple(unrun),
             generations=generations[router_id],
+            active_responders=frozenset(
+                each.id
+                for service in running[router_id]
+                for each in service.connections
+                if not each.initiates
+                and revisions.get(each.id, {}).get("was_up")
+            ),
         )
         for router_id, unrun in subnets_only.items()
     }

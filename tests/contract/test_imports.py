@@ -53,6 +53,7 @@ FORBIDDEN = (
 PURE = (
     "agent._leak_filter",
     "agent.backoff",
+    "agent.daemons._redial",
     "agent.daemons.ike_events",
     "agent.daemons.initiation",
     "agent.daemons.libreswan.pluto_log",
@@ -64,6 +65,7 @@ PURE = (
     "agent.daemons.strongswan.vici.strongswan_config",
     "agent.daemons.strongswan.vici.strongswan_dpd",
     "agent.loop",
+    "agent.ovn._isolation",
     "agent.protocols",
     "agent.status",
     "constants",

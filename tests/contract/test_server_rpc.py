@@ -135,7 +135,12 @@ class CallsTest(unittest.TestCase):
             for sample in recording.SAMPLES
             if sample["direction"] == "agent to server"
         }
-        added = {"report", "get_vpn_services_on_routers", "sync"}
+        added = {
+            "report",
+            "get_vpn_services_on_routers",
+            "sync",
+            "stepped_down",
+        }
         self.assertEqual(recorded | added, exposed)
 
     def test_first_recorded_report_ends_pending_where_it_says_so(self):

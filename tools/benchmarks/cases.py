@@ -13,7 +13,6 @@ Case = Callable[[rig.Rig], Figures]
 
 WRAPPER = "neutron-vpn-netns-wrapper"
 _PING_INTERVAL = 0.02
-_SET_HA_LINK = 'ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"'
 
 
 def create(on: rig.Rig) -> Figures:
@@ -127,36 +126,6 @@ def rebind(on: rig.Rig) -> Figures:
         on.cloud.api.call("POST", new, {"router_id": on.router_id})
 
     return {"Unbind, then bind, outage": _outage(on, unbind_and_bind)}
-
-
-def crash(on: rig.Rig) -> Figures:
-    doomed = on.cloud.add_chassis()
-    agent_id = on.cloud.agent_id(doomed)
-    on.cloud.api.call("PUT", f"{_routers_of(on, doomed)}/{on.router_id}")
-    on.settle()
-    started = time.monotonic()
-    doomed.node.crash()
-    rig.seconds_until(
-        lambda: not on.cloud.api.show("agents", agent_id)["alive"],
-        "the verdict",
-    )
-    figures = {"Node crash, from the verdict": on.seconds_until_traffic()}
-    figures["Node crash, in all"] = time.monotonic() - started
-    on.cloud.api.delete("agents", agent_id)
-    return figures
-
-
-def vrrp(on: rig.Rig) -> Figures:
-    old, new = on.host(), on.other_host()
-    namespace, words = f"qrouter-{on.router_id}", "transitioned to primary"
-    promotions = new.agent.log().count(words)
-    old.node.shell(_SET_HA_LINK, "down", netns=namespace)
-    rig.seconds_until(
-        lambda: new.agent.log().count(words) > promotions, "the promotion"
-    )
-    seconds = on.seconds_until_traffic()
-    old.node.shell(_SET_HA_LINK, "up", netns=namespace)
-    return {"VRRP failover, from Neutron's hook": seconds}
 
 
 def kill(on: rig.Rig) -> Figures:

@@ -1,6 +1,7 @@
 """Sites with tunnels to one plain strongSwan, which only answers."""
 
 from collections.abc import Callable
+from collections.abc import Mapping
 from collections.abc import Sequence
 import time
 
@@ -101,6 +102,7 @@ class Rig:
         on: cloud.Cloud,
         far: farend.FarEnd,
         number: int = 0,
+        dpd: Mapping[str, int] | None = None,
         **router: object,
     ) -> None:
         self.cloud, self.far = on, far
@@ -126,6 +128,7 @@ class Rig:
             "ipsecpolicy_id": self.api.create("vpn/ipsecpolicies", **PROPOSAL),
         }
         self._fields = {name: row["id"] for name, row in ids.items()}
+        self._fields |= {"dpd": dict(dpd)} if dpd else {}
         self.service_id: str = self._fields["vpnservice_id"]
 
     def connect(self) -> None:

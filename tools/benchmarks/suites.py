@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from collections.abc import Sequence
 import contextlib
 import dataclasses
-import time
 
 from tools.benchmarks import cases
+from tools.benchmarks import failover as faults
 from tools.benchmarks import fleet
 from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
@@ -21,11 +21,13 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 _PROFILES: tuple[spec.Profile, ...] = ("l3", "ovn")
+_FAILOVER: options.Options = {
+    "DEFAULT": {"allow_automatic_vpnagent_failover": True}
+}
 # A server judges no agent until both have passed since its start.
 _TIMERS = {"agent_down_time": 10, "rpc_response_timeout": 10}
-_FAILOVER: options.Options = {
-    "DEFAULT": {"allow_automatic_vpnagent_failover": True, **_TIMERS}
-}
+# With it, a host that has lost its SA soon fights for the tunnel again.
+_QUICK_DPD = {"interval": 5, "timeout": 15}
 _LARGE: options.Options = {
     # No heartbeat gets through while a fleet is built with ovn-northd paused.
     "DEFAULT": {"api_workers": 2, "agent_down_time": 3600},
@@ -66,19 +68,45 @@ def cost(plan: Plan) -> Figures:
 
 
 def moves(plan: Plan) -> Figures:
-    chosen = [
-        cases.wrapper,
-        cases.move,
-        cases.drain,
-        cases.rebind,
-        cases.crash,
-    ]
-    with _cloud(plan, "ovn", 2, _FAILOVER) as on:
-        time.sleep(sum(_TIMERS.values()))
+    chosen = [cases.wrapper, cases.move, cases.drain, cases.rebind]
+    with _cloud(plan, "ovn", 2) as on:
         yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
-    with _cloud(plan, "l3", 2) as on:
+
+
+def failover(plan: Plan) -> Figures:
+    chosen = [
+        faults.drain_responder,
+        faults.crash,
+        faults.crash_responder,
+        faults.cut_off,
+    ]
+    with _cloud(plan, "ovn", 3, _FAILOVER) as on:
+        yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
+
+
+def evacuation(plan: Plan) -> Figures:
+    with _cloud(plan, "ovn", 3, _FAILOVER) as on:
+        routers = fleet.Fleet(on)
+        routers.grow_to(5 if plan.quick else 50)
+        routers.connect_all()
+        for _ in range(plan.runs):
+            for name, seconds in faults.crash_many(routers.rigs).items():
+                yield f"OVN: {name}, s", seconds
+
+
+def management(plan: Plan) -> Figures:
+    impatient = options.merge(_FAILOVER, {"DEFAULT": _TIMERS})
+    with _cloud(plan, "ovn", 3, impatient) as on:
+        site = rig.Rig(on, rig.far_end(on), dpd=_QUICK_DPD)
+        yield from _each(site, [faults.management_cut], plan.runs)
+
+
+def vrrp(plan: Plan) -> Figures:
+    default_timer = {"DEFAULT": {"ha_vrrp_advert_int": 2}}
+    with _cloud(plan, "l3", 2, agent_options=default_timer) as on:
         redundant = rig.Rig(on, rig.far_end(on), ha=True)
-        yield from _each(redundant, [cases.vrrp], plan.runs)
+        chosen = [faults.vrrp_split, faults.primary_dies]
+        yield from _each(redundant, chosen, plan.runs)
 
 
 def pairs(plan: Plan) -> Figures:
@@ -102,6 +130,7 @@ def _cloud(
     chassis: int = 1,
     server_options: options.Options | None = None,
     stock_collector: bool = True,
+    agent_options: options.Options | None = None,
 ) -> Iterator[cloud.Cloud]:
     waiting.say(f"  Booting the {profile} profile")
     description = spec.Spec(
@@ -110,6 +139,7 @@ def _cloud(
         server=plan.venv,
         agents=plan.venv,
         server_options=server_options or {},
+        agent_options=agent_options or {},
         stock_collector=stock_collector,
     )
     with lab.Lab() as owner:
@@ -121,12 +151,16 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
     for case in chosen:
         for _ in range(runs):
             on.settle()
-            for name, seconds in case(on).items():
-                yield f"{on.cloud.spec.profile.upper()}: {name}, s", seconds
+            for name, value in case(on).items():
+                unit = "" if name.endswith(("%", "count")) else ", s"
+                yield f"{on.cloud.spec.profile.upper()}: {name}{unit}", value
 
 
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
-    for suite in (latency, cost, idle, moves, pairs, scale)
+    for suite in (
+        *(latency, cost, idle, moves, pairs, scale),
+        *(failover, evacuation, management, vrrp),
+    )
 }
 COMPARED = ("latency", "cost", "idle")

@@ -1,12 +1,16 @@
 """Measure this checkout beside upstream's neutron-vpnaas 29.0.0.
 
 suites:
-  latency  create, change and close, beside upstream; with the floor
-  cost     an agent's restart and the server's calls, beside upstream
-  idle     an idle agent and its daemons, beside upstream
-  moves    moves and failovers
-  pairs    loading a connection of 1,020 subnet pairs, and a pass over it
-  scale    250 routers on an agent, and 100 connections on a router
+  latency     create, change and close, beside upstream; with the floor
+  cost        an agent's restart and the server's calls, beside upstream
+  idle        an idle agent and its daemons, beside upstream
+  moves       a move, a drain, and unbinding and binding
+  failover    a node with one router crashes, or is cut off
+  evacuation  a node with 50 routers crashes
+  management  a node loses its management network for 100 s
+  vrrp        an HA router's primary dies, and a VRRP split heals
+  pairs       loading a connection of 1,020 subnet pairs, and a pass over it
+  scale       250 routers on an agent, and 100 connections on a router
 
 Upstream has no option for ESP in user space. So on its hosts the lab turns
 kernel-libipsec on and six plugins that change the network off, and a shell
@@ -59,7 +63,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def table(results: Results) -> str:
-    lines = [f"{'Medians':<{_WIDTH}}{'ours':>9}{'upstream':>10}{'ratio':>8}"]
+    titles = f"{'ours':>9}{'upstream':>10}{'ratio':>8}{'our worst':>11}"
+    lines = [f"{'Medians':<{_WIDTH}}{titles}"]
     for name, runs in results.items():
         medians = {whose: statistics.median(v) for whose, v in runs.items()}
         ours, theirs = medians.get("ours"), medians.get("upstream")
@@ -68,7 +73,10 @@ def table(results: Results) -> str:
         ]
         # A difference of two measurements can come out at zero or below.
         ratio = f"{theirs / ours:.1f}" if theirs and ours and ours > 0 else ""
-        lines.append(f"{name:<{_WIDTH}}{cells[0]:>9}{cells[1]:>10}{ratio:>8}")
+        worst = f"{max(runs['ours']):.2f}" if "ours" in runs else ""
+        lines.append(
+            f"{name:<{_WIDTH}}{cells[0]:>9}{cells[1]:>10}{ratio:>8}{worst:>11}"
+        )
     return "\n".join(line.rstrip() for line in lines)
 
 

@@ -129,6 +129,17 @@ class Cloud:
         waiting.together(*(each.start for each in chassis.services.values()))
         return chassis
 
+    def wait_for_quick_failover(self) -> None:
+        """Wait until the agents of all live chassis watch each other."""
+        hosts = {each.name for each in self.live_chassis()}
+
+        def have_it() -> bool:
+            listed = self.api.list("vpn/agent-registrations")
+            ready = (a for a in listed if a["alive"] and a["quick_failover"])
+            return hosts <= {agent["host"] for agent in ready}
+
+        waiting.wait_until(have_it, "BFD between all chassis", 120, 0.5)
+
     def agent_id(self, chassis: Chassis) -> str:
         """The id of the agent that runs the chassis's VPNs."""
         agent_type = _AGENTS[self.spec.profile][1]

@@ -3,12 +3,18 @@
 No network has a link to the host, so these addresses reach lab nodes only.
 """
 
+from collections.abc import Iterator
+import contextlib
+
 from tools.lab import lab
 from tools.lab import nodes
 
 MANAGEMENT = "mgmt"
 TUNNELS = "tunnels"
 EXTERNAL = "external"
+NETWORKS = (MANAGEMENT, TUNNELS, EXTERNAL)
+# The directions of a node's traffic.
+SENT, RECEIVED = "--in-interface", "--out-interface"
 
 CONTROLLER = "192.0.2.1"
 EXTERNAL_V4 = "172.24.4.0/22"
@@ -42,7 +48,55 @@ class Fabric:
 
     def plug(self, node: nodes.Node, network: str, *addresses: str) -> None:
         """Give the node an interface that is named after the network."""
-        port = f"{network[:3]}{node.pid}"
+        port = _port(node, network)
         node.add_cable(network, self.switch, port)
         self.switch.run("ip", "link", "set", port, "master", network, "up")
         node.bring_up(network, *addresses)
+
+    @contextlib.contextmanager
+    def cut(
+        self,
+        node: nodes.Node,
+        *networks: str,
+        directions: tuple[str, ...] = (SENT, RECEIVED),
+    ) -> Iterator[None]:
+        """Drop the node's traffic in the switch. Its links stay up."""
+        rules = [
+            f"FORWARD {direction} {_port(node, network)} -j DROP"
+            for network in networks
+            for direction in directions
+        ]
+        with self.filtering("ebtables", rules):
+            yield
+
+    @contextlib.contextmanager
+    def lossy(
+        self, node: nodes.Node, network: str, share: float
+    ) -> Iterator[None]:
+        """Drop this share of the node's IPv4 packets, in each direction."""
+        rules = [
+            f"FORWARD -m physdev --physdev-{side} {_port(node, network)} "
+            f"-m statistic --mode random --probability {share} -j DROP"
+            for side in ("in", "out")
+        ]
+        self.switch.run("sysctl", "net.bridge.bridge-nf-call-iptables=1")
+        with self.filtering("iptables", rules):
+            yield
+
+    @contextlib.contextmanager
+    def filtering(self, program: str, rules: list[str]) -> Iterator[None]:
+        """Give the switch these rules, for the length of a `with` block."""
+
+        def change(action: str) -> None:
+            lines = (f"{program} {action} {rule}" for rule in rules)
+            self.switch.shell("\n".join(lines))
+
+        change("--append")
+        try:
+            yield
+        finally:
+            change("--delete")
+
+
+def _port(node: nodes.Node, network: str) -> str:
+    return f"{network[:3]}{node.pid}"

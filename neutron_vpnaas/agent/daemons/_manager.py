@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from collections.abc import Sequence
+from collections.abc import Set
 import contextlib
 import dataclasses
 import functools
 import pathlib
+import time
 
 from oslo_config import cfg
 
@@ -13,6 +15,7 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _redial
 from neutron_vpnaas.agent.daemons import _trial
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
@@ -35,6 +38,9 @@ class _Router:
         self.renderings: dict[str, tuple[object, _backend.Rendered | str]] = {}
         self.initiators: dict[str, tuple[_backend.Rendered, object]] = {}
         self.to_reset: set[str] = set()
+        # Like to_reset, but the agent has asked for these itself.
+        self.to_end: set[str] = set()
+        self.redial = _redial.Redial()
         # The number of passes in a row that the daemon left unanswered.
         self.misses = 0
         self.is_hung = False
@@ -146,6 +152,11 @@ class Manager:
         if router := self._routers.get(router_id):
             router.to_reset.add(connection_id)
 
+    def renew(self, router_id: str, connection_id: str) -> None:
+        router = self._router(router_id)
+        router.to_end.add(connection_id)
+        router.redial.renew(router.to_end)
+
     def stop(self, router_id: str) -> None:
         router = self._router(router_id)
         with contextlib.suppress(protocols.Failure), self._session(router):
@@ -197,16 +208,36 @@ class Manager:
         outcome = control.load(wanted, changes)
         refused |= outcome.refused
         running = [r for r in wanted if r.connection.id not in refused]
-        waits = _initiate(router, running if placement.reachable else [])
-        if outcome.look_again is not None:
-            waits.append(outcome.look_again)
         whole = {id_ for id_, pairs in outcome.gaps.items() if not pairs}
+        redial = router.redial.step(
+            self._responders(running), placement, outcome, time.monotonic()
+        )
+        router.to_end |= redial.give_up
+        waits = _initiate(
+            router, running if placement.reachable else [], redial.initiate
+        )
+        waits += [
+            wait
+            for wait in (outcome.look_again, redial.look_again)
+            if wait is not None
+        ]
         return dataclasses.replace(
             outcome,
             refused=refused,
             look_again=min(waits, default=None),
             causes=router.events.end_pass(whole),
         )
+
+    def _responders(self, running: Sequence[_backend.Rendered]) -> set[str]:
+        """Name the response-only connections that may call their peers."""
+        if not self._conf.ipsec.response_only_reconnect:
+            return set()
+        return {
+            each.connection.id
+            for each in running
+            if not each.connection.initiates
+            and not each.connection.tunnel.peer.address.is_unspecified
+        }
 
     def _choose(
         self, router: _Router, connections: Connections
@@ -254,6 +285,7 @@ class Manager:
         if router.process.folder.path.name not in _trial.ROUTER_IDS:
             self._check.require()
         router.initiators = {}
+        router.redial.daemon_starts()
         router.events.daemon_restarts()
         control, namespace = router.control, placement.namespace
         launch = functools.partial(control.launch, namespace, settings, wanted)
@@ -267,18 +299,21 @@ def _take_resets(router: _Router) -> frozenset[str]:
     asked = frozenset(router.to_reset)
     router.to_reset -= asked
     for id_ in asked:
-        router.initiators.pop(id_, None)
         router.events.note_reset(id_)
-    return asked
+    ending, router.to_end = asked | router.to_end, set()
+    for id_ in ending:
+        router.initiators.pop(id_, None)
+        router.events.forget_cause(id_)
+    return ending
 
 
 def _initiate(
-    router: _Router, running: Sequence[_backend.Rendered]
+    router: _Router, running: Sequence[_backend.Rendered], responders: Set[str]
 ) -> list[float]:
     """A changed connection gets a new initiator, which has no backoff yet."""
     earlier, router.initiators = router.initiators, {}
     for each in running:
-        if each.connection.initiates:
+        if each.connection.initiates or each.connection.id in responders:
             known, initiator = earlier.get(each.connection.id, (None, None))
             if known != each:
                 initiator = router.control.initiator(each)

@@ -180,6 +180,11 @@ class EventLog:
         with self._lock:
             self._attempts.clear()
 
+    def forget_cause(self, connection_id: str) -> None:
+        with self._lock:
+            if log := self._logs.get(connection_id):
+                log.cause = None
+
     def note_reset(self, connection_id: str) -> None:
         with self._lock:
             if log := self._logs.get(connection_id):

@@ -39,6 +39,9 @@ class Record:
     is_exempted: bool = False
     # Whether the removal of the VPN has begun, so that it needs no exemptions.
     is_being_removed: bool = False
+    # Whether keepalived has last said "primary". Neutron says so only one
+    # advertisement interval later.
+    is_promoted: bool = False
     # The arguments of each privileged write that is in force, by its name.
     written: dict[str, object] = dataclasses.field(default_factory=dict)
 

@@ -112,7 +112,16 @@ class VpnExtension(l3_extension.L3AgentExtension):
 
     @_never_fails
     def ha_state_change(self, context: object, data: Data) -> None:
-        router_id = data["router_id"]
+        self._follow_vrrp(data["router_id"])
+
+    @_never_fails
+    def _before_state_change(self, router_id: str, state: str) -> None:
+        """Act on keepalived's word, which Neutron holds back for seconds."""
+        if record := self._routers.get(router_id):
+            record.is_promoted = state == "primary"
+            self._follow_vrrp(router_id)
+
+    def _follow_vrrp(self, router_id: str) -> None:
         self._runtime.wake(router_id)
         if self._runtime.fetcher.get(router_id):
             # Fetch the statuses that the other host has reported meanwhile.
@@ -136,6 +145,12 @@ class VpnExtension(l3_extension.L3AgentExtension):
     def _before_processing(self, *_: object, payload: Any) -> None:
         info = payload.states[0]
         try:
+            if hasattr(info, "ha_state"):
+                _call_first(
+                    info.agent,
+                    "enqueue_state_change",
+                    self._before_state_change,
+                )
             if self._routers.before_processing(info) and self.is_running:
                 self._runtime.wake(info.router_id)
                 self._runtime.fetcher.refresh(info.router_id)
@@ -144,12 +159,17 @@ class VpnExtension(l3_extension.L3AgentExtension):
                 # methods that connect one. The second is for the snat
                 # namespace of a gateway that moves here.
                 for method in ("process_external", "external_gateway_added"):
-                    _call_first(info, method, self._await_leak_filter)
+                    hook = functools.partial(
+                        self._await_leak_filter, info, method
+                    )
+                    _call_first(info, method, hook)
         except Exception:
             LOG.exception("The VPN extension failed to prepare a router")
 
     @_never_fails
-    def _await_leak_filter(self, info: Any, method: str) -> None:
+    def _await_leak_filter(
+        self, info: Any, method: str, *_: object, **__: object
+    ) -> None:
         if not self._routers.is_arriving(info.router_id):
             return
         if method == "external_gateway_added":
@@ -178,18 +198,16 @@ def _make_daemon(conf: cfg.ConfigOpts) -> protocols.Daemon:
     return _startup.make_daemon(conf, "L3")
 
 
-def _call_first(
-    info: Any, method: str, hook: Callable[[Any, str], None]
-) -> None:
-    """Have the hook run before each call of this router's method."""
-    original = getattr(info, method)
+def _call_first(owner: Any, method: str, hook: Callable[..., None]) -> None:
+    """Have the hook run before each call of the method, with its arguments."""
+    original = getattr(owner, method)
     if hasattr(original, "awaits_vpn"):
         return
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        hook(info, method)
+        hook(*args, **kwargs)
         return original(*args, **kwargs)
 
     hooked.awaits_vpn = True  # type: ignore[attr-defined]
-    setattr(info, method, hooked)
+    setattr(owner, method, hooked)

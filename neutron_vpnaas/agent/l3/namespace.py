@@ -38,7 +38,7 @@ class RouterNamespace:
             if self._routers.is_overdue(since):
                 return protocols.Role.UNKNOWN
             return protocols.Role.ARRIVING
-        if (gateway := record.gateway) and _is_primary(record.info, gateway):
+        if (gateway := record.gateway) and _is_primary(record, gateway):
             return protocols.Role.ACTIVE
         return protocols.Role.STANDBY
 
@@ -232,10 +232,11 @@ def _write_once(
         raise
 
 
-def _is_primary(router: _router_info.RouterInfo, namespace: str) -> bool:
+def _is_primary(record: _routers.Record, namespace: str) -> bool:
     """Say whether the router is not HA, or is primary on this host."""
+    router = record.info
     state = getattr(router, "ha_state", None)
-    if state != "primary":
+    if state != "primary" and not record.is_promoted:
         return state is None
     # Neutron misses a failover that happens while its agent is down, so the
     # namespace must also hold the gateway's address.

@@ -6,6 +6,7 @@ import dataclasses
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.loop import _rivals
 
 
 @dataclasses.dataclass
@@ -25,10 +26,12 @@ class DaemonStep:
         self._daemon = daemon
         self._namespace = namespace
         self._records = collections.defaultdict[str, _Record](_Record)
+        self.rivals = _rivals.Rivals(daemon)
 
     def ensure(self, this: _steps.Pass) -> None:
         """Run the connections, and have the leak filter follow their SAs."""
         router, record = this.router, self._records[this.router.id]
+        self.rivals.renew_replaced(router)
         if router.enabled_connections:
             self._apply(this, record)
         else:
@@ -41,6 +44,16 @@ class DaemonStep:
     def remove(self, router_id: str) -> None:
         self._daemon.stop(router_id)
         self._records.pop(router_id, None)
+        self.rivals.forget(router_id)
+
+    def step_down(self, router: model.Router) -> None:
+        """Stop the daemon, since another host is to run it."""
+        given = self._records[router.id].given
+        running = [c for c in router.enabled_connections if c.id in given]
+        try:
+            self.rivals.step_down(router.id, running)
+        finally:
+            self.stop(router.id)
 
     def stop(self, router_id: str) -> None:
         """Stop the daemon, unless it is known to be stopped."""
@@ -81,6 +94,7 @@ class DaemonStep:
             this.reachable,
             this.refused,
             mend=lambda: _steps.after_daemon_restart(self._namespace, this),
+            active_responders=this.router.active_responders,
         )
         try:
             this.outcome = self._daemon.apply(

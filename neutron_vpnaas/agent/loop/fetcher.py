@@ -54,6 +54,10 @@ class Fetcher:
         with self._lock:
             return self._routers.get(router_id)
 
+    def router_ids(self) -> set[str]:
+        with self._lock:
+            return set(self._routers)
+
     def refresh(self, router_id: str) -> None:
         with self._lock:
             self._stale.add(router_id)

@@ -57,6 +57,7 @@ class Reconciler:
         self._namespace = namespace
         self._daemon = daemon
         self._daemon_step = _daemon_step.DaemonStep(daemon, namespace)
+        self.rivals = self._daemon_step.rivals
         self._statuses = statuses
         self._poll_interval = poll_interval
         self._clock = clock
@@ -143,7 +144,7 @@ class Reconciler:
             return ARRIVAL_POLL
         # The daemon stops first, because the steps of a standby flush its SAs.
         try:
-            self._daemon_step.stop(router.id)
+            self._daemon_step.step_down(router)
         finally:
             self._run_steps(router, role, memory)
         memory.failed = False

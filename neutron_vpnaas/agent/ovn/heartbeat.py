@@ -7,10 +7,10 @@ import time
 from typing import Any
 import uuid
 
-from ovsdbapp.backend.ovs_idl import event
 from ovsdbapp.schema.ovn_southbound import impl_idl
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.agent.ovn import _events
 
 LOG = logging.getLogger(__name__)
 
@@ -43,9 +43,8 @@ class ChassisHeartbeat:
         self._on_registered = on_registered
 
     def start(self) -> None:
-        self._southbound.idl.events.watch_events(
-            _RowWritten(table, self.beat)
-            for table in ("SB_Global", "Chassis_Private")
+        _events.watch(
+            self._southbound, ("SB_Global", "Chassis_Private"), self.beat
         )
         self.beat()
         threading.Thread(
@@ -62,7 +61,9 @@ class ChassisHeartbeat:
             LOG.info("Answering pings again")
             self._is_silent.clear()
         with self._southbound.ovsdb_connection.lock:
-            own = self._row("Chassis_Private")
+            own = self._southbound.lookup(
+                "Chassis_Private", self._chassis, default=None
+            )
             sequence = self._row("SB_Global")
             if own is None or sequence is None:
                 LOG.warning(
@@ -105,14 +106,5 @@ class ChassisHeartbeat:
                 LOG.exception("Cannot write the heartbeat")
 
     def _row(self, table: str) -> Any:
-        # We monitor only our own chassis, so no table has a second row.
+        # We monitor only our own chassis, so the table has no second row.
         return next(iter(self._southbound.tables[table].rows.values()), None)
-
-
-class _RowWritten(event.RowEvent):
-    def __init__(self, table: str, react: Callable[[], None]) -> None:
-        super().__init__((self.ROW_CREATE, self.ROW_UPDATE), table, None)
-        self._react = react
-
-    def run(self, event: str, row: Any, old: Any) -> None:
-        self._react()

@@ -74,6 +74,9 @@ class TransitNamespace:
                 userspace_esp,
             )
         )
+        self._records = records
+        # It says whether a router must stay off the external network.
+        self.is_fenced: Callable[[str], bool] = lambda router_id: False
         self._wiring = _Wiring(ports, records)
         self.steps: tuple[_steps.Step, ...] = (
             _Ports(ports, records),
@@ -84,7 +87,18 @@ class TransitNamespace:
         self._switch.watch(wake)
 
     def role(self, router_id: str) -> protocols.Role:
+        if self.is_fenced(router_id):
+            return protocols.Role.STANDBY
         return protocols.Role.ACTIVE
+
+    def disconnect_all(self) -> None:
+        """Take all gateway links down at once. A pass brings each up again."""
+        try:
+            with _failures.as_failure("cannot take the gateway links down"):
+                transit.disconnect([_PREFIX + id_ for id_ in self.existing()])
+        finally:
+            for record in self._records.copy().values():
+                record.built = None
 
     def name(self, router_id: str) -> str:
         return _PREFIX + router_id
@@ -111,6 +125,8 @@ class _Ports:
         self._records = records
 
     def ensure(self, this: _steps.Pass) -> None:
+        if this.role is protocols.Role.STANDBY:
+            return
         router, wiring = this.router, _wiring(this.router)
         record, namespace = self._records[router.id], _PREFIX + router.id
         layout = record.layout(router)
@@ -156,14 +172,21 @@ class _Wiring:
 
     def ensure(self, this: _steps.Pass) -> None:
         router, record = this.router, self._records[this.router.id]
-        if record.built is None:
+        if this.role is protocols.Role.STANDBY:
+            # An earlier pass may have crossed with the closing of the fence.
+            record.built = None
+            with _failures.as_failure("cannot take its gateway link down"):
+                transit.disconnect([_PREFIX + router.id])
+            return
+        layout = record.built
+        if layout is None:
             layout = record.layout(router)
             with _failures.as_failure("cannot build its namespace"):
                 transit.configure(_PREFIX + router.id, layout)
             record.built = layout
             record.ofports = _ofports(self._switch, layout)
             record.leak_filter.note_check()
-        gateway = self._switch.state(record.built["outer"]["name"])
+        gateway = self._switch.state(layout["outer"]["name"])
         this.reachable = gateway is not None and gateway.bound
         versions = {each.version for each in _wiring(router).router_addresses}
         this.refused = {

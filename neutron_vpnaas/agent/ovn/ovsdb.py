@@ -18,13 +18,14 @@ from ovsdbapp.schema.ovn_southbound import impl_idl as southbound_api
 import tenacity
 
 from neutron_vpnaas.agent.ovn import switch
+from neutron_vpnaas.wire import _bfd
 
 LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _SOUTHBOUND_COLUMNS = {
-    "SB_Global": ["nb_cfg"],
+    "SB_Global": ["nb_cfg", "external_ids"],
     "Chassis": ["name", "hostname"],
     "Chassis_Private": ["name", "external_ids"],
 }
@@ -80,8 +81,10 @@ def connect_southbound(
 ) -> southbound_api.OvnSbApiIdlImpl:
     remote = ",".join(conf.ovn.ovn_sb_connection)
     idl = _Idl(conf, remote, "OVN_Southbound", _SOUTHBOUND_COLUMNS)
-    for table in ("Chassis", "Chassis_Private"):
-        idl.cond_change(table, [["name", "==", chassis]])
+    is_ours = ["name", "==", chassis]
+    has_view = ["external_ids", "includes", ["map", [list(_bfd.MARKER)]]]
+    idl.cond_change("Chassis", [is_ours])
+    idl.cond_change("Chassis_Private", [is_ours, has_view])
     return southbound_api.OvnSbApiIdlImpl(
         connection.Connection(idl, conf.ovn.ovsdb_connection_timeout)
     )

@@ -11,6 +11,8 @@ from neutron_vpnaas.agent import meditation
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
 from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.agent.ovn import _bfd_watcher
+from neutron_vpnaas.agent.ovn import _fence
 from neutron_vpnaas.agent.ovn import heartbeat
 from neutron_vpnaas.agent.ovn import namespace
 from neutron_vpnaas.agent.ovn import ovsdb
@@ -55,6 +57,10 @@ class OvnVpnAgent(service.ServiceBase):
         )
         machinery = runtime.Runtime(conf, server, namespaces, self._daemon)
         self._runtime, desired = machinery, machinery.fetcher
+        fence = _fence.Fence(
+            desired, machinery.wake, namespaces.disconnect_all
+        )
+        namespaces.is_fenced = fence.holds
 
         def not_ready_reason() -> str | None:
             if pings.hostname() not in (None, conf.host):
@@ -62,6 +68,8 @@ class OvnVpnAgent(service.ServiceBase):
                     f"[DEFAULT] host is {conf.host!r}, but must be "
                     f"{pings.hostname()!r}, the hostname of the chassis"
                 )
+            if fence.is_closed:
+                return "the host is cut off from the other chassis"
             if desired.seconds_unanswered() > conf.rpc_response_timeout:
                 return "neutron-server does not answer"
             if not ovsdb.is_connected(local):
@@ -75,6 +83,7 @@ class OvnVpnAgent(service.ServiceBase):
             southbound, chassis, desired.refresh_all, not_ready_reason
         )
         pings.start()
+        _bfd_watcher.BfdWatcher(local, southbound, chassis, fence).start()
         meditation.register(machinery)
         machinery.start()
         LOG.info("The VPN agent is running on chassis %s", chassis)

@@ -15,8 +15,11 @@ from neutron_vpnaas.privileged import transit
 COLUMNS = {
     "Open_vSwitch": ["external_ids", "cur_cfg", "next_cfg"],
     "Bridge": ["name", "ports", "datapath_type"],
-    "Port": ["name", "interfaces"],
-    "Interface": ["name", "type", "external_ids", "ofport", "mtu_request"],
+    "Port": ["name", "interfaces", "external_ids"],
+    "Interface": [
+        *("name", "type", "external_ids", "ofport", "mtu_request"),
+        "bfd_status",
+    ],
 }
 
 # This key lets us find a port whose namespace is gone, as after a reboot.

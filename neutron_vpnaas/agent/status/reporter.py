@@ -1,5 +1,6 @@
 """The thread that tells the server about changed statuses."""
 
+from collections.abc import Callable
 import logging
 import threading
 
@@ -12,8 +13,12 @@ LOG = logging.getLogger(__name__)
 
 class Reporter:
     def __init__(
-        self, server: protocols.Server, statuses: tracker.StatusTracker
+        self,
+        server: protocols.Server,
+        statuses: tracker.StatusTracker,
+        tell_step_downs: Callable[[protocols.Server], None] = lambda _: None,
     ) -> None:
+        self._tell_step_downs = tell_step_downs
         self._server = server
         self._statuses = statuses
         self._wanted = threading.Event()
@@ -31,6 +36,7 @@ class Reporter:
         while self._wanted.wait() and not self._stopped.is_set():
             self._wanted.clear()
             try:
+                self._tell_step_downs(self._server)
                 self._release()
                 self._report()
             except Exception as error:

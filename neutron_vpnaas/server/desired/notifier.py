@@ -1,5 +1,6 @@
 """Telling agents that a router's VPNs have changed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from neutron_lib import rpc
@@ -64,6 +65,27 @@ def prepare(context: Context, host: str, router_ids: list[str]) -> list[str]:
     except Exception as error:
         LOG.warning("The VPN agent on %s did not answer: %r", host, error)
         return router_ids
+
+
+def answers(context: Context, host: str, timeout: float) -> bool:
+    """Say whether the host's agent answers a call that asks for nothing."""
+    try:
+        _agent(host, timeout=timeout).call(context, _ADDED, router_ids=[])
+    except oslo_messaging.MessagingTimeout:
+        return False
+    return True
+
+
+def rival_stepped_down(
+    context: Context, host: str, router_id: str, sa_ages: Mapping[str, float]
+) -> None:
+    _cast(
+        context,
+        host,
+        "vpnservice_updated",
+        router={"id": router_id},
+        rival_sa_ages=sa_ages,
+    )
 
 
 def _cast(context: Context, host: str, method: str, **arguments: Any) -> None:

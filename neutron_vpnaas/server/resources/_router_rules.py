@@ -21,7 +21,7 @@ _BOOKKEEPING = frozenset(
     {
         *("name", "description", "status", "status_reason", "status_detail"),
         *("status_changed_at", "status_host"),
-        *("generation", "observed_generation", "key_rank"),
+        *("generation", "observed_generation", "key_rank", "was_active"),
     }
 )
 

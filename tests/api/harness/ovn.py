@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import json
 import threading
 import time
 import types
@@ -19,10 +20,12 @@ from neutron_lib.callbacks import resources
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
 
+from neutron_vpnaas.server.ovn.hosts import liveness
 from tests.api.harness import northbound
 
 _ID_KEY = "neutron:ovn-vpnagent-id"
 _HEARTBEAT_KEY = "neutron:ovn-vpnagent-sb-cfg"
+_VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
 
 
 def agent_id(host):
@@ -34,6 +37,9 @@ class Southbound:
         self.idl = northbound.Idl()
         # The Chassis_Private rows, by host.
         self.chassis = {}
+        self.settings = northbound.Row(external_ids={})
+        # The host whose ovn-controller has claimed a port, by the port's id.
+        self.claims = {}
         self.listings = 0
 
     def db_list_rows(self, table):
@@ -41,19 +47,29 @@ class Southbound:
         rows = {"Chassis_Private": self.chassis}[table]
         return northbound.listing(rows.values())
 
+    def db_find_rows(self, table, condition):
+        host = {"Port_Binding": self.claims}[table].get(condition[2])
+        chassis = self.chassis[host].chassis if host else []
+        return northbound.listing([northbound.Row(chassis=chassis)])
+
     def db_remove(self, table, name, column, *keys, if_exists):
-        if table == "Chassis_Private":
-            for key in keys:
-                del self.chassis[name].external_ids[key]
+        for key in keys:
+            self.lookup(table, name).external_ids.pop(key, None)
         return northbound.listing(())
 
     def db_set(self, table, name, change):
-        """Do what Neutron's watcher of SB_Global does."""
-        neutron_agent.AgentCache().delete(change[1]["delete_agent"])
+        self.lookup(table, name).external_ids.update(change[1])
+        # Neutron's watcher of SB_Global does this.
+        if agent := change[1].get("delete_agent"):
+            neutron_agent.AgentCache().delete(agent)
         return northbound.listing(())
 
-    def lookup(self, table, name, default):
-        return {"Chassis_Private": self.chassis}[table].get(name, default)
+    def lookup(self, table, name, default=None):
+        rows = {
+            "Chassis_Private": self.chassis,
+            "SB_Global": {".": self.settings},
+        }
+        return rows[table].get(name, default)
 
 
 class _Finished(BaseException):
@@ -83,6 +99,8 @@ class Ovn:
         self.nb_ovn.restore(saved)
         self.sb_ovn.idl.connected = True
         self.sb_ovn.chassis.clear()
+        self.sb_ovn.claims.clear()
+        self.sb_ovn.settings.external_ids.clear()
         self._cache.agents.clear()
 
     def ping_all_chassis(self):
@@ -111,6 +129,11 @@ class Ovn:
         row.external_ids[_HEARTBEAT_KEY] = str(ping if alive else 0)
         self.sb_ovn.idl.announce("Chassis_Private", row)
 
+    def set_view(self, host, up=(), down=(), isolated=False):
+        """Publish the BFD sessions of the host to the other VPN hosts."""
+        view = {"up": list(up), "down": list(down), "isolated": isolated}
+        self.sb_ovn.chassis[host].external_ids[_VIEW_KEY] = json.dumps(view)
+
     def maintain(self, has_lock=True):
         """Start a maintenance worker, and let each task do one round."""
         plugin = directory.get_plugin(plugin_constants.VPN)
@@ -126,7 +149,8 @@ class Ovn:
         def look(_):
             if next(looks):
                 raise _Finished
-            # This wakes a loop that waits for a change before its next round.
+            # These wake a loop that waits for a change before its next round.
+            liveness.views_changed.set()
             router = types.SimpleNamespace(name="neutron-none")
             idl.announce("Logical_Router", router, ports=[])
             return has_lock

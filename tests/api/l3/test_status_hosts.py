@@ -146,6 +146,22 @@ class ExpiryTest(HaTestCase):
 
 
 class TwoHostsTest(HaTestCase):
+    def test_step_down_is_passed_on_to_the_other_host(self):
+        self.agents.messages()
+        ages, router_id = {"connection": 20.0}, self.router_id
+        self.agents.call(
+            "stepped_down",
+            "1.4",
+            host="south",
+            router_id=router_id,
+            sa_ages=ages,
+        )
+        arguments = {"router": {"id": router_id}, "rival_sa_ages": ages}
+        self.assertEqual(
+            [("vpnservice_updated", "north", arguments)],
+            self.agents.messages(),
+        )
+
     def test_host_without_the_router_is_ignored(self):
         connection = self.connect()
         self.l3_agents.bind(self.router_id, "north")

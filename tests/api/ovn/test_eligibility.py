@@ -120,6 +120,7 @@ class RegistrationTest(EligibilityTestCase):
             "alive": True,
             "enabled": False,
             "routers": 0,
+            "quick_failover": False,
         }
         for spelling in (False, "false"):
             self.assertEqual(expected, self.set_enabled("south", spelling))

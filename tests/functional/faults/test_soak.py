@@ -2,24 +2,38 @@
 
 import base64
 import contextlib
+import dataclasses
 import itertools
 import os
 import random
 import signal
+import statistics
 import time
 
 from tests.functional import selection
 from tests.functional.faults import case as fault_case
 from tests.functional.tunnels import case
+from tests.functional.tunnels import swanctl_conf
 from tools.lab import errors
+from tools.lab import fabric
 from tools.lab import waiting
 
 _SEED = int(os.environ.get("SOAK_SEED", 1))
 _KEYS = (case.KEY, "the soak's other key")
 _KERNEL_STATE = "iptables-save; ip rule; ip route show table all"
+# Only DPD tells of a peer that was killed and then lost its tunnel.
+_DPD = {"action": "restart", "interval": 3, "timeout": 10}
+_DIRECTIONS = (
+    (fabric.SENT,),
+    (fabric.RECEIVED,),
+    (fabric.SENT, fabric.RECEIVED),
+)
 
 
 class _Soak:
+    # The daemons of routers other than the three that change.
+    other_daemons = 0
+
     def test_soak(self):
         self.random = random.Random(_SEED)
         self.ends = {"a": self.a, "b": self.b, "c": self.c}
@@ -29,10 +43,7 @@ class _Soak:
             for one, other in itertools.permutations(self.ends, 2)
         }
         for _ in range(self.rounds):
-            for _ in range(self.steps):
-                self.change()
-                self.random.choice(self.faults)(self)
-            self.check_agreement()
+            self.play_round()
         for row in self.rows.values():
             self.api.delete(case.CONNECTIONS, row)
         self.rows = {}
@@ -43,10 +54,14 @@ class _Soak:
             forms = (key.decode(), key.hex(), base64.b64encode(key).decode())
             self.assertEqual([], [f for f in forms for t in logs if f in t])
 
+    def play_round(self):
+        for _ in range(self.steps):
+            self.change()
+            self.random.choice(self.faults)(self)
+        self.check_agreement()
+
     def link(self, one, other):
-        # Only DPD tells of a peer that was killed and then lost its tunnel.
-        dpd = {"action": "restart", "interval": 3, "timeout": 10}
-        return self.connect(self.ends[one], self.ends[other], dpd=dpd)
+        return self.connect(self.ends[one], self.ends[other], dpd=_DPD)
 
     def change(self):
         link = tuple(self.random.sample(sorted(self.ends), 2))
@@ -81,6 +96,20 @@ class _Soak:
         time.sleep(self.random.uniform(0, 2))
         service.signal(signal.SIGCONT, group=True)
 
+    def partition(self):
+        """Cut some networks of one chassis, and change something meanwhile."""
+        chassis = self.random.choice(self.cloud.chassis)
+        count = self.random.choice((1, 1, 2, 3))
+        networks = self.random.sample(fabric.NETWORKS, count)
+        directions = self.random.choice(_DIRECTIONS)
+        until = time.monotonic() + self.random.uniform(1, 7)
+        waiting.say(f"Cutting {networks} {directions} of {chassis.name}")
+        with self.cloud.fabric.cut(
+            chassis.node, *networks, directions=directions
+        ):
+            self.change()
+            time.sleep(max(until - time.monotonic(), 0))
+
     def crash(self, service):
         service.kill()
         service.start()
@@ -105,7 +134,7 @@ class _Soak:
             },
             "sas": {self.rows[link] for link in up},
             "in the kernel": set(enabled),
-            "daemons": len({one for one, _ in enabled}),
+            "daemons": len({one for one, _ in enabled}) + self.other_daemons,
             "folders": {self.ends[one].router_id for one, _ in enabled},
         }
         with contextlib.suppress(errors.TimedOut):
@@ -161,7 +190,7 @@ class ShortSoakTest(_Soak, case.TunnelTestCase):
 
 class _LongSoak(_Soak):
     rounds, steps = int(os.environ.get("SOAK_ROUNDS", 2)), 6
-    faults = (*ShortSoakTest.faults, _Soak.kill_service)
+    faults = (*ShortSoakTest.faults, _Soak.kill_service, _Soak.partition)
 
 
 @selection.long("It takes minutes, and CI runs the short soak.")
@@ -172,3 +201,48 @@ class OvnSoakTest(_LongSoak, fault_case.OvnTestCase):
 @selection.long("It takes minutes, and CI runs the short soak.")
 class L3SoakTest(_LongSoak, fault_case.L3TestCase):
     pass
+
+
+@selection.long("It takes minutes, and CI runs the short soak.")
+class PartitionSoakTest(_LongSoak, fault_case.OvnTestCase):
+    """A fourth router keeps one tunnel throughout, and shows the outages."""
+
+    spec = dataclasses.replace(
+        fault_case.OvnTestCase.spec,
+        chassis=3,
+        server_options={
+            "DEFAULT": {"allow_automatic_vpnagent_failover": True}
+        },
+    )
+    other_daemons = 1
+
+    def test_soak(self):
+        self.steady = self.new_end("10.4.0.0/24")
+        self.far = self.far_end("10.9.0.0/24")
+        self.far.load(swanctl_conf.render(self.far, self.steady))
+        self.ours = self.connect(self.steady, self.far, dpd=_DPD)
+        self.assert_far_end_counts(self.steady, self.far)
+        self.outages = []
+        super().test_soak()
+        waiting.say(
+            f"Outages in {len(self.outages)} rounds: median "
+            f"{statistics.median(self.outages):.1f} s, worst "
+            f"{max(self.outages):.1f} s"
+        )
+
+    def play_round(self):
+        self.cloud.wait_for_quick_failover()
+        target = self.far.hosts[0].address
+        with (
+            self.cloud.capture(f"host {target}") as clear,
+            self.steady.hosts[0].pinging(target, 0.1) as stream,
+        ):
+            # An outage is measured from the last reply before it.
+            time.sleep(0.2)
+            self.partition()
+            self.check_agreement()
+            self.assert_far_end_counts(self.steady, self.far)
+            self.wait_for("ACTIVE", self.ours)
+        self.assertEqual([], clear.packets())
+        self.outages.append(stream.longest_gap)
+        waiting.say(f"Round {len(self.outages)}: {stream.longest_gap:.1f} s")

@@ -3,6 +3,7 @@
 from tests.functional import selection
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
+from tools.lab import vrrp
 from tools.lab import waiting
 
 _SET_HA_LINK = """
@@ -78,6 +79,35 @@ class RouterTest(case.L3TestCase):
         self.assertEqual([], outside.packets())
         self.assertEqual(new, self.chassis(end))
         self.wait_for("ACTIVE", ours)
+        self.remove(end, ours)
+
+    @selection.long("It waits for two elections, and CI has no time left.")
+    def test_tunnel_works_as_soon_as_a_vrrp_split_heals(self):
+        end, far, ours = self.ha_tunnel("10.7.0.0/24")
+        self.wait_for("ACTIVE", ours)
+        self.update(ours, initiator="response-only")
+        # After the first split, the host that wins elections is the primary.
+        for _ in range(2):
+            spis = {sa.spi_in for sa in far.child_sas()}
+            with vrrp.split(self.cloud, end.router_id):
+                waiting.wait_until(
+                    lambda old=spis: (
+                        {sa.spi_in for sa in far.child_sas()} - old
+                    ),
+                    "the second primary's SA",
+                )
+            waiting.wait_until(
+                lambda: (
+                    sum(
+                        bool(c.ike_sas(end.router_id))
+                        for c in self.cloud.chassis
+                    )
+                    == 1
+                ),
+                "one daemon to be left",
+            )
+            self.assert_far_end_counts(end, far)
+            self.wait_for("ACTIVE", ours)
         self.remove(end, ours)
 
     @selection.long("It waits for Neutron to move a router.")

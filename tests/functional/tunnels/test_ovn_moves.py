@@ -95,15 +95,16 @@ class OperatorTest(MoveTestCase):
         self.assert_runs_on(chassis)
 
 
-@selection.ci("Each test adds a chassis, and waits for it to look dead.")
-class FailoverTest(MoveTestCase):
-    def watch_agents(self, failover):
+class ThirdChassisTestCase(MoveTestCase):
+    """A test may crash `doomed`, and reconfigure the maintenance worker."""
+
+    def watch_agents(self, failover, down_time=_DOWN_TIME):
         worker = self.cloud.servers["maintenance"]
         worker.kill()
         worker.configure(
             {
                 "DEFAULT": {
-                    "agent_down_time": _DOWN_TIME,
+                    "agent_down_time": down_time,
                     "rpc_response_timeout": _CALL_TIME,
                     "allow_automatic_vpnagent_failover": failover,
                 }
@@ -126,6 +127,9 @@ class FailoverTest(MoveTestCase):
         self.api.call("POST", f"agents/{agent_id}/vpn-drains")
         self.api.delete("agents", agent_id)
 
+
+@selection.ci("Each test adds a chassis, and waits for it to look dead.")
+class FailoverTest(ThirdChassisTestCase):
     def test_crash_reads_down_and_then_fails_over(self):
         self.watch_agents(failover=False)
         self.move_to(self.doomed)

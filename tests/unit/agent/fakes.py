@@ -70,6 +70,7 @@ class Server:
         self.scopes = []
         self.without_gateway = set()
         self.transit_fetches = 0
+        self.step_downs = []
         self.during_fetch = lambda: None
 
     def fetch(self, router_ids):
@@ -91,6 +92,11 @@ class Server:
             raise protocols.RouterFailure("no gateway")
         self.transit_fetches += 1
         return f"wiring {self.transit_fetches}"
+
+    def stepped_down(self, router_id, sa_ages):
+        if self.away:
+            raise protocols.Failure("no answer")
+        self.step_downs.append((router_id, sa_ages))
 
     def report(self, reports):
         for report in reports:
@@ -147,6 +153,9 @@ class Daemon:
         self.running = {}
         self.answering_peers = set()
         self.resets = []
+        self.renewals = []
+        # The seconds since each IKE SA was established.
+        self.sa_age = 100
 
     def start(self, wake):
         self.wake = wake
@@ -165,6 +174,14 @@ class Daemon:
     def observe(self, router_id):
         loaded = self.running.get(router_id, set())
         return frozenset(loaded & self.answering_peers)
+
+    def inspect(self, router_id, connection):
+        if connection.id not in self.observe(router_id):
+            return model.Inspection()
+        return model.Inspection(model.IkeFacts("", False, self.sa_age, None))
+
+    def renew(self, router_id, connection_id):
+        self.renewals.append(connection_id)
 
     def reset(self, router_id, connection_id):
         self.resets.append(connection_id)

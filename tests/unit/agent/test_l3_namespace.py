@@ -270,6 +270,13 @@ class HaRouterTest(L3TestCase):
             self.assertTrue(self.daemon.running and self.here.routes)
             self.here.has_sas = True
 
+    def test_daemon_starts_on_keepaliveds_word_before_neutrons(self):
+        self.info.ha_state = "backup"
+        self.assert_is_standby()
+        self.routers.get(ID).is_promoted = True
+        self.reconcile()
+        self.assertEqual({ID: {"c1"}}, self.daemon.running)
+
     def test_primary_without_the_gateways_address_is_a_standby(self):
         self.here.links["qg-1"].addresses = {"192.0.2.99/24"}
         self.assert_is_standby()

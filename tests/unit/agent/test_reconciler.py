@@ -54,6 +54,27 @@ class ReconcilerTest(unittest.TestCase):
         with self.assertLogs(level="ERROR"):
             self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
 
+    def test_host_that_steps_down_tells_the_age_of_its_sas_once(self):
+        self.settle()
+        self.namespace.current_role = protocols.Role.STANDBY
+        self.settle()
+        self.server.away = True
+        with self.assertRaises(protocols.Failure):
+            self.reconciler.rivals.tell(self.server)
+        self.server.away = False
+        for _ in range(2):
+            self.reconciler.rivals.tell(self.server)
+        ((router_id, ages),) = self.server.step_downs
+        self.assertEqual(("r", {"c1"}), (router_id, ages.keys()))
+        self.assertGreaterEqual(ages["c1"], self.daemon.sa_age)
+
+    def test_only_an_sa_that_another_hosts_may_have_replaced_is_renewed(self):
+        self.settle()
+        for age, renewals in ((1000, []), (20, ["c1"])):
+            self.reconciler.rivals.hear("r", {"c1": age, "c2": age})
+            self.settle()
+            self.assertEqual(renewals, self.daemon.renewals)
+
     def test_failures_back_off_to_a_cap(self):
         self.namespace.broken = True
         del self.server.routers["r"]

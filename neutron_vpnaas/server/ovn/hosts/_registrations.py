@@ -15,6 +15,7 @@ from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import _placement
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import liveness
 
 Resource = dict[str, Any]
@@ -59,11 +60,13 @@ def _describe(context: Context, agents: list[Resource]) -> list[Resource]:
     with db_api.CONTEXT_WRITER.using(context) as session:
         disabled = _placement.disabled_agents(session)
         routers = bindings.router_counts(session)
+    watched = _reach.watched(liveness.agents())
     return [
         {name: agent[name] for name in ("id", "host", "alive")}
         | {
             "enabled": agent["id"] not in disabled,
             "routers": routers.get(agent["id"], 0),
+            "quick_failover": agent["id"] in watched,
         }
         for agent in agents
     ]

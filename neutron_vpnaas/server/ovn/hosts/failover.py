@@ -15,6 +15,8 @@ from neutron_vpnaas.db import _placement
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.ovn.hosts import _quick_failover
+from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import dead_agents
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import moves
@@ -42,8 +44,11 @@ class Failover:
         self._control_plane = control_plane.ControlPlane.configured(_probe)
         self._tracker = dead_agents.DeadAgentTracker(cfg.CONF.agent_down_time)
         self._expiry = _expiry.Expiry(configured)
+        self._quick = _quick_failover.QuickFailover(
+            configured, _probe, self._move
+        )
         self._next_round = self._next_reminder = float("-inf")
-        self._silent: set[str] = set()
+        self._silent: set[tuple[str, bool]] = set()
         self._handled: frozenset[str] = frozenset()
 
     @periodics.periodic(spacing=1, run_immediately=True)
@@ -57,20 +62,27 @@ class Failover:
     def _run(self) -> None:
         while True:
             started = time.thread_time()
+            liveness.views_changed.clear()
             try:
                 self.check_vpn_agents()
             except Exception:
                 LOG.exception("Cannot check the VPN agents")
-                time.sleep(control_plane.probe_interval())
+                liveness.views_changed.wait(control_plane.probe_interval())
             pause = (time.thread_time() - started) / _MOST_CPU
-            time.sleep(min(max(pause, _LOOK_INTERVAL), _LONGEST_PAUSE))
+            liveness.views_changed.wait(
+                min(max(pause, _LOOK_INTERVAL), _LONGEST_PAUSE)
+            )
 
     def check_vpn_agents(self) -> None:
         has_lock = liveness.has_lock(self._ovn_client)
         agents = liveness.seen_agents()
         if has_lock and agents:
+            is_on = cfg.CONF.allow_automatic_vpnagent_failover
+            if is_on:
+                self._quick.look(agents)
+            liveness.announce_failover(is_on)
             liveness.ping()
-        silent = {agent.id for agent in agents if not agent.alive}
+        silent = {(a.id, a.is_cut_off) for a in agents if not a.alive}
         is_news, self._silent = not silent <= self._silent, silent
         if is_news or time.monotonic() >= self._next_round:
             # A worker without the lock probes too, to be ready if it gets it.
@@ -103,7 +115,7 @@ class Failover:
                 for id_ in found.dead
             },
         )
-        _finish_moves(context, live)
+        _finish_moves(context, _reach.usable(agents))
         # A failover that stays impossible is logged only now and then.
         is_news = not found.dead <= self._handled or now >= self._next_reminder
         self._handled = found.dead
@@ -111,15 +123,16 @@ class Failover:
             self._next_reminder = now + 2 * cfg.CONF.agent_down_time
         if found.dead and cfg.CONF.allow_automatic_vpnagent_failover:
             level = log.WARNING if is_news else log.DEBUG
-            self._move(context, found, live, level)
+            self._move(context, found, level)
 
     def _move(
         self,
         context: Context,
         found: dead_agents.DeadAgents,
-        live: list[liveness.Agent],
         level: int,
     ) -> None:
+        agents = liveness.seen_agents()
+        live = _reach.usable(agents)
         if not found.may_move:
             LOG.log(
                 level,
@@ -130,8 +143,12 @@ class Failover:
             )
             return
         plan, homeless = self._placement.spread(context, found.dead, live)
-        failures = moves.carry_out(moves.Move(*each) for each in plan)
+        stranded = _reach.stranded(context, agents, found.dead)
+        failures = moves.carry_out(
+            moves.Move(*each) for each in plan if each[0] not in stranded
+        )
         failures |= dict.fromkeys(homeless, "no live agent can take it")
+        failures |= stranded
         for router_id, why in failures.items():
             LOG.log(level, "Router %s: no VPN failover: %s", router_id, why)
 

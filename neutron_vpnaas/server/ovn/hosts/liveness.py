@@ -4,6 +4,7 @@ from collections.abc import Iterable
 import dataclasses
 import datetime
 import re
+import threading
 from typing import Any
 
 from neutron.common.ovn import utils as ovn_utils
@@ -15,12 +16,15 @@ from neutron_lib.callbacks import resources
 from ovsdbapp.backend.ovs_idl import event as row_event
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.wire import _bfd
 
 _NEVER = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 # The chassis name and the host of each agent that this worker has seen, by the
 # agent's id. They spare a search through the chassis of all compute nodes.
 _seen: dict[str, tuple[str, str]] = {}
+# It is set when an agent's view of its BFD sessions changes.
+views_changed = threading.Event()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +37,12 @@ class Agent:
     is_starting: bool
     # The names in its chassis's ovn-bridge-mappings.
     physical_networks: frozenset[str] = frozenset()
+    chassis: str = ""
+    # Its BFD sessions, which it publishes while automatic failover is on.
+    view: _bfd.View | None = None
+    # Neither it nor its ovn-controller answers, so neither would hear of a
+    # move.
+    is_cut_off: bool = False
 
 
 class _CachedAgent(neutron_agent.NeutronAgent):
@@ -88,7 +98,10 @@ class _ChassisEvent(row_event.RowEvent):
         return _has_agent(row)
 
     def run(self, event: str, row: Any, old: Any) -> None:
-        _read(row)
+        view = _read(row).view
+        earlier = getattr(old, "external_ids", row.external_ids)
+        if view != _bfd.read_view(earlier.get(_bfd.VIEW_KEY)):
+            views_changed.set()
 
 
 def subscribe() -> None:
@@ -138,6 +151,7 @@ def forget(agent_id: str) -> None:
         southbound.db_remove(
             *("Chassis_Private", _seen[agent_id][0], "external_ids"),
             *(constants.OVN_AGENT_ID_KEY, constants.OVN_AGENT_HEARTBEAT_KEY),
+            *(_bfd.VIEW_KEY, _bfd.MARKER[0]),
             if_exists=True,
         ).execute(check_error=True)
     # Each of Neutron's workers drops the agent from its cache when this key
@@ -159,6 +173,33 @@ def has_lock(ovn_client: Any) -> bool:
 def ping() -> None:
     """Ask for a sign of life. Silence counts only once it was asked for."""
     _ovn_driver().ping_all_chassis()
+
+
+def announce_failover(is_on: bool) -> None:
+    """Tell the agents whether to publish their views and fence themselves."""
+    southbound, key = _ovn_driver().sb_ovn, _bfd.FAILOVER_KEY
+    row = ("SB_Global", ".")
+    if is_on == (key in southbound.lookup(*row).external_ids):
+        return
+    if is_on:
+        command = southbound.db_set(*row, ("external_ids", {key: "true"}))
+    else:
+        command = southbound.db_remove(
+            *row, "external_ids", key, if_exists=True
+        )
+    command.execute(check_error=True)
+
+
+def has_claimed(agent: Agent, port_id: str) -> bool:
+    """Say whether the agent's ovn-controller has bound this port."""
+    rows = _ovn_driver().sb_ovn.db_find_rows(
+        "Port_Binding", ("logical_port", "=", port_id)
+    )
+    return any(
+        chassis.name == agent.chassis
+        for row in rows.execute(check_error=True)
+        for chassis in row.chassis
+    )
 
 
 def check_pings_arrive() -> None:
@@ -202,14 +243,26 @@ def _read(row: Any) -> Agent:
     )
     _seen[cached.agent_id] = (row.name, cached.chassis.hostname)
     mappings = cached.chassis.other_config.get("ovn-bridge-mappings", "")
+    alive = cached.alive
     return Agent(
         cached.agent_id,
         cached.chassis.hostname,
         frozenset(ovn_utils.get_chassis_availability_zones(cached.chassis)),
-        cached.alive,
+        alive,
         not cached.chassis_private.nb_cfg_timestamp,
         frozenset(re.findall(r"([^\s,:]+)\s*:", mappings)),
+        row.name,
+        _bfd.read_view(row.external_ids.get(_bfd.VIEW_KEY)),
+        not alive and not _answers_in_part(row),
     )
+
+
+def _answers_in_part(row: Any) -> bool:
+    """Say whether the agent or its ovn-controller has outlasted the other."""
+    first, last = sorted((_acknowledged(row), int(row.nb_cfg)))
+    # A cut can fall between their answers to one ping.
+    asked = int(_ovn_driver().nb_ovn.nb_global.nb_cfg)
+    return last - first > 1 and asked - last <= 1
 
 
 def _has_agent(row: Any) -> bool:

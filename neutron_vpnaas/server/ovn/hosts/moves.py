@@ -14,9 +14,11 @@ from neutron_lib.db import api as db_api
 from oslo_log import log
 
 from neutron_vpnaas.db import bindings
+from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import ports
 
@@ -42,7 +44,7 @@ def carry_out(moves: Iterable[Move]) -> Failures:
     by_host = collections.defaultdict(list)
     for move in moves:
         by_host[move.new.host].append(move)
-    live = {agent.id for agent in liveness.agents() if agent.alive}
+    live = {agent.id for agent in _reach.usable(liveness.agents())}
     failures: Failures = {}
 
     def to_one_host(queue: Sequence[Move]) -> None:
@@ -83,8 +85,18 @@ def _move_batch(
             failures[move.router_id] = f"the agent on {host} did not get ready"
             jobs.append(functools.partial(_undo, move))
         else:
+            if move in working and _awaits_peers(context, move.router_id):
+                # The old daemon tells its peers while it still has the ports.
+                # A peer that takes no calls then knows that it must initiate.
+                dismiss(context, move.router_id, hosts)
             jobs.append(functools.partial(_finish, move, hosts, failures))
     _side_by_side(jobs)
+
+
+@retried
+def _awaits_peers(context: Context, router_id: str) -> bool:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        return statuses.has_active_responder(session, router_id)
 
 
 def _undo(move: Move) -> None:

@@ -16,6 +16,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.ovn.hosts import _eligibility
+from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import moves
 from neutron_vpnaas.server.ovn.hosts import placement
@@ -67,9 +68,13 @@ class Operations:
         """Give the new agent of each router, or why it has stayed."""
         if not _bound_routers(context, agent_id):
             _vpn_agent(context, agent_id)
-        others = [a for a in liveness.agents() if a.alive and a.id != agent_id]
+        agents = liveness.agents()
+        others = [a for a in _reach.usable(agents) if a.id != agent_id]
         plan, homeless = self._placement.spread(context, [agent_id], others)
-        failures = moves.carry_out(moves.Move(*each) for each in plan)
+        stranded = _reach.stranded(context, agents, [agent_id])
+        failures = stranded | moves.carry_out(
+            moves.Move(*each) for each in plan if each[0] not in stranded
+        )
         moved = {id_: new.id for id_, _, new in plan if id_ not in failures}
         return moved, failures | dict.fromkeys(
             homeless, "no other live agent can take it"
@@ -95,6 +100,8 @@ class Operations:
             )
         if may_take and not agent.alive:
             why: str | None = "that agent is dead"
+        elif may_take and _is_unreachable(agent_id):
+            why = "BFD has lost that agent's host"
         elif unfit:
             why = unfit[agent_id]
         else:
@@ -112,6 +119,11 @@ def _vpn_agent(context: Context, agent_id: str) -> liveness.Agent:
     # This raises if there is no such agent of any type.
     directory.get_plugin().get_agent(context, agent_id)
     raise exceptions.InvalidVPNAgent(agent_id=agent_id)
+
+
+def _is_unreachable(agent_id: str) -> bool:
+    lost = _reach.unreachable(liveness.seen_agents())
+    return any(agent.id == agent_id for agent in lost)
 
 
 def _bound_routers(context: Context, agent_id: str) -> list[str]:

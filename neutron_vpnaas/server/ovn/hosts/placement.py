@@ -16,6 +16,7 @@ from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server.ovn.hosts import _eligibility
+from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import ports
 from neutron_vpnaas.server.ovn.hosts import scheduler
@@ -48,7 +49,7 @@ class Placement:
             if bound and usage.service_on_router(session, router.id):
                 return min(bound)
             bindings.unbind(session, router.id)
-            live = [agent for agent in agents if agent.alive]
+            live = _reach.usable(agents)
             load = bindings.router_counts(session)
             rules = _eligibility.Eligibility(session)
             if not (chosen := self._choose(rules, load, router, live)):

@@ -82,11 +82,16 @@ class HostTestCase(unittest.TestCase):
             self.manager = choice.make_strongswan(conf)
         self.manager.start(self.woken.put)
 
-    def apply(self, *connections, reachable=True):
+    def apply(self, *connections, reachable=True, were_active=()):
         def mend():
             self.mends += 1
 
-        placement = protocols.Placement(NAMESPACE, reachable, mend=mend)
+        placement = protocols.Placement(
+            NAMESPACE,
+            reachable,
+            mend=mend,
+            active_responders=frozenset(were_active),
+        )
         return self.manager.apply(ROUTER, placement, connections)
 
     def settle(self, *connections):

@@ -1,0 +1,157 @@
+"""Publishing this host's BFD sessions, and fencing it when it is cut off."""
+
+from collections.abc import Callable
+from collections.abc import Mapping
+import logging
+import threading
+import time
+
+from ovsdbapp.schema.open_vswitch import impl_idl as local_api
+from ovsdbapp.schema.ovn_southbound import impl_idl as southbound_api
+
+from neutron_vpnaas.agent.ovn import _events
+from neutron_vpnaas.agent.ovn import _fence
+from neutron_vpnaas.agent.ovn import _isolation
+from neutron_vpnaas.wire import _bfd
+
+LOG = logging.getLogger(__name__)
+
+_RETRY_AFTER = 1.0
+_LONGEST_WAIT = 3600.0
+
+
+class BfdWatcher:
+    """It has two threads, since a host that is cut off hangs in each write.
+
+    ovsdbapp holds the connection's lock during a write. So the thread that
+    fences knows the Southbound database only through the other one.
+    """
+
+    def __init__(
+        self,
+        local: local_api.OvsdbIdl,
+        southbound: southbound_api.OvnSbApiIdlImpl,
+        chassis: str,
+        fence: _fence.Fence,
+    ) -> None:
+        self._local, self._southbound = local, southbound
+        self._chassis, self._fence = chassis, fence
+        self._isolation = _isolation.Isolation(chassis)
+        self._sessions = _isolation.Sessions()
+        # The views of the other VPN hosts, or None while failover is off.
+        self._others: Mapping[str, _bfd.View] | None = None
+        self._to_judge, self._to_publish = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        _events.watch(self._local, ["Interface"], self._note_interface)
+        _events.watch(
+            self._southbound,
+            ["SB_Global", "Chassis_Private"],
+            self._to_publish.set,
+        )
+        _repeat("vpn-fence", self._judge, self._to_judge)
+        _repeat("vpn-bfd-view", self._publish, self._to_publish)
+
+    def _note_interface(self) -> None:
+        if self._others is not None:
+            self._to_judge.set()
+
+    def _judge(self) -> float:
+        """Close or open the fence, and give the seconds to the next look."""
+        others, earlier = self._others, self._sessions
+        sessions = (
+            _isolation.Sessions() if others is None else _read(self._local)
+        )
+        now = time.monotonic()
+        self._isolation.note(sessions, now)
+        self._sessions = sessions
+        if sessions != earlier:
+            self._to_publish.set()
+        if lost := (sessions.down - earlier.down).intersection(others or ()):
+            LOG.warning("BFD has lost chassis %s", ", ".join(sorted(lost)))
+        wait = self._isolation.fence_at(sessions, others or {}) - now
+        if wait <= 0:
+            self._fence.close()
+            return _LONGEST_WAIT
+        return wait if self._fence.open() else min(wait, _fence.OPENING_POLL)
+
+    def _publish(self) -> float:
+        """Bring our row up to date, and give the seconds to the next write."""
+        own = self._read_southbound()
+        if own is None:
+            # ovn-controller has yet to make the row, which raises an event.
+            return _LONGEST_WAIT
+        api, row = self._southbound, ("Chassis_Private", self._chassis)
+        sessions, others, now = self._sessions, self._others, time.monotonic()
+        if others is None or not (sessions.up or sessions.down):
+            if _bfd.VIEW_KEY in own:
+                keys = (_bfd.VIEW_KEY, _bfd.MARKER[0])
+                api.db_remove(
+                    *row, "external_ids", *keys, if_exists=True
+                ).execute(check_error=True)
+            return _LONGEST_WAIT
+        view = sessions.view(others)
+        is_news = view != _bfd.read_view(own.get(_bfd.VIEW_KEY))
+        if is_news or now >= self._isolation.proof_due_at():
+            text = _bfd.write_view(view, time.time())
+            ids = dict([_bfd.MARKER, (_bfd.VIEW_KEY, text)])
+            api.db_set(*row, ("external_ids", ids)).execute(check_error=True)
+            self._isolation.proved_at = now
+            self._to_judge.set()
+        return self._isolation.proof_due_at() - time.monotonic()
+
+    def _read_southbound(self) -> Mapping[str, str] | None:
+        """Take in the other hosts' views, and give our own external_ids."""
+        tables = self._southbound.tables
+        with self._southbound.ovsdb_connection.lock:
+            is_on = any(
+                _bfd.FAILOVER_KEY in row.external_ids
+                for row in tables["SB_Global"].rows.values()
+            )
+            rows: dict[str, Mapping[str, str]] = {
+                row.name: row.external_ids
+                for row in tables["Chassis_Private"].rows.values()
+            }
+        own = rows.pop(self._chassis, None)
+        views = {
+            name: view
+            for name, ids in rows.items()
+            if (view := _bfd.read_view(ids.get(_bfd.VIEW_KEY)))
+        }
+        if (others := views if is_on else None) != self._others:
+            self._others = others
+            self._to_judge.set()
+        return own
+
+
+def _read(local: local_api.OvsdbIdl) -> _isolation.Sessions:
+    up, down = set(), set()
+    with local.ovsdb_connection.lock:
+        for port in local.tables["Port"].rows.values():
+            # A chassis has a tunnel for each of its addresses: NAME@ADDRESS.
+            name = port.external_ids.get("ovn-chassis-id", "").split("@")[0]
+            for interface in port.interfaces if name else ():
+                status = interface.bfd_status
+                if status.get("state") == "up":
+                    up.add(name)
+                elif status.get("flap_count", "0") != "0":
+                    down.add(name)
+    return _isolation.Sessions(frozenset(up), frozenset(down - up))
+
+
+def _repeat(
+    name: str, work: Callable[[], float], wanted: threading.Event
+) -> None:
+    """Do the work at each event, and when the seconds it gave are over."""
+
+    def loop() -> None:
+        while True:
+            wanted.clear()
+            try:
+                wait = work()
+            except Exception:
+                LOG.exception("The thread %s has failed; trying again", name)
+                wait = _RETRY_AFTER
+            wanted.wait(min(wait, _LONGEST_WAIT))
+
+    threading.Thread(name=name, target=loop, daemon=True).start()

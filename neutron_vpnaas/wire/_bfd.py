@@ -1,0 +1,95 @@
+"""What OVN's BFD sessions say of the VPN hosts. Nothing here does I/O.
+
+Each agent publishes its view on its Chassis_Private row. The servers and the
+agents then reach their verdicts by the same rule. Hosts go by chassis name.
+"""
+
+from collections.abc import Collection
+from collections.abc import Mapping
+import dataclasses
+import functools
+import json
+
+# SB_Global has this key while automatic failover is on.
+FAILOVER_KEY = "neutron:ovn-vpn-failover"
+VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
+# A monitor can select rows only by a key together with its value. So a row
+# with a view also has this pair.
+MARKER = ("neutron:ovn-vpnagent-bfd", "true")
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """One host's sessions to the other VPN hosts."""
+
+    up: frozenset[str] = frozenset()
+    # A session that has never been up is in neither set.
+    down: frozenset[str] = frozenset()
+    # The host has lost two sessions or more, and has none left to any chassis.
+    is_isolated: bool = False
+
+    @property
+    def peers(self) -> frozenset[str]:
+        return self.up | self.down
+
+
+def write_view(view: View, written_at: float) -> str:
+    return json.dumps(
+        {
+            "up": sorted(view.up),
+            "down": sorted(view.down),
+            "isolated": view.is_isolated,
+            "written_at": round(written_at, 3),
+        }
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def read_view(text: str | None) -> View | None:
+    """Give None if there is no view, or none that this release can read."""
+    try:
+        fields = json.loads(text or "")
+        return View(
+            frozenset(map(str, fields["up"])),
+            frozenset(map(str, fields["down"])),
+            fields["isolated"] is True,
+        )
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def unreachable(
+    views: Mapping[str, View], witnesses: Collection[str]
+) -> dict[str, bool]:
+    """Name the hosts that some witness has lost, and that none still sees.
+
+    The value is False if the fault may as well be the witness's own.
+    """
+    found: dict[str, bool] = {}
+    trusted = views.keys() & witnesses
+    # The last view of a crashed host stays on its row. Once that host is
+    # known to be gone, it no longer vouches for the others.
+    while newly := _lost(views, trusted, views.keys() - found.keys()):
+        found |= newly
+        trusted -= newly.keys()
+    return found
+
+
+def _lost(
+    views: Mapping[str, View], trusted: set[str], candidates: set[str]
+) -> dict[str, bool]:
+    seen = set[str]().union(*(views[each].up for each in trusted))
+    accusers = {
+        # A session that only one end keeps is down without any fault.
+        host: {w for w in views[host].peers & trusted if host in views[w].down}
+        for host in candidates - seen
+    }
+    accused = {host for host in accusers if accusers[host]}
+    lost = {}
+    for host in accused:
+        connected = {w for w in accusers[host] if not views[w].is_isolated}
+        if views[host].is_isolated and connected:
+            lost[host] = True
+        elif accusers[host] - accused:
+            lost[host] = len(connected - accused) >= 2
+    return lost
