@@ -182,6 +182,8 @@ class L3SwitchTest(_Switch, case.L3TestCase):
 
 
 @selection.long("CI switches from the newest release.", "test_there_and_back")
-class OldestSwitchTest(_Switch, case.TunnelTestCase):
-    spec = _spec("ovn", series.OLDEST.theirs)
+class OldestSwitchTest(_Switch, case.L3TestCase):
+    """Upstream 28.0.0 brings no tunnel up with the lab's OVN."""
+
+    spec = _spec("l3", series.OLDEST.theirs)
     ours_venv, upstream_head = series.OLDEST.ours, series.OLDEST.upstream_head
