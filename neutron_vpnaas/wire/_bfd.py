@@ -10,7 +10,8 @@ import dataclasses
 import functools
 import json
 
-# SB_Global has this key while automatic failover is on.
+# NB_Global has this option while automatic failover is on. ovn-northd copies
+# it to SB_Global, which the maintenance worker cannot write itself.
 FAILOVER_KEY = "neutron:ovn-vpn-failover"
 VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
 # A monitor can select rows only by a key together with its value. So a row

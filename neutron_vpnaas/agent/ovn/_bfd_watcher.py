@@ -105,7 +105,7 @@ class BfdWatcher:
         tables = self._southbound.tables
         with self._southbound.ovsdb_connection.lock:
             is_on = any(
-                _bfd.FAILOVER_KEY in row.external_ids
+                _bfd.FAILOVER_KEY in row.options
                 for row in tables["SB_Global"].rows.values()
             )
             rows: dict[str, Mapping[str, str]] = {

@@ -25,7 +25,7 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _SOUTHBOUND_COLUMNS = {
-    "SB_Global": ["nb_cfg", "external_ids"],
+    "SB_Global": ["nb_cfg", "options"],
     "Chassis": ["name", "hostname"],
     "Chassis_Private": ["name", "external_ids"],
 }

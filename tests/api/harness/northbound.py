@@ -82,7 +82,7 @@ class Northbound:
         # The rows by table, and then by name.
         self.rows = copy.deepcopy(saved)
         self.idl = Idl()
-        self.nb_global = Row(nb_cfg=100, sb_cfg=100)
+        self.nb_global = Row(nb_cfg=100, sb_cfg=100, options={})
 
     def router(self, router_id):
         return self.rows["Logical_Router"][ovn_utils.ovn_name(router_id)]
@@ -94,6 +94,17 @@ class Northbound:
         column = {"Logical_Router_Policy": "policies"}[table]
         routers = self.rows["Logical_Router"].values()
         return listing([r for each in routers for r in getattr(each, column)])
+
+    def db_set(self, table, name, change):
+        self._global(table, change[0]).update(change[1])
+        return listing(())
+
+    def db_remove(self, table, name, column, key, if_exists):
+        self._global(table, column).pop(key, None)
+        return listing(())
+
+    def _global(self, table, column):
+        return getattr({"NB_Global": self.nb_global}[table], column)
 
     def create_transaction(self, **_):
         return _Transaction()

@@ -100,7 +100,6 @@ class Ovn:
         self.sb_ovn.idl.connected = True
         self.sb_ovn.chassis.clear()
         self.sb_ovn.claims.clear()
-        self.sb_ovn.settings.external_ids.clear()
         self._cache.agents.clear()
 
     def ping_all_chassis(self):

@@ -85,7 +85,7 @@ class VerdictTest(BfdTestCase):
 
     def test_option_turns_the_verdict_off_for_server_and_agents(self):
         self.ovn.maintain()
-        settings = self.ovn.sb_ovn.settings.external_ids
+        settings = self.ovn.nb_ovn.nb_global.options
         self.assertIn("neutron:ovn-vpn-failover", settings)
         self.configure(allow_automatic_vpnagent_failover=False)
         self.lose_north()

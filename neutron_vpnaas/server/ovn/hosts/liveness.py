@@ -177,16 +177,14 @@ def ping() -> None:
 
 def announce_failover(is_on: bool) -> None:
     """Tell the agents whether to publish their views and fence themselves."""
-    southbound, key = _ovn_driver().sb_ovn, _bfd.FAILOVER_KEY
-    row = ("SB_Global", ".")
-    if is_on == (key in southbound.lookup(*row).external_ids):
+    northbound, key = _ovn_driver().nb_ovn, _bfd.FAILOVER_KEY
+    row = ("NB_Global", ".")
+    if is_on == (key in northbound.nb_global.options):
         return
     if is_on:
-        command = southbound.db_set(*row, ("external_ids", {key: "true"}))
+        command = northbound.db_set(*row, ("options", {key: "true"}))
     else:
-        command = southbound.db_remove(
-            *row, "external_ids", key, if_exists=True
-        )
+        command = northbound.db_remove(*row, "options", key, if_exists=True)
     command.execute(check_error=True)
 
 
