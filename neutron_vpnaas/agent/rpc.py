@@ -236,11 +236,14 @@ class Endpoint:
         context: object,
         router: Mapping[str, str] | None = None,
         rival_sa_ages: Mapping[str, float] | None = None,
+        is_leaving: bool = False,
         **_others: object,
     ) -> None:
         if router and rival_sa_ages:
             self._machinery.rival_stepped_down(router["id"], rival_sa_ages)
-        if router:
+        if router and is_leaving:
+            self._machinery.hand_over(router["id"])
+        elif router:
             self._desired.refresh(router["id"])
         else:
             self._desired.refresh_all()

@@ -108,10 +108,19 @@ class Runtime:
             self._reconciler.rivals.hear(router_id, sa_ages)
             self._queue.add(router_id)
 
+    def hand_over(self, router_id: str) -> None:
+        """Stop the daemon while it can still tell its peers.
+
+        The ports stay. Neutron is slow to move a port that is going down.
+        """
+        self._reconciler.set_leaving(router_id, True)
+        self.wake(router_id)
+
     def prepare(self, router_ids: Sequence[str], timeout: float) -> list[str]:
         """Fetch and set up these routers; name those that are not ready."""
         deadline = time.monotonic() + timeout
         for router_id in router_ids:
+            self._reconciler.set_leaving(router_id, False)
             self.fetcher.refresh(router_id)
         return [
             id_

@@ -23,6 +23,8 @@ LOG = logging.getLogger(__name__)
 # No event tells us that Neutron has made a router's namespace, so passes
 # follow each other this closely while the router arrives.
 ARRIVAL_POLL = 0.1
+# A router that was to move, but is still here after this long, runs again.
+_HANDOVER = 10.0
 
 
 @dataclasses.dataclass
@@ -41,6 +43,8 @@ class _Memory:
     recheck_at: float = -math.inf
     # The desired state at the last pass in the role ARRIVING.
     arrived_as: model.Router | None = None
+    # Until this time its daemon stays off, as its ports are about to move.
+    leaving_until: float = -math.inf
 
 
 class Reconciler:
@@ -67,6 +71,11 @@ class Reconciler:
         """Say whether the router's last pass failed."""
         memory = self._memories.get(router_id)
         return memory is not None and memory.failed
+
+    def set_leaving(self, router_id: str, is_leaving: bool) -> None:
+        if memory := self._memories.get(router_id):
+            until = self._clock() + _HANDOVER if is_leaving else -math.inf
+            memory.leaving_until = until
 
     def reconcile(self, router_id: str) -> float | None:
         """Return the seconds until the next pass, or None if none is due."""
@@ -115,6 +124,8 @@ class Reconciler:
             # Every role needs the leak filter, so it is written anyway.
             self._run_steps(router, protocols.Role.UNKNOWN, memory)
             raise
+        if self._clock() < memory.leaving_until:
+            memory.role = protocols.Role.STANDBY
         return memory.role
 
     def _run_steps(
@@ -149,6 +160,8 @@ class Reconciler:
             self._run_steps(router, role, memory)
         memory.failed = False
         memory.retry.reset()
+        if memory.leaving_until > -math.inf:
+            return min(self._poll_interval, _HANDOVER)
         return self._poll_interval
 
     def _end_leftovers(self, router: model.Router) -> None:

@@ -50,6 +50,11 @@ def routers_added(context: Context, host: str, router_ids: list[str]) -> None:
         _cast(context, host, _ADDED, router_ids=router_ids)
 
 
+def router_leaves(context: Context, host: str, router_id: str) -> None:
+    router = {"id": router_id}
+    _cast(context, host, "vpnservice_updated", router=router, is_leaving=True)
+
+
 def router_removed(context: Context, host: str, router_id: str) -> None:
     _cast(context, host, "vpnservice_removed_from_agent", router_id=router_id)
 

@@ -123,12 +123,14 @@ class VerdictTest(BfdTestCase):
             },
         )
 
-    def test_old_host_of_a_responder_is_dismissed_before_the_ports_move(self):
+    def test_old_host_of_a_responder_is_warned_before_the_ports_move(self):
         self.agents.messages()
         path = f"agents/{agent_id('south')}/vpn-routers/{self.home.router_id}"
         self.admin.call("PUT", path)
-        methods = [method for method, _, _ in self.agents.messages()]
-        self.assertEqual([_ADDED, _REMOVED, _REMOVED], methods)
+        added, warning, removed = self.agents.messages()
+        self.assertEqual((_ADDED, _REMOVED), (added[0], removed[0]))
+        router = {"id": self.home.router_id}
+        self.assertEqual({"router": router, "is_leaving": True}, warning[2])
 
 
 class CutOffTest(BfdTestCase):

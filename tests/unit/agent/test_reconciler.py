@@ -27,6 +27,7 @@ class ReconcilerTest(unittest.TestCase):
             self.daemon,
             self.tracker,
             POLL,
+            self.clock,
         )
         self.want(fakes.connection("c1"), fakes.connection("c2"))
 
@@ -74,6 +75,15 @@ class ReconcilerTest(unittest.TestCase):
             self.reconciler.rivals.hear("r", {"c1": age, "c2": age})
             self.settle()
             self.assertEqual(renewals, self.daemon.renewals)
+
+    def test_router_that_was_to_leave_runs_again_if_it_stays(self):
+        self.settle()
+        self.reconciler.set_leaving("r", True)
+        wait = self.reconciler.reconcile("r")
+        self.assertEqual(frozenset(), self.daemon.observe("r"))
+        self.assertLess(wait, POLL)
+        self.clock.now += 10
+        self.assertEqual(["ACTIVE", "ACTIVE", "DOWN"], self.settle())
 
     def test_failures_back_off_to_a_cap(self):
         self.namespace.broken = True

@@ -88,7 +88,8 @@ def _move_batch(
             if move in working and _awaits_peers(context, move.router_id):
                 # The old daemon tells its peers while it still has the ports.
                 # A peer that takes no calls then knows that it must initiate.
-                dismiss(context, move.router_id, hosts)
+                for old_host in hosts:
+                    notifier.router_leaves(context, old_host, move.router_id)
             jobs.append(functools.partial(_finish, move, hosts, failures))
     _side_by_side(jobs)
 
