@@ -50,7 +50,8 @@ class Fleet:
                 list(pool.map(rig.Rig.connect, self.rigs[self._connected :]))
             self._connected = len(self.rigs)
             if self._northd:
-                self._pin_neighbours()
+                if len(self.cloud.chassis) == 1:
+                    self._pin_neighbours()
                 # It would take one of the cores from what is measured next.
                 usage.until_quiet(self._northd, window=10)
                 # The API's workers then have an event to handle for each port.

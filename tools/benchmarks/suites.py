@@ -85,7 +85,7 @@ def failover(plan: Plan) -> Figures:
 
 
 def evacuation(plan: Plan) -> Figures:
-    with _cloud(plan, "ovn", 3, _FAILOVER) as on:
+    with _cloud(plan, "ovn", 3, options.merge(_LARGE, _FAILOVER)) as on:
         routers = fleet.Fleet(on)
         routers.grow_to(5 if plan.quick else 50)
         routers.connect_all()
