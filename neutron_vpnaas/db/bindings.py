@@ -19,7 +19,7 @@ _PortBinding = ml2_models.PortBinding
 # resync may take the router in between.
 _TIME_TO_REBIND = datetime.timedelta(minutes=5)
 
-_BINDS_GATEWAY_PORT = sa.and_(
+BINDS_GATEWAY_PORT = sa.and_(
     sa.or_(
         _PortBinding.port_id == _Gateway.gw_port_id,
         _PortBinding.port_id == _Gateway.transit_port_id,
@@ -84,7 +84,7 @@ def routers_for(agent_ids: Collection[str], host: str) -> sa.Select[str]:
     """Select the agents' routers, and those with ports still on the host."""
     has_ports_here = sa.exists().where(
         _Gateway.router_id == _Binding.router_id,
-        _BINDS_GATEWAY_PORT,
+        BINDS_GATEWAY_PORT,
         _PortBinding.host == host,
     )
     return sa.select(_Binding.router_id).where(
@@ -106,7 +106,7 @@ def port_hosts(session: Session, router_id: str) -> dict[str, str]:
     """Give the host that each VPN port of the router is bound to."""
     rows = session.execute(
         sa.select(_PortBinding.port_id, _PortBinding.host)
-        .join(_Gateway, _BINDS_GATEWAY_PORT)
+        .join(_Gateway, BINDS_GATEWAY_PORT)
         .where(_Gateway.router_id == router_id)
     )
     return {row[0]: row[1] for row in rows}
@@ -114,7 +114,7 @@ def port_hosts(session: Session, router_id: str) -> dict[str, str]:
 
 def host_has_ports(session: Session, host: str) -> bool:
     bound_here = sa.exists().where(
-        _BINDS_GATEWAY_PORT, _PortBinding.host == host
+        BINDS_GATEWAY_PORT, _PortBinding.host == host
     )
     return bool(session.scalar(sa.select(bound_here)))
 
@@ -141,7 +141,7 @@ def routers_with_ports_elsewhere(
         session.scalars(
             sa.select(_Gateway.router_id)
             .distinct()
-            .join(_PortBinding, _BINDS_GATEWAY_PORT)
+            .join(_PortBinding, BINDS_GATEWAY_PORT)
             .where(
                 _Gateway.router_id.in_(routers_of(agent_ids)),
                 _Gateway.status == neutron_constants.ACTIVE,

@@ -17,6 +17,9 @@ class Row(types.SimpleNamespace):
     def verify(self, column):
         """Nobody else writes during a transaction."""
 
+    def setkey(self, column, key, value):
+        getattr(self, column)[key] = value
+
     def addvalue(self, column, row):
         getattr(self, column).append(row)
 
@@ -152,7 +155,8 @@ class Client:
         self._add("Logical_Switch", ovn_utils.ovn_name(network["id"]))
 
     def create_port(self, context, port):
-        self._add("Logical_Switch_Port", port["id"], type="")
+        columns = {"type": "", "options": {}, "external_ids": {}}
+        self._add("Logical_Switch_Port", port["id"], **columns)
 
     def _create_router(self, context, router):
         name = ovn_utils.ovn_name(router["id"])

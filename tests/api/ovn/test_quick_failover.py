@@ -52,6 +52,28 @@ class VerdictTest(BfdTestCase):
         self.assert_is_on("south", "DOWN")
         self.assertIn("BFD has lost north", self.log)
 
+    def test_bound_ports_move_in_both_databases_with_a_new_revision(self):
+        name = f"vpn-gw-{self.home.router_id}"
+        (before,) = self.admin.list("ports", name=name)
+        self.lose_north()
+        self.ovn.maintain()
+        (after,) = self.admin.list("ports", name=name)
+        self.assertEqual(before["binding:vif_type"], after["binding:vif_type"])
+        self.assertGreater(after["revision_number"], before["revision_number"])
+        row = self.ovn.nb_ovn.rows["Logical_Switch_Port"][after["id"]]
+        self.assertEqual({"requested-chassis": "south"}, row.options)
+        self.assertEqual(
+            {"neutron:revision_number": str(after["revision_number"])},
+            row.external_ids,
+        )
+
+    def test_ports_still_move_if_the_northbound_write_fails(self):
+        self.ovn.nb_ovn.idl.connected = False
+        self.lose_north()
+        self.ovn.maintain()
+        self.assert_is_on("south", "DOWN")
+        self.assertIn("will move one by one", self.log)
+
     def test_new_host_learns_that_the_tunnel_was_up_until_it_reports(self):
         self.lose_north()
         self.ovn.maintain()

@@ -44,6 +44,11 @@ class MoveTestCase(case.TunnelTestCase):
         )
         self.assert_carries_all(self.c, self.ours, self.far)
         self.wait_for("ACTIVE", self.ours)
+        (port,) = self.api.list("ports", name=f"vpn-gw-{router_id}")
+        self.assertEqual(
+            (chassis.name, "ovs"),
+            (port["binding:host_id"], port["binding:vif_type"]),
+        )
 
 
 class OperatorTest(MoveTestCase):

@@ -100,7 +100,7 @@ def differs(router_id: str, intent: Intent) -> bool:
 
 def add_policies(router_id: str, intent: Intent) -> None:
     """Remove nothing, since the intent is not committed and may be undone."""
-    _commit(_Write(router_id, intent, only_adds_policies=True))
+    commit(_Write(router_id, intent, only_adds_policies=True))
 
 
 @retried
@@ -111,7 +111,7 @@ def repair(context: Context, router_id: str) -> bool:
         neutron_facts.lock_router(session, router_id)
         intent = intents(session, [router_id])[router_id]
         if was_wrong := differs(router_id, intent):
-            _commit(_Write(router_id, intent, only_adds_policies=False))
+            commit(_Write(router_id, intent, only_adds_policies=False))
         return was_wrong
 
 
@@ -151,7 +151,7 @@ class _Write(command.BaseCommand):
             router.delvalue("static_routes", row)
 
 
-def _commit(write: _Write) -> None:
+def commit(write: command.BaseCommand) -> None:
     if not is_connected():
         raise ConnectionError("OVN's Northbound database is away")
     transaction = api().create_transaction(check_error=True, log_errors=False)

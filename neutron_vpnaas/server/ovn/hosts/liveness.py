@@ -7,6 +7,7 @@ import re
 import threading
 from typing import Any
 
+from neutron.common.ovn import constants as ovn_constants
 from neutron.common.ovn import utils as ovn_utils
 from neutron.plugins.ml2.drivers.ovn.agent import neutron_agent
 from neutron_lib.callbacks import events
@@ -163,6 +164,18 @@ def forget(agent_id: str) -> None:
     southbound.db_remove(
         "SB_Global", ".", "external_ids", *signal, if_exists=True
     ).execute(check_error=True)
+
+
+def make_bindable(host: str) -> None:
+    """Put the host's ovn-controller into Neutron's cache of agents.
+
+    Neutron binds no port to a host that is not there, and it fills the cache
+    only in its API workers.
+    """
+    for each in agents_on(host):
+        row = _ovn_driver().sb_ovn.lookup("Chassis_Private", each.chassis)
+        kind = ovn_constants.OVN_CONTROLLER_AGENT
+        neutron_agent.AgentCache().update(kind, row)
 
 
 def has_lock(ovn_client: Any) -> bool:

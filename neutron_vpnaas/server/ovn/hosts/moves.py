@@ -18,6 +18,7 @@ from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.ovn.hosts import _evacuation
 from neutron_vpnaas.server.ovn.hosts import _reach
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.server.ovn.hosts import ports
@@ -75,9 +76,8 @@ def _move_batch(
             failures[move.router_id] = f"cannot rebind it: {error}"
     # A working tunnel stays where it is until the new host is ready.
     working = [move for move in old_hosts if move.old_agent_id in live]
-    notifier.routers_added(
-        context, host, [m.router_id for m in old_hosts if m not in working]
-    )
+    if down := [move.router_id for move in old_hosts if move not in working]:
+        _start_at_once(context, down, host)
     unready = notifier.prepare(context, host, [m.router_id for m in working])
     jobs = []
     for move, hosts in old_hosts.items():
@@ -92,6 +92,14 @@ def _move_batch(
                     notifier.router_leaves(context, old_host, move.router_id)
             jobs.append(functools.partial(_finish, move, hosts, failures))
     _side_by_side(jobs)
+
+
+def _start_at_once(context: Context, router_ids: list[str], host: str) -> None:
+    try:
+        _evacuation.take_ports(context, router_ids, host)
+    except Exception as error:
+        LOG.warning("VPN ports will move one by one, because of %r", error)
+    notifier.routers_added(context, host, router_ids)
 
 
 @retried

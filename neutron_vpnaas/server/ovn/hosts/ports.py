@@ -79,11 +79,14 @@ def _move_ports(context: Context, router_id: str, host: str) -> bool:
             {"port": {portbindings.HOST_ID: host}},
         )
 
+    strays = [port_id for port_id in current if current[port_id] != host]
+    if not strays:
+        return False
+    liveness.make_bindable(host)
     # Traffic stops with the first port's move, and resumes with the last.
     with futures.ThreadPoolExecutor() as pool:
-        strays = [port_id for port_id in current if current[port_id] != host]
         list(pool.map(move, strays))
-    return bool(strays)
+    return True
 
 
 def fetch_ports(context: Context, agent_ids: list[str], host: str) -> None:
