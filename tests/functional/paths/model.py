@@ -83,8 +83,12 @@ class Rule:
                 endings.add(DROPPED)
         return endings
 
-    def endings_between(self, before, after, source, target):
-        """Give those of every router on the way, as requests run at once."""
+    def endings_between(self, before, after, source, target, old_routes=()):
+        """Give those of every router on the way, as requests run at once.
+
+        `old_routes` has earlier sets of routes. Tunnels hide a route, so a
+        slow L3 agent can be several sets behind without being noticed.
+        """
         choices = [
             {
                 old,
@@ -101,6 +105,7 @@ class Rule:
                 before.routes,
                 after.routes,
                 before.routes & after.routes,
+                *old_routes,
             ):
                 router = Router(connections, routes)
                 endings |= self.endings(router, source, target)

@@ -67,7 +67,7 @@ class Proof:
     def prove(self, random_rounds):
         self._rule = model.Rule(routers.SUBNETS, self.is_ovn)
         self._start_probes()
-        before = routers.EMPTY
+        before, self._old_routes = routers.EMPTY, set()
         self._settle(before, before, time.monotonic())
         for after, kills in routers.sequence(SEED, random_rounds):
             since = time.monotonic()
@@ -78,6 +78,7 @@ class Proof:
                 self.kill_daemon()
                 self._settle(after, after, since)
             self._check_replies(after)
+            self._old_routes.add(before.routes)
             before = after
 
     def _start_probes(self):
@@ -107,7 +108,11 @@ class Proof:
         story = f"\nSeed {SEED}.\nBefore: {before}\nAfter: {after}"
         final = {p: self._rule.endings(after, *p) for p in self._probes}
         between = functools.cache(
-            functools.partial(self._rule.endings_between, before, after)
+            functools.partial(
+                self._rule.endings_between,
+                *(before, after),
+                old_routes=self._old_routes,
+            )
         )
         deadline, good_rounds = time.monotonic() + self.patience, 0
         while good_rounds < 3:
