@@ -16,6 +16,10 @@ from neutron_vpnaas.db import models
 _Port = models_v2.Port
 _PortBinding = ml2_models.PortBinding
 _Attributes = standard_attr.StandardAttribute
+_NOT_BOUND = (
+    portbindings.VIF_TYPE_UNBOUND,
+    portbindings.VIF_TYPE_BINDING_FAILED,
+)
 
 
 def set_host(
@@ -29,12 +33,12 @@ def set_host(
         .where(
             models.VPNExtGW.router_id.in_(router_ids),
             _PortBinding.host != host,
-            # Only Neutron can bind a port that has no binding yet.
-            _PortBinding.vif_type != portbindings.VIF_TYPE_UNBOUND,
+            # Only Neutron can bind a port that is not bound yet.
+            _PortBinding.vif_type.not_in(_NOT_BOUND),
         )
     )
     ports = {attributes_id: port_id for port_id, attributes_id in rows}
-    # Each of Neutron's changes to a port conflicts with this one.
+    # The new revision makes an update_port that runs meanwhile try again.
     session.execute(
         sa.update(_Attributes)
         .where(_Attributes.id.in_(ports))

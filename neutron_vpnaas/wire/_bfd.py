@@ -10,6 +10,8 @@ import dataclasses
 import functools
 import json
 
+from neutron_vpnaas import constants
+
 # NB_Global has this option while automatic failover is on. ovn-northd copies
 # it to SB_Global, which the maintenance worker cannot write itself.
 FAILOVER_KEY = "neutron:ovn-vpn-failover"
@@ -17,6 +19,8 @@ VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
 # A monitor can select rows only by a key together with its value. So a row
 # with a view also has this pair.
 MARKER = ("neutron:ovn-vpnagent-bfd", "true")
+# An agent that keeps its view current copies each heartbeat to this key.
+CONFIRMED_KEY = "neutron:ovn-vpnagent-bfd-sb-cfg"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +30,7 @@ class View:
     up: frozenset[str] = frozenset()
     # A session that has never been up is in neither set.
     down: frozenset[str] = frozenset()
-    # The host has lost two sessions or more, and has none left to any chassis.
+    # The host has lost enough sessions to blame its own network.
     is_isolated: bool = False
 
     @property
@@ -59,6 +63,14 @@ def read_view(text: str | None) -> View | None:
         return None
 
 
+def current_view(external_ids: Mapping[str, str]) -> View | None:
+    """Ignore a view that was left behind when an older agent took over."""
+    heartbeat = external_ids.get(constants.OVN_AGENT_HEARTBEAT_KEY)
+    if external_ids.get(CONFIRMED_KEY) != heartbeat:
+        return None
+    return read_view(external_ids.get(VIEW_KEY))
+
+
 def unreachable(
     views: Mapping[str, View], witnesses: Collection[str]
 ) -> dict[str, bool]:
@@ -81,7 +93,7 @@ def _lost(
 ) -> dict[str, bool]:
     seen = set[str]().union(*(views[each].up for each in trusted))
     accusers = {
-        # A session that only one end keeps is down without any fault.
+        # BFD reads down without a fault if it is enabled at only one end.
         host: {w for w in views[host].peers & trusted if host in views[w].down}
         for host in candidates - seen
     }

@@ -9,6 +9,7 @@ import time
 from ovsdbapp.schema.open_vswitch import impl_idl as local_api
 from ovsdbapp.schema.ovn_southbound import impl_idl as southbound_api
 
+from neutron_vpnaas import constants
 from neutron_vpnaas.agent.ovn import _events
 from neutron_vpnaas.agent.ovn import _fence
 from neutron_vpnaas.agent.ovn import _isolation
@@ -38,8 +39,8 @@ class BfdWatcher:
         self._chassis, self._fence = chassis, fence
         self._isolation = _isolation.Isolation(chassis)
         self._sessions = _isolation.Sessions()
-        # The views of the other VPN hosts, or None while failover is off.
-        self._others: Mapping[str, _bfd.View] | None = None
+        # It is None while automatic failover is off.
+        self._published: _isolation.Published | None = None
         self._to_judge, self._to_publish = threading.Event(), threading.Event()
 
     def start(self) -> None:
@@ -53,23 +54,25 @@ class BfdWatcher:
         _repeat("vpn-bfd-view", self._publish, self._to_publish)
 
     def _note_interface(self) -> None:
-        if self._others is not None:
+        if self._published:
             self._to_judge.set()
 
     def _judge(self) -> float:
         """Close or open the fence, and give the seconds to the next look."""
-        others, earlier = self._others, self._sessions
-        sessions = (
-            _isolation.Sessions() if others is None else _read(self._local)
-        )
+        published, earlier = self._published, self._sessions
+        sessions = _isolation.Sessions()
+        if published:
+            sessions = sessions.read(_tunnels(self._local), published)
         now = time.monotonic()
         self._isolation.note(sessions, now)
         self._sessions = sessions
         if sessions != earlier:
             self._to_publish.set()
-        if lost := (sessions.down - earlier.down).intersection(others or ()):
+        if lost := sessions.view().down - earlier.down:
             LOG.warning("BFD has lost chassis %s", ", ".join(sorted(lost)))
-        wait = self._isolation.fence_at(sessions, others or {}) - now
+        wait = _LONGEST_WAIT
+        if published:
+            wait = self._isolation.fence_at(sessions, published) - now
         if wait <= 0:
             self._fence.close()
             return _LONGEST_WAIT
@@ -82,15 +85,18 @@ class BfdWatcher:
             # ovn-controller has yet to make the row, which raises an event.
             return _LONGEST_WAIT
         api, row = self._southbound, ("Chassis_Private", self._chassis)
-        sessions, others, now = self._sessions, self._others, time.monotonic()
-        if others is None or not (sessions.up or sessions.down):
+        sessions, now = self._sessions, time.monotonic()
+        if self._published and sessions.vpn_hosts is None:
+            # The other thread has yet to read the sessions, and wakes us then.
+            return _LONGEST_WAIT
+        if not (self._published and (sessions.up or sessions.down)):
             if _bfd.VIEW_KEY in own:
-                keys = (_bfd.VIEW_KEY, _bfd.MARKER[0])
+                keys = (_bfd.VIEW_KEY, _bfd.MARKER[0], _bfd.CONFIRMED_KEY)
                 api.db_remove(
                     *row, "external_ids", *keys, if_exists=True
                 ).execute(check_error=True)
             return _LONGEST_WAIT
-        view = sessions.view(others)
+        view = sessions.view()
         is_news = view != _bfd.read_view(own.get(_bfd.VIEW_KEY))
         if is_news or now >= self._isolation.proof_due_at():
             text = _bfd.write_view(view, time.time())
@@ -104,39 +110,51 @@ class BfdWatcher:
         """Take in the other hosts' views, and give our own external_ids."""
         tables = self._southbound.tables
         with self._southbound.ovsdb_connection.lock:
-            is_on = any(
-                _bfd.FAILOVER_KEY in row.options
+            pings = [
+                row.nb_cfg
                 for row in tables["SB_Global"].rows.values()
-            )
+                if _bfd.FAILOVER_KEY in row.options
+            ]
             rows: dict[str, Mapping[str, str]] = {
                 row.name: row.external_ids
                 for row in tables["Chassis_Private"].rows.values()
             }
         own = rows.pop(self._chassis, None)
-        views = {
-            name: view
-            for name, ids in rows.items()
-            if (view := _bfd.read_view(ids.get(_bfd.VIEW_KEY)))
-        }
-        if (others := views if is_on else None) != self._others:
-            self._others = others
+        published = _published(own or {}, rows, *pings) if pings else None
+        if published != self._published:
+            self._published = published
             self._to_judge.set()
         return own
 
 
-def _read(local: local_api.OvsdbIdl) -> _isolation.Sessions:
-    up, down = set(), set()
+def _published(
+    own: Mapping[str, str], others: Mapping[str, Mapping[str, str]], ping: int
+) -> _isolation.Published:
+    views = {
+        name: view
+        for name, ids in others.items()
+        if (view := _bfd.current_view(ids))
+    }
+    # The last ping may still be on its way to an agent.
+    recent = {str(ping), str(ping - 1)}
+    witnesses = frozenset(
+        name
+        for name in views
+        if others[name].get(constants.OVN_AGENT_HEARTBEAT_KEY) in recent
+    )
+    ours = _bfd.read_view(own.get(_bfd.VIEW_KEY)) or _bfd.View()
+    return _isolation.Published(views, witnesses, ours.peers)
+
+
+def _tunnels(local: local_api.OvsdbIdl) -> list[tuple[str, Mapping[str, str]]]:
     with local.ovsdb_connection.lock:
-        for port in local.tables["Port"].rows.values():
+        return [
             # A chassis has a tunnel for each of its addresses: NAME@ADDRESS.
-            name = port.external_ids.get("ovn-chassis-id", "").split("@")[0]
-            for interface in port.interfaces if name else ():
-                status = interface.bfd_status
-                if status.get("state") == "up":
-                    up.add(name)
-                elif status.get("flap_count", "0") != "0":
-                    down.add(name)
-    return _isolation.Sessions(frozenset(up), frozenset(down - up))
+            (name.split("@")[0], interface.bfd_status)
+            for port in local.tables["Port"].rows.values()
+            if (name := port.external_ids.get("ovn-chassis-id"))
+            for interface in port.interfaces
+        ]
 
 
 def _repeat(

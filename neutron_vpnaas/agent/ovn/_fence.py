@@ -35,7 +35,7 @@ class Fence:
     def close(self) -> None:
         if not self.is_closed:
             LOG.error(
-                "This host has lost all of its BFD sessions, so its VPNs may "
+                "This host has lost its BFD sessions, so its VPNs may "
                 "fail over. It stops using their public addresses. Check its "
                 "tunnel network"
             )

@@ -11,6 +11,7 @@ from ovsdbapp.schema.ovn_southbound import impl_idl
 
 from neutron_vpnaas import constants
 from neutron_vpnaas.agent.ovn import _events
+from neutron_vpnaas.wire import _bfd
 
 LOG = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class ChassisHeartbeat:
         ).start()
 
     def beat(self) -> None:
-        """Write whichever of our two keys is missing or behind."""
+        """Write whichever of our keys is missing or behind."""
         if reason := self._not_ready_reason():
             if not self._is_silent.is_set():
                 LOG.warning("No longer answering pings: %s", reason)
@@ -80,6 +81,9 @@ class ChassisHeartbeat:
                 wanted[constants.OVN_AGENT_HEARTBEAT_KEY] = str(
                     sequence.nb_cfg
                 )
+        heartbeat = wanted.get(constants.OVN_AGENT_HEARTBEAT_KEY)
+        if heartbeat and _bfd.VIEW_KEY in present:
+            wanted[_bfd.CONFIRMED_KEY] = heartbeat
         changes = dict(wanted.items() - present.items())
         if not changes:
             return

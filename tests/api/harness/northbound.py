@@ -61,6 +61,12 @@ def listing(rows):
 class _Transaction(list):
     add = list.append
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.commit()
+
     def insert(self, table):
         return Row(policy=[])
 
@@ -75,7 +81,8 @@ class Northbound:
     ovsdb_connection = types.SimpleNamespace(lock=contextlib.nullcontext())
     tables = collections.defaultdict(str)  # noqa: RUF012
 
-    def __init__(self):
+    def __init__(self, on_ping):
+        self._on_ping = on_ping
         self.restore(collections.defaultdict(dict))
 
     def save(self):
@@ -109,7 +116,12 @@ class Northbound:
     def _global(self, table, column):
         return getattr({"NB_Global": self.nb_global}[table], column)
 
-    def create_transaction(self, **_):
+    def check_liveness(self):
+        return types.SimpleNamespace(run_idl=lambda _: None)
+
+    def create_transaction(self, bump_nb_cfg=False, **_):
+        if bump_nb_cfg:
+            self.nb_global.nb_cfg = self.nb_global.sb_cfg = self._on_ping()
         return _Transaction()
 
 

@@ -26,6 +26,7 @@ from tests.api.harness import northbound
 _ID_KEY = "neutron:ovn-vpnagent-id"
 _HEARTBEAT_KEY = "neutron:ovn-vpnagent-sb-cfg"
 _VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
+_CONFIRMED_KEY = "neutron:ovn-vpnagent-bfd-sb-cfg"
 
 
 def agent_id(host):
@@ -78,7 +79,7 @@ class _Finished(BaseException):
 
 class Ovn:
     def __init__(self):
-        self.nb_ovn = northbound.Northbound()
+        self.nb_ovn = northbound.Northbound(self._answer_ping)
         self.sb_ovn = Southbound()
         self.client = northbound.Client(self.nb_ovn)
         self._cache = neutron_agent.AgentCache(self)
@@ -105,6 +106,14 @@ class Ovn:
     def ping_all_chassis(self):
         """Live agents have answered already, and dead ones never will."""
 
+    def _answer_ping(self):
+        """Let each live ovn-controller answer, and give the ping's number."""
+        ping = self.nb_ovn.nb_global.nb_cfg + 1
+        for row in self.sb_ovn.chassis.values():
+            if row.nb_cfg == ping - 1:
+                row.nb_cfg = ping
+        return ping
+
     def register(self, host, zones=(), mappings=""):
         """Write the rows of an ovn-controller and its VPN agent."""
         options = {"ovn-cms-options": f"availability-zones={':'.join(zones)}"}
@@ -125,7 +134,8 @@ class Ovn:
         ping = self.nb_ovn.nb_global.nb_cfg
         row = self.sb_ovn.chassis[host]
         row.nb_cfg = ping if controller else 0
-        row.external_ids[_HEARTBEAT_KEY] = str(ping if alive else 0)
+        for key in (_HEARTBEAT_KEY, _CONFIRMED_KEY):
+            row.external_ids[key] = str(ping if alive else 0)
         self.sb_ovn.idl.announce("Chassis_Private", row)
 
     def set_view(self, host, up=(), down=(), isolated=False):

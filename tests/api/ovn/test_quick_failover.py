@@ -1,13 +1,20 @@
 """What the server makes of the agents' BFD sessions."""
 
+from unittest import mock
+
 import oslo_messaging
 
+from neutron_vpnaas.server.ovn.hosts import _reach
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.harness.ovn import agent_id
 
 _ADDED = "vpnservice_added_to_agent"
 _REMOVED = "vpnservice_removed_from_agent"
+
+
+def time_out(message):
+    raise oslo_messaging.MessagingTimeout("no reply")
 
 
 class BfdTestCase(case.OvnTestCase):
@@ -18,6 +25,8 @@ class BfdTestCase(case.OvnTestCase):
         self.configure(allow_automatic_vpnagent_failover=True)
         self.connection = self.connect(initiator="response-only")
         self.report("north", "ACTIVE")
+        # This server has no mechanism driver that could bind the ports.
+        self.set_vif_type("ovs")
         self.ovn.register("west")
         self.admin.update(
             "vpn/agent-registrations", agent_id("west"), enabled=False
@@ -25,6 +34,9 @@ class BfdTestCase(case.OvnTestCase):
         self.ovn.set_view("north", up=["south", "west"])
         self.ovn.set_view("south", up=["north", "west"])
         self.ovn.set_view("west", up=["north", "south"])
+
+    def set_vif_type(self, value):
+        self.sql(f"UPDATE ml2_port_bindings SET vif_type = '{value}'")
 
     def report(self, host, status):
         connections = {self.connection["id"]: status}
@@ -67,6 +79,27 @@ class VerdictTest(BfdTestCase):
             row.external_ids,
         )
 
+    def test_ports_whose_binding_has_failed_are_left_to_neutron(self):
+        self.set_vif_type("binding_failed")
+        self.lose_north()
+        self.ovn.maintain()
+        self.assert_is_on("south", "DOWN")
+        rows = self.ovn.nb_ovn.rows["Logical_Switch_Port"].values()
+        self.assertEqual([], [row.options for row in rows if row.options])
+
+    def test_error_in_a_call_does_not_stop_the_other_checks(self):
+        def fail(message):
+            raise oslo_messaging.RemoteError("the agent is broken")
+
+        self.broker.agent_methods[_ADDED] = fail
+        self.ovn.set_view("south", down=["north"])
+        self.ovn.set_view("west")
+        self.ovn.maintain()
+        self.assertIn("the agent is broken", self.log)
+        self.assertIn(
+            "neutron:ovn-vpn-failover", self.ovn.nb_ovn.nb_global.options
+        )
+
     def test_ports_still_move_if_the_northbound_write_fails(self):
         self.ovn.nb_ovn.idl.connected = False
         self.lose_north()
@@ -86,10 +119,19 @@ class VerdictTest(BfdTestCase):
         self.ovn.maintain()
         self.assert_is_on("north", "ACTIVE")
 
-    def test_single_witness_counts_only_if_a_call_fails_too(self):
-        def time_out(message):
-            raise oslo_messaging.MessagingTimeout("no reply")
+    def test_view_that_an_older_agent_has_inherited_is_no_veto(self):
+        self.ovn.register("east")
+        self.ovn.set_view("east", up=["north"])
+        ids = self.ovn.sb_ovn.chassis["east"].external_ids
+        ids["neutron:ovn-vpnagent-bfd-sb-cfg"] = "1"
+        self.admin.update(
+            "vpn/agent-registrations", agent_id("east"), enabled=False
+        )
+        self.lose_north()
+        self.ovn.maintain()
+        self.assert_is_on("south", "DOWN")
 
+    def test_single_witness_counts_only_if_a_call_fails_too(self):
         self.ovn.set_view("north", up=["south"])
         self.ovn.set_view("south", down=["north"])
         self.ovn.set_view("west")
@@ -174,11 +216,28 @@ class CutOffTest(BfdTestCase):
         self.ovn.maintain()
         self.assert_hosts("south")
 
-    def test_drain_leaves_it_and_says_why(self):
+    def drain(self):
+        self.broker.agent_methods[_ADDED] = lambda message: (
+            time_out(message) if message.host == "north" else None
+        )
         path = f"agents/{agent_id('north')}/vpn-drains"
-        failed = self.admin.call("POST", path)["drain"]["failed"]
-        self.assertIn("power it off", failed[self.home.router_id])
+        with mock.patch.object(_reach, "_PATIENCE", 0):
+            return self.admin.call("POST", path)["drain"]["failed"]
+
+    def test_drain_leaves_it_and_says_why(self):
+        self.assertIn("power it off", self.drain()[self.home.router_id])
         self.assert_hosts("north")
+
+    def test_drain_asks_a_host_that_does_not_count_as_dead_yet(self):
+        self.ovn.set_alive("north", True)
+        # It has missed only one ping.
+        self.ovn.sb_ovn.chassis["north"].nb_cfg -= 1
+        self.assertIn("power it off", self.drain()[self.home.router_id])
+
+    def test_drain_goes_ahead_if_only_the_agent_has_just_died(self):
+        self.ovn.set_alive("north", True)
+        self.assertEqual({}, self.drain())
+        self.assert_hosts("south")
 
     def test_router_moves_if_ovn_controller_will_release_its_ports(self):
         self.ovn.set_alive("north", False)

@@ -107,6 +107,16 @@ class PartitionTest(test_ovn_moves.ThirdChassisTestCase):
                 self.assert_is_fenced()
         self.assert_runs_on(self.host())
 
+    @selection.long("It waits for two calls to time out.")
+    def test_drain_waits_for_a_host_that_has_just_lost_management(self):
+        self.start_on_the_doomed_host()
+        path = f"agents/{self.cloud.agent_id(self.doomed)}/vpn-drains"
+        with self.cut(fabric.MANAGEMENT):
+            failed = self.api.call("POST", path)["drain"]["failed"]
+        self.assertIn("BFD still sees it", failed[self.c.router_id])
+        self.assertEqual({}, self.api.call("POST", path)["drain"]["failed"])
+        self.assert_fails_over()
+
     @selection.long("It adds a chassis, and waits for BFD.")
     def test_fenced_host_resumes_if_its_router_could_not_move(self):
         self.start_on_the_doomed_host()

@@ -39,6 +39,6 @@ class _RequestChassis(command.BaseCommand):
             if port := self.api.lookup("Logical_Switch_Port", port_id, None):
                 key = ovn_constants.LSP_OPTIONS_REQUESTED_CHASSIS_KEY
                 port.setkey("options", key, self._host)
-                # Neutron then drops a write that still has the old host.
+                # Neutron's revision check then refuses an older update.
                 key = ovn_constants.OVN_REV_NUM_EXT_ID_KEY
                 port.setkey("external_ids", key, str(revision))

@@ -2,15 +2,19 @@
 
 from collections.abc import Collection
 from collections.abc import Sequence
+import dataclasses
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 
 from neutron_vpnaas.db import bindings
+from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.ovn.hosts import liveness
 from neutron_vpnaas.wire import _bfd
 
 Agents = Sequence[liveness.Agent]
+
+_PATIENCE = 5.0
 
 
 def unreachable(agents: Agents) -> dict[liveness.Agent, bool]:
@@ -38,6 +42,20 @@ def watched(agents: Agents) -> set[str]:
         for peer in each.view.peers & witnesses.keys()
         if each.chassis in witnesses[peer].up
     }
+
+
+def ask(context: Context, agents: Agents, agent_id: str) -> Agents:
+    """Find out now whether this agent is cut off, before it counts as dead."""
+    suspects = watched(agents) & {agent_id}
+    return [
+        dataclasses.replace(each, is_cut_off=True)
+        if each.id in suspects
+        and not each.is_cut_off
+        and not notifier.answers(context, each.host, _PATIENCE)
+        and not liveness.controller_answers(each, _PATIENCE)
+        else each
+        for each in agents
+    ]
 
 
 def stranded(

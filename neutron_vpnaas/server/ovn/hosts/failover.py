@@ -79,7 +79,7 @@ class Failover:
         if has_lock and agents:
             is_on = cfg.CONF.allow_automatic_vpnagent_failover
             if is_on:
-                self._quick.look(agents)
+                self._look_at_bfd(agents)
             liveness.announce_failover(is_on)
             liveness.ping()
         silent = {(a.id, a.is_cut_off) for a in agents if not a.alive}
@@ -92,6 +92,13 @@ class Failover:
             )
             if is_settled and has_lock:
                 self._act(neutron_context.get_admin_context())
+
+    def _look_at_bfd(self, agents: list[liveness.Agent]) -> None:
+        """An error here must not stop the pings or the slower failover."""
+        try:
+            self._quick.look(agents)
+        except Exception:
+            LOG.exception("Cannot fail over on the verdict of BFD")
 
     def _act(self, context: Context) -> None:
         agents = liveness.agents()

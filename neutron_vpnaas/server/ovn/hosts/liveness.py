@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import re
 import threading
+import time
 from typing import Any
 
 from neutron.common.ovn import constants as ovn_constants
@@ -101,7 +102,7 @@ class _ChassisEvent(row_event.RowEvent):
     def run(self, event: str, row: Any, old: Any) -> None:
         view = _read(row).view
         earlier = getattr(old, "external_ids", row.external_ids)
-        if view != _bfd.read_view(earlier.get(_bfd.VIEW_KEY)):
+        if view != _bfd.current_view(earlier):
             views_changed.set()
 
 
@@ -152,7 +153,7 @@ def forget(agent_id: str) -> None:
         southbound.db_remove(
             *("Chassis_Private", _seen[agent_id][0], "external_ids"),
             *(constants.OVN_AGENT_ID_KEY, constants.OVN_AGENT_HEARTBEAT_KEY),
-            *(_bfd.VIEW_KEY, _bfd.MARKER[0]),
+            *(_bfd.VIEW_KEY, _bfd.MARKER[0], _bfd.CONFIRMED_KEY),
             if_exists=True,
         ).execute(check_error=True)
     # Each of Neutron's workers drops the agent from its cache when this key
@@ -186,6 +187,20 @@ def has_lock(ovn_client: Any) -> bool:
 def ping() -> None:
     """Ask for a sign of life. Silence counts only once it was asked for."""
     _ovn_driver().ping_all_chassis()
+
+
+def controller_answers(agent: Agent, timeout: float) -> bool:
+    """Ping now, and say whether the host's ovn-controller answers in time."""
+    driver, deadline = _ovn_driver(), time.monotonic() + timeout
+    northbound, earlier = driver.nb_ovn, driver.nb_ovn.nb_global.nb_cfg
+    with northbound.create_transaction(
+        check_error=True, bump_nb_cfg=True
+    ) as transaction:
+        transaction.add(northbound.check_liveness())
+    row = driver.sb_ovn.lookup("Chassis_Private", agent.chassis)
+    while row.nb_cfg <= earlier and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return bool(row.nb_cfg > earlier)
 
 
 def announce_failover(is_on: bool) -> None:
@@ -263,13 +278,13 @@ def _read(row: Any) -> Agent:
         not cached.chassis_private.nb_cfg_timestamp,
         frozenset(re.findall(r"([^\s,:]+)\s*:", mappings)),
         row.name,
-        _bfd.read_view(row.external_ids.get(_bfd.VIEW_KEY)),
+        _bfd.current_view(row.external_ids),
         not alive and not _answers_in_part(row),
     )
 
 
 def _answers_in_part(row: Any) -> bool:
-    """Say whether the agent or its ovn-controller has outlasted the other."""
+    """Say whether one of the agent and its ovn-controller still answers."""
     first, last = sorted((_acknowledged(row), int(row.nb_cfg)))
     # A cut can fall between their answers to one ping.
     asked = int(_ovn_driver().nb_ovn.nb_global.nb_cfg)

@@ -86,7 +86,7 @@ def _move_batch(
             jobs.append(functools.partial(_undo, move))
         else:
             if move in working and _awaits_peers(context, move.router_id):
-                # The old daemon tells its peers while it still has the ports.
+                # The old daemon needs the ports to say that its SAs end.
                 # A peer that takes no calls then knows that it must initiate.
                 for old_host in hosts:
                     notifier.router_leaves(context, old_host, move.router_id)
@@ -122,7 +122,7 @@ def _finish(move: Move, old_hosts: Iterable[str], failures: Failures) -> None:
     try:
         ports.follow(context, move.router_id)
     except Exception as error:
-        # The old host carries on until the new one's next fetch moves them.
+        # The new host's next fetch moves them.
         LOG.exception("Router %s: cannot move its VPN ports", move.router_id)
         failures[move.router_id] = (
             f"it is bound, but its ports are not: {error}"
