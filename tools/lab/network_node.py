@@ -53,6 +53,12 @@ ovs-vsctl add-br {ovs.PROJECT_BRIDGE} \\
     -- add-port {ovs.PROJECT_BRIDGE} {fabric.TUNNELS} \\
     -- set-manager ptcp:6640:127.0.0.1
 """
+# In the first ten seconds after a boot, Open vSwitch 3.1.0 counts no CPU. It
+# then opens no socket for the kernel's upcalls, and forwards nothing.
+_LATE_SWITCH = """
+[Service]
+ExecStartPre=sh -c 'while grep -q "^.[.]" /proc/uptime; do sleep 0.2; done'
+"""
 _NEUTRON_UNIT = f"""
 [Unit]
 After=network.target openvswitch-switch.service
@@ -138,6 +144,10 @@ class Cloud(cloud.Cloud):
         neutron.install_files(host, _NEUTRON)
         neutron.add_user(host, _NEUTRON)
         self._write_neutrons_files(host)
+        drop_in = "/etc/systemd/system/ovs-vswitchd.service.d/late.conf"
+        host.write(drop_in, _LATE_SWITCH)
+        # Open vSwitch names the chassis by `hostname --fqdn` at each boot.
+        host.write("/etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {NAME}\n")
         host.shell(
             _BUILD_WHEEL,
             *(_NEUTRON.program("pip"), _on_nodes(wheels), series.NEWEST.name),
