@@ -9,6 +9,7 @@ import contextlib
 import time
 
 from tools.benchmarks import rig
+from tools.benchmarks import usage
 from tools.benchmarks.cases import Figures
 from tools.lab import cloud
 from tools.lab import fabric
@@ -79,6 +80,8 @@ def crash_many(rigs: Sequence[rig.Rig]) -> Figures:
     doomed = _gather(rigs)
     for target in targets:
         far.wait_for_reply(target)
+    # The API's workers still have an event to handle for each moved port.
+    usage.until_quiet(on.servers["api"], window=3)
     streams = [far.pinging(target, 0.25).start() for target in targets]
     with _crashed(on, doomed):
         rig.seconds_until(lambda: not _routers_of(on, doomed), "the moves", 1)

@@ -49,8 +49,13 @@ def carry_out(moves: Iterable[Move]) -> Failures:
     failures: Failures = {}
 
     def to_one_host(queue: Sequence[Move]) -> None:
-        for start in range(0, len(queue), _BATCH):
-            _move_batch(queue[start : start + _BATCH], live, failures)
+        # Each batch of ports makes ovn-northd recompute, so tunnels that are
+        # down already all go in the first.
+        if down := [move for move in queue if move.old_agent_id not in live]:
+            _move_batch(down, live, failures)
+        working = [move for move in queue if move.old_agent_id in live]
+        for start in range(0, len(working), _BATCH):
+            _move_batch(working[start : start + _BATCH], live, failures)
 
     _side_by_side(functools.partial(to_one_host, q) for q in by_host.values())
     return failures
