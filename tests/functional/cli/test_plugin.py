@@ -90,8 +90,10 @@ class PluginTest(case.TunnelTestCase):
         self.assertEqual([None], hosts(f"remove {away} {router}"))
         self.assertEqual([home], hosts(f"add {home} {router}"))
         drained = self.cli.json(f"vpn agent drain --disable {home}")
-        listed = self.cli.json("vpn agent list -c Host -c Enabled -c Routers")
-        self.assertIn({"Host": home, "Enabled": False, "Routers": 0}, listed)
+        row = {"Host": home, "Enabled": False, "Routers": 0}
+        row["Quick Failover"] = False
+        columns = " ".join(f"-c '{name}'" for name in row)
+        self.assertIn(row, self.cli.json(f"vpn agent list {columns}"))
         self.assertIn("Stop it first", self.fails(f"vpn agent retire {home}"))
         (shown,) = self.cli.json(f"vpn agent set --enable {home}")
         self.assertTrue(shown["Enabled"])
