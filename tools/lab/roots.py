@@ -51,8 +51,8 @@ _PACKAGES = (
 )
 # What a host of Neutron's has before VPNs, and what boots and reaches it.
 _NODE_PACKAGES = (
-    *("apparmor", "e2fsprogs", "ethtool", "haproxy", "iproute2", "ipset"),
-    *("iputils-arping", "iputils-ping", "keepalived", "kmod"),
+    *("apparmor", "curl", "e2fsprogs", "ethtool", "haproxy", "iproute2"),
+    *("ipset", "iputils-arping", "iputils-ping", "keepalived", "kmod"),
     *("openssh-server", "openvswitch-switch", "ovn-host", "procps", "radvd"),
     *("sudo", "systemd-sysv", "tcc", "user-mode-linux"),
 )
