@@ -145,7 +145,8 @@ class VpnExtension(l3_extension.L3AgentExtension):
     def _before_processing(self, *_: object, payload: Any) -> None:
         info = payload.states[0]
         try:
-            if hasattr(info, "ha_state"):
+            # The ha_state of a new router cannot be read yet.
+            if info.router.get("ha"):
                 _call_first(
                     info.agent,
                     "enqueue_state_change",

@@ -12,6 +12,15 @@ ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"
 
 
 class RouterTest(case.L3TestCase):
+    def setUp(self):
+        super().setUp()
+        self.earlier_failures = self.hook_failures()
+
+    def hook_failures(self):
+        """Count the errors that the extension has kept from the L3 agents."""
+        logs = (chassis.agent.log() for chassis in self.cloud.chassis)
+        return sum(log.count("The VPN extension failed") for log in logs)
+
     def assert_daemon_is_in(self, namespace, end):
         found = self.chassis(end).node.run(
             "ip", "netns", "identify", str(self.daemon_pid(end))
@@ -26,6 +35,7 @@ class RouterTest(case.L3TestCase):
         self.delete_end(end, connection)
         for chassis in self.cloud.chassis:
             self.wait_until_clean(chassis, end.router_id)
+        self.assertEqual(self.earlier_failures, self.hook_failures())
 
     def ha_tunnel(self, cidr):
         end = self.new_end(cidr, ha=True)
