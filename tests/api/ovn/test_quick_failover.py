@@ -216,10 +216,13 @@ class CutOffTest(BfdTestCase):
         self.ovn.maintain()
         self.assert_hosts("south")
 
-    def drain(self):
-        self.broker.agent_methods[_ADDED] = lambda message: (
-            time_out(message) if message.host == "north" else None
-        )
+    def drain(self, meanwhile=lambda: None):
+        def answer(message):
+            if message.host == "north":
+                meanwhile()
+                time_out(message)
+
+        self.broker.agent_methods[_ADDED] = answer
         path = f"agents/{agent_id('north')}/vpn-drains"
         with mock.patch.object(_reach, "_PATIENCE", 0):
             return self.admin.call("POST", path)["drain"]["failed"]
@@ -233,6 +236,12 @@ class CutOffTest(BfdTestCase):
         # It has missed only one ping.
         self.ovn.sb_ovn.chassis["north"].nb_cfg -= 1
         self.assertIn("power it off", self.drain()[self.home.router_id])
+
+    def test_drain_goes_ahead_if_bfd_loses_the_host_during_the_call(self):
+        self.ovn.set_alive("north", True)
+        self.ovn.sb_ovn.chassis["north"].nb_cfg -= 1
+        self.assertEqual({}, self.drain(meanwhile=self.lose_north))
+        self.assert_hosts("south")
 
     def test_drain_goes_ahead_if_only_the_agent_has_just_died(self):
         self.ovn.set_alive("north", True)

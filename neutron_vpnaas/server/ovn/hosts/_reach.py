@@ -44,18 +44,27 @@ def watched(agents: Agents) -> set[str]:
     }
 
 
-def ask(context: Context, agents: Agents, agent_id: str) -> Agents:
+def agents_after_asking(context: Context, agent_id: str) -> Agents:
     """Find out now whether this agent is cut off, before it counts as dead."""
-    suspects = watched(agents) & {agent_id}
+    suspect = _still_seen(agent_id)
+    if (
+        suspect is None
+        or notifier.answers(context, suspect.host, _PATIENCE)
+        # If the host has just crashed, BFD has lost it during the call.
+        or _still_seen(agent_id) is None
+        or liveness.controller_answers(suspect, _PATIENCE)
+    ):
+        return liveness.agents()
     return [
-        dataclasses.replace(each, is_cut_off=True)
-        if each.id in suspects
-        and not each.is_cut_off
-        and not notifier.answers(context, each.host, _PATIENCE)
-        and not liveness.controller_answers(each, _PATIENCE)
-        else each
-        for each in agents
+        dataclasses.replace(a, is_cut_off=True) if a.id == agent_id else a
+        for a in liveness.agents()
     ]
+
+
+def _still_seen(agent_id: str) -> liveness.Agent | None:
+    agents = liveness.agents()
+    found = (each for each in agents if each.id == agent_id)
+    return next(found) if agent_id in watched(agents) else None
 
 
 def stranded(

@@ -68,7 +68,7 @@ class Operations:
         """Give the new agent of each router, or why it has stayed."""
         if not _bound_routers(context, agent_id):
             _vpn_agent(context, agent_id)
-        agents = _reach.ask(context, liveness.agents(), agent_id)
+        agents = _reach.agents_after_asking(context, agent_id)
         others = [a for a in _reach.usable(agents) if a.id != agent_id]
         plan, homeless = self._placement.spread(context, [agent_id], others)
         stranded = _reach.stranded(context, agents, [agent_id])
