@@ -11,6 +11,11 @@ from tools.lab import waiting
 
 _DOWN_TIME = 4
 _CALL_TIME = 3
+# Without the second rule, an open connection could still deliver a message.
+_BLOCK_BROKER = """
+iptables "$1" OUTPUT -p tcp --dport 5672 -j REJECT
+iptables "$1" INPUT -p tcp --sport 5672 -j DROP
+"""
 
 
 class MoveTestCase(case.TunnelTestCase):
@@ -191,8 +196,7 @@ class FailoverTest(ThirdChassisTestCase):
 
     def test_agent_that_loses_the_broker_loses_its_routers(self):
         self.start_on_an_agent_that_fetches_often()
-        rule = ("OUTPUT", "-p", "tcp", "--dport", "5672", "-j", "REJECT")
-        self.doomed.node.run("iptables", "-A", *rule)
+        self.doomed.node.shell(_BLOCK_BROKER, "--append")
         waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
         heir = self.host()
         waiting.wait_until(
@@ -202,6 +206,6 @@ class FailoverTest(ThirdChassisTestCase):
         # Its daemon is still there, and must not get in the way.
         self.assertTrue(self.doomed.hosts(self.c.router_id))
         with self.c.hosts[0].pinging(self.far.hosts[0].address) as stream:
-            self.doomed.node.run("iptables", "-D", *rule)
+            self.doomed.node.shell(_BLOCK_BROKER, "--delete")
             self.assert_runs_on(heir)
         self.assert_lossless(stream)
