@@ -60,6 +60,7 @@ class Runtime:
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
         statuses = tracker.StatusTracker(conf.ipsec.first_status_grace_period)
         self._statuses = statuses
+        self.on_rival_stepped_down: protocols.Wake = lambda router_id: None
         self._reporter = reporter.Reporter(
             server, statuses, lambda to: self._reconciler.rivals.tell(to)
         )
@@ -107,6 +108,7 @@ class Runtime:
         if self.fetcher.get(router_id):
             self._reconciler.rivals.hear(router_id, sa_ages)
             self._queue.add(router_id)
+            self.on_rival_stepped_down(router_id)
 
     def hand_over(self, router_id: str) -> None:
         """Stop the daemon while it can still tell its peers.

@@ -54,6 +54,18 @@ def subnets(router: RouterInfo) -> list[str]:
     )
 
 
+def inner_addresses(router: RouterInfo) -> list[tuple[str, str]]:
+    """Give each device and address by which VMs reach the gateway's host."""
+    key, device = constants.INTERFACE_KEY, router.get_internal_device_name
+    if is_distributed(router):
+        key, device = constants.SNAT_ROUTER_INTF_KEY, _snat_device_name
+    return [
+        (device(port["id"]), each["ip_address"])
+        for port in router.router.get(key, ())
+        for each in port["fixed_ips"]
+    ]
+
+
 def snat_next_hops(router: RouterInfo) -> dict[str, tuple[str, str]]:
     """Give the snat namespace's address in each subnet, and our device."""
     addresses = {
@@ -70,6 +82,11 @@ def snat_next_hops(router: RouterInfo) -> dict[str, tuple[str, str]]:
         for subnet in port["subnets"]
         if subnet["id"] in addresses
     }
+
+
+def _snat_device_name(port_id: str) -> str:
+    name = constants.SNAT_INT_DEV_PREFIX + port_id
+    return str(name[: constants.LINUX_DEV_LEN])
 
 
 def _if_built(namespace: str) -> str | None:

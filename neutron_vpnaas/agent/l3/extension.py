@@ -12,6 +12,7 @@ import logging
 import pathlib
 from typing import Any
 
+from neutron.agent.linux import ip_lib
 from neutron_lib import constants
 from neutron_lib.agent import l3_extension
 from neutron_lib.callbacks import events
@@ -96,6 +97,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
         self._runtime = runtime.Runtime(
             conf, server, namespace.RouterNamespace(self._routers), daemon
         )
+        self._runtime.on_rival_stepped_down = self._announce_router
         runtime.start_privsep()
         rpc.listen(conf.host, self._runtime)
         meditation.register(self._runtime)
@@ -120,6 +122,21 @@ class VpnExtension(l3_extension.L3AgentExtension):
         if record := self._routers.get(router_id):
             record.is_promoted = state == "primary"
             self._follow_vrrp(router_id)
+
+    @_never_fails
+    def _announce_router(self, router_id: str) -> None:
+        """Send gratuitous ARPs, which keepalived may omit when a split heals.
+
+        Until then, switches send the VMs' packets to the former primary.
+        """
+        record = self._routers.get(router_id)
+        if not (record and record.gateway):
+            return
+        if getattr(record.info, "ha_state", None) == "primary":
+            for device, address in _router_info.inner_addresses(record.info):
+                ip_lib.send_ip_addr_adv_notif(
+                    record.gateway, device, address, 1, log_exception=False
+                )
 
     def _follow_vrrp(self, router_id: str) -> None:
         self._runtime.wake(router_id)

@@ -6,6 +6,7 @@ from tests.functional.tunnels import swanctl_conf
 from tools.lab import vrrp
 from tools.lab import waiting
 
+_PIN_GATEWAY = 'ip neighbour change "$1" dev eth0 nud permanent'
 _SET_HA_LINK = """
 ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"
 """
@@ -96,6 +97,9 @@ class RouterTest(case.L3TestCase):
         end, far, ours = self.ha_tunnel("10.7.0.0/24")
         self.wait_for("ACTIVE", ours)
         self.update(ours, initiator="response-only")
+        # The VM's own ARP requests would show the switches the way, too late.
+        vm = end.hosts[0]
+        vm.node.shell(_PIN_GATEWAY, "10.7.0.1", netns=vm.netns)
         # After the first split, the host that wins elections is the primary.
         for _ in range(2):
             spis = {sa.spi_in for sa in far.child_sas()}

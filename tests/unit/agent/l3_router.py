@@ -55,10 +55,19 @@ class RouterInfo:
             "distributed": gateway_host is not None,
             "gw_port_host": gateway_host,
             constants.INTERFACE_KEY: [
-                {"id": "1", "subnets": [{"id": "s", "cidr": "10.1.0.0/24"}]}
+                {
+                    "id": "1",
+                    "subnets": [{"id": "s", "cidr": "10.1.0.0/24"}],
+                    "fixed_ips": [{"ip_address": "10.1.0.1"}],
+                }
             ],
             constants.SNAT_ROUTER_INTF_KEY: [
-                {"fixed_ips": [{"subnet_id": "s", "ip_address": "10.1.0.9"}]}
+                {
+                    "id": "12345678-90ab-cdef",
+                    "fixed_ips": [
+                        {"subnet_id": "s", "ip_address": "10.1.0.9"}
+                    ],
+                }
             ],
         }
         self.snat_namespace = types.SimpleNamespace(

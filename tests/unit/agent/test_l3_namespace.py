@@ -8,6 +8,7 @@ from unittest import mock
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.l3 import _router_info
 from neutron_vpnaas.agent.l3 import _routers
 from neutron_vpnaas.agent.l3 import namespace
 from neutron_vpnaas.agent.loop import reconciler
@@ -245,6 +246,16 @@ class LegacyRouterTest(L3TestCase):
         self.assertEqual(({}, {}), (self.here.routes, self.daemon.running))
         self.clock.now += 121
         self.assertEqual(60, self.reconcile())
+
+
+class InnerAddressesTest(L3TestCase):
+    def test_vms_reach_a_distributed_gateway_through_its_snat_ports(self):
+        for host, expected in (
+            (None, ("qr-1", "10.1.0.1")),
+            ("here", ("sg-12345678-90", "10.1.0.9")),
+        ):
+            info = l3_router.RouterInfo(self.kernel, host)
+            self.assertEqual([expected], _router_info.inner_addresses(info))
 
 
 class HaRouterTest(L3TestCase):
