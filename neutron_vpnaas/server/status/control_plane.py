@@ -45,6 +45,7 @@ class ControlPlane:
         self._recovery_time = recovery_time
         self._clock = clock
         self._last_answer = self._working_since = float("-inf")
+        self._is_failing = False
 
     @classmethod
     def configured(cls, probe: Callable[[], None]) -> "ControlPlane":
@@ -58,11 +59,11 @@ class ControlPlane:
         try:
             self._probe()
         except Exception as error:
-            if self._last_answer > float("-inf"):
+            if not self._is_failing:
                 LOG.warning("Not checking VPN agents for now: %r", error)
-            self._last_answer = float("-inf")
+            self._is_failing, self._last_answer = True, float("-inf")
             return False
-        now = self._clock()
+        self._is_failing, now = False, self._clock()
         # A client can also wait an outage out without failing.
         if (
             now - started > _PROBE_TIMEOUT

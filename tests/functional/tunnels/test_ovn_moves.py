@@ -160,6 +160,15 @@ class FailoverTest(ThirdChassisTestCase):
         self.restart_agent(self.doomed, options)
         self.move_to(self.doomed)
         self.assert_runs_on(self.doomed)
+        # Neutron starts the worker's tasks 20 s after the worker.
+        first = self.last_ping()
+        waiting.wait_until(
+            lambda: self.last_ping() > first + 1, "the worker's pings", 60
+        )
+
+    def last_ping(self):
+        argv = ("ovn-nbctl", "get", "NB_Global", ".", "nb_cfg")
+        return int(self.cloud.controller.run(*argv).stdout)
 
     def test_outages_of_broker_and_database_neither_mark_nor_move(self):
         self.start_on_an_agent_that_fetches_often()

@@ -19,6 +19,12 @@ class ControlPlaneTest(unittest.TestCase):
             self.clock.now += 15
         return self.clock.now - start
 
+    def test_outage_is_logged_once_even_if_no_probe_has_ever_passed(self):
+        plane = control_plane.ControlPlane(lambda: 1 / 0, 75, 135, self.clock)
+        with self.assertLogs(level="WARNING") as logs:
+            self.assertFalse(plane.is_settled() or plane.is_settled())
+        self.assertEqual(1, len(logs.output))
+
     def test_failed_probe_starts_the_wait_again(self):
         self.probe = lambda: 1 / 0
         with self.assertLogs(level="WARNING"):
