@@ -21,6 +21,8 @@ VIEW_KEY = "neutron:ovn-vpnagent-bfd-view"
 MARKER = ("neutron:ovn-vpnagent-bfd", "true")
 # An agent that keeps its view current copies each heartbeat to this key.
 CONFIRMED_KEY = "neutron:ovn-vpnagent-bfd-sb-cfg"
+# These keys leave a row together.
+ROW_KEYS = (VIEW_KEY, MARKER[0], CONFIRMED_KEY)
 
 
 @dataclasses.dataclass(frozen=True)

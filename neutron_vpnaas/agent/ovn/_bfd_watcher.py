@@ -62,7 +62,9 @@ class BfdWatcher:
         published, earlier = self._published, self._sessions
         sessions = _isolation.Sessions()
         if published:
-            sessions = sessions.read(_tunnels(self._local), published)
+            sessions = _isolation.Sessions.read(
+                _tunnels(self._local), published
+            )
         now = time.monotonic()
         self._isolation.note(sessions, now)
         self._sessions = sessions
@@ -91,9 +93,8 @@ class BfdWatcher:
             return _LONGEST_WAIT
         if not (self._published and (sessions.up or sessions.down)):
             if _bfd.VIEW_KEY in own:
-                keys = (_bfd.VIEW_KEY, _bfd.MARKER[0], _bfd.CONFIRMED_KEY)
                 api.db_remove(
-                    *row, "external_ids", *keys, if_exists=True
+                    *row, "external_ids", *_bfd.ROW_KEYS, if_exists=True
                 ).execute(check_error=True)
             return _LONGEST_WAIT
         view = sessions.view()

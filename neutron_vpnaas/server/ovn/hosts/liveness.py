@@ -153,7 +153,7 @@ def forget(agent_id: str) -> None:
         southbound.db_remove(
             *("Chassis_Private", _seen[agent_id][0], "external_ids"),
             *(constants.OVN_AGENT_ID_KEY, constants.OVN_AGENT_HEARTBEAT_KEY),
-            *(_bfd.VIEW_KEY, _bfd.MARKER[0], _bfd.CONFIRMED_KEY),
+            *_bfd.ROW_KEYS,
             if_exists=True,
         ).execute(check_error=True)
     # Each of Neutron's workers drops the agent from its cache when this key

@@ -52,17 +52,18 @@ def carry_out(moves: Iterable[Move]) -> Failures:
         # Each batch of ports makes ovn-northd recompute, so tunnels that are
         # down already all go in the first.
         if down := [move for move in queue if move.old_agent_id not in live]:
-            _move_batch(down, live, failures)
+            _move_batch(down, failures, is_working=False)
         working = [move for move in queue if move.old_agent_id in live]
         for start in range(0, len(working), _BATCH):
-            _move_batch(working[start : start + _BATCH], live, failures)
+            batch = working[start : start + _BATCH]
+            _move_batch(batch, failures, is_working=True)
 
     _side_by_side(functools.partial(to_one_host, q) for q in by_host.values())
     return failures
 
 
 def _move_batch(
-    batch: Sequence[Move], live: set[str], failures: Failures
+    batch: Sequence[Move], failures: Failures, is_working: bool
 ) -> None:
     context = neutron_context.get_admin_context()
     host = batch[0].new.host
@@ -79,18 +80,20 @@ def _move_batch(
         except Exception as error:
             LOG.exception("Router %s: cannot rebind its VPN", move.router_id)
             failures[move.router_id] = f"cannot rebind it: {error}"
-    # A working tunnel stays where it is until the new host is ready.
-    working = [move for move in old_hosts if move.old_agent_id in live]
-    if down := [move.router_id for move in old_hosts if move not in working]:
-        _start_at_once(context, down, host)
-    unready = notifier.prepare(context, host, [m.router_id for m in working])
+    router_ids = [move.router_id for move in old_hosts]
+    unready: list[str] = []
+    if is_working:
+        # A working tunnel stays where it is until the new host is ready.
+        unready = notifier.prepare(context, host, router_ids)
+    elif router_ids:
+        _start_at_once(context, router_ids, host)
     jobs = []
     for move, hosts in old_hosts.items():
         if move.router_id in unready:
             failures[move.router_id] = f"the agent on {host} did not get ready"
             jobs.append(functools.partial(_undo, move))
         else:
-            if move in working and _awaits_peers(context, move.router_id):
+            if is_working and _awaits_peers(context, move.router_id):
                 # The old daemon needs the ports to say that its SAs end.
                 # A peer that takes no calls then knows that it must initiate.
                 for old_host in hosts:
