@@ -1,10 +1,13 @@
 """Comparing OVN's routers with their VPNs, in the maintenance worker.
 
 A router is compared whenever its ports, routes or policies change in OVN,
-whoever changed them. All routers are compared on a timer as well.
+whoever changed them, and so is a transit port whenever its addresses change.
+All of them are compared on a timer as well.
 """
 
 from collections.abc import Callable
+from collections.abc import Collection
+import dataclasses
 import queue
 import threading
 import time
@@ -23,6 +26,7 @@ from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.ovn import driver
 from neutron_vpnaas.server.ovn.gateway import _lost_ports
 from neutron_vpnaas.server.ovn.gateway import _northbound
+from neutron_vpnaas.server.ovn.gateway import _transit_address
 from neutron_vpnaas.server.ovn.hosts import liveness
 
 LOG = log.getLogger(__name__)
@@ -39,6 +43,15 @@ _WATCHED = {
 }
 
 
+@dataclasses.dataclass(frozen=True)
+class _Port:
+    id: str
+
+
+# A router's id, a transit port, or None for all of both.
+_Due = str | _Port | None
+
+
 class Repair:
     def __init__(
         self, configured: providers.Providers, ovn_client: Any
@@ -52,14 +65,14 @@ class Repair:
                 if isinstance(each, driver.OvnDriver)
             ),
         )
-        # It holds router ids, and None for all routers.
-        self._due = queue.SimpleQueue[str | None]()
+        self._due = queue.SimpleQueue[_Due]()
 
     @periodics.periodic(spacing=1, run_immediately=True)
     def start(self) -> None:
         """Use a thread of our own, as Neutron's tasks can take minutes."""
         _northbound.api().idl.notify_handler.watch_events(
             [_Changed(table, self._due.put) for table in _WATCHED]
+            + [_AddressLost(self._due.put)]
         )
         threading.Thread(
             name="vpn-ovn-repair", target=self._run, daemon=True
@@ -72,11 +85,11 @@ class Repair:
             due = self._take(timeout=max(all_due_at - time.monotonic(), 0))
             if None in due or time.monotonic() >= all_due_at:
                 due, all_due_at = set(), time.monotonic() + _INTERVAL
-            if not self._try({id_ for id_ in due if id_}):
+            if not self._try(due):
                 time.sleep(_PAUSE)
                 all_due_at = time.monotonic()
 
-    def _take(self, timeout: float) -> set[str | None]:
+    def _take(self, timeout: float) -> set[_Due]:
         try:
             due = {self._due.get(timeout=timeout)}
         except queue.Empty:
@@ -85,12 +98,18 @@ class Repair:
             due.add(self._due.get())
         return due
 
-    def _try(self, router_ids: set[str]) -> bool:
-        """Compare these routers, or all. Say whether that could be done."""
+    def _try(self, due: Collection[_Due]) -> bool:
+        """Compare these, or all. Say whether that could be done."""
+        router_ids = {each for each in due if isinstance(each, str)}
+        port_ids = {each.id for each in due if isinstance(each, _Port)}
         try:
             if not liveness.has_lock(self._ovn_client):
                 return False
-            self._compare(router_ids)
+            if router_ids or not due:
+                self._compare(router_ids)
+            if port_ids or not due:
+                context = neutron_context.get_admin_context()
+                _transit_address.restore(context, port_ids or None)
         except Exception:
             LOG.exception("Cannot compare the VPNs' routers with OVN")
             return False
@@ -123,7 +142,7 @@ class Repair:
 
 
 class _Changed(row_event.RowEvent):
-    def __init__(self, table: str, note: Callable[[str | None], None]) -> None:
+    def __init__(self, table: str, note: Callable[[_Due], None]) -> None:
         super().__init__((self.ROW_UPDATE,), table, None)
         self._note = note
 
@@ -135,3 +154,15 @@ class _Changed(row_event.RowEvent):
         # The other rows do not say which router they belong to.
         is_router = self.table == "Logical_Router"
         self._note(ovn_utils.get_neutron_name(row.name) if is_router else None)
+
+
+class _AddressLost(row_event.RowEvent):
+    def __init__(self, note: Callable[[_Due], None]) -> None:
+        super().__init__((self.ROW_UPDATE,), _transit_address.TABLE, None)
+        self._note = note
+
+    def match_fn(self, event: str, row: Any, old: Any) -> bool:
+        return _transit_address.is_missing(row)
+
+    def run(self, event: str, row: Any, old: Any) -> None:
+        self._note(_Port(row.name))

@@ -167,8 +167,18 @@ class Client:
         self._add("Logical_Switch", ovn_utils.ovn_name(network["id"]))
 
     def create_port(self, context, port):
-        columns = {"type": "", "options": {}, "external_ids": {}}
-        self._add("Logical_Switch_Port", port["id"], **columns)
+        cidrs = (f"{ip['ip_address']}/28" for ip in port["fixed_ips"])
+        self._add(
+            "Logical_Switch_Port",
+            port["id"],
+            type="",
+            options={},
+            addresses=["unknown"],
+            external_ids={
+                "neutron:device_owner": port["device_owner"],
+                "neutron:cidrs": " ".join(cidrs),
+            },
+        )
 
     def _create_router(self, context, router):
         name = ovn_utils.ovn_name(router["id"])

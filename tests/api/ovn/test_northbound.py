@@ -83,3 +83,17 @@ class NorthboundTest(case.OvnTestCase):
             rows["Logical_Router_Port"].pop(f"lrp-{port['id']}", None)
         self.ovn.maintain()
         self.assertEqual(before, names())
+
+    def test_router_need_not_learn_the_mac_address_of_the_vpn(self):
+        name = f"vpn-ns-{self.home.router_id}"
+        (port,) = self.admin.list("ports", name=name)
+        self.ovn.maintain()
+        self.ovn.maintain()
+        self.assertEqual(
+            {port["id"]: [f"{port['mac_address']} {HOP}", "unknown"]},
+            {
+                row.name: row.addresses
+                for row in self.northbound.rows["Logical_Switch_Port"].values()
+                if row.addresses != ["unknown"]
+            },
+        )

@@ -75,8 +75,8 @@ class VerdictTest(BfdTestCase):
         row = self.ovn.nb_ovn.rows["Logical_Switch_Port"][after["id"]]
         self.assertEqual({"requested-chassis": "south"}, row.options)
         self.assertEqual(
-            {"neutron:revision_number": str(after["revision_number"])},
-            row.external_ids,
+            str(after["revision_number"]),
+            row.external_ids["neutron:revision_number"],
         )
 
     def test_ports_whose_binding_has_failed_are_left_to_neutron(self):

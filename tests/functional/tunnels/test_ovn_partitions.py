@@ -13,6 +13,8 @@ _NEVER = 3600
 _LOAD = "for _ in {1..8}; do sha256sum /dev/zero & done; wait"
 # BFD gives up after three seconds.
 _PAST_DETECTION = 6
+# ovn-northd does this to each binding after five minutes.
+_AGE_MAC_BINDINGS = ("ovn-sbctl", "--all", "destroy", "MAC_Binding")
 
 
 class PartitionTest(test_ovn_moves.ThirdChassisTestCase):
@@ -95,6 +97,7 @@ class PartitionTest(test_ovn_moves.ThirdChassisTestCase):
         refusals = log().count("BFD still sees it")
         with self.cut(fabric.MANAGEMENT):
             with self.pinging() as stream:
+                self.cloud.controller.run(*_AGE_MAC_BINDINGS)
                 waiting.wait_until(
                     lambda: log().count("BFD still sees it") > refusals,
                     "the refusal to move",
