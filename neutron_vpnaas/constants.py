@@ -41,3 +41,5 @@ NETNS_WRAPPER = "neutron-vpn-netns-wrapper"
 
 # The fields of a policy that name an algorithm.
 ALGORITHM_FIELDS = ("encryption_algorithm", "auth_algorithm", "pfs")
+# The pfs of an IPsec policy whose SAs make no key exchange of their own.
+NO_PFS = "none"

@@ -14,6 +14,7 @@ Shown = tuple[Sequence[str], Sequence[Any]]
 
 _LINE_FORMATS: dict[str, Callable[[api.Resource], str]] = {
     "subnet_pairs": "{0[local_cidr]} <-> {0[peer_cidr]}: {0[state]}".format,
+    "not_carried": "{0[local_cidr]} <-> {0[peer_cidr]}".format,
     "events": "{0[time]} {0[text]}".format,
     "ipsec_sas": lambda sa: (
         f"{', '.join(sa['local_cidrs'])} <-> {', '.join(sa['peer_cidrs'])}: "

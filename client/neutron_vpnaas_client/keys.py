@@ -37,6 +37,11 @@ class RotateKey(connections.OnConnection):
             action="store_true",
             help="Make a random key, and show it",
         )
+        parser.add_argument(
+            "--verbatim",
+            action="store_true",
+            help="Keep the file's spaces, inner line breaks and NUL bytes",
+        )
         return parser
 
     def take_action(
@@ -48,6 +53,7 @@ class RotateKey(connections.OnConnection):
             key = secrets.token_hex(_GENERATED_BYTES)
         elif parsed_args.file is not None or not sys.stdin.isatty():
             key = _read("-" if parsed_args.file is None else parsed_args.file)
+            key = key if parsed_args.verbatim else _without_doubt(key)
         else:
             key = _ask()
         body = {"ipsec_site_connection": {"psk": key}}
@@ -80,3 +86,19 @@ def _read(name: str) -> str:
     except UnicodeDecodeError:
         why = "it is not UTF-8 text"
     raise exceptions.CommandError(f"Cannot read a key from {name}: {why}")
+
+
+def _without_doubt(text: str) -> str:
+    """Refuse what an editor or a shell may have added to the key."""
+    key = text.lstrip("\r\n")
+    if "\0" in key:
+        doubt = "has NUL bytes, as UTF-16 has. Save it as UTF-8"
+    elif "\n" in key or "\r" in key:
+        doubt = "has more than one line. Remove the others"
+    elif key != key.strip():
+        doubt = "begins or ends with a space. Remove it"
+    else:
+        return key
+    raise exceptions.CommandError(
+        f"The key {doubt}, or give --verbatim if it is meant. Nothing changed."
+    )

@@ -67,11 +67,17 @@ class Wait(command.Lister):
             default="ACTIVE",
             help="Wait for this one",
         )
+        parser.add_argument(
+            "--whole",
+            action="store_true",
+            help="With ACTIVE, also wait until every subnet is carried",
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud = api.Api(self.app, api.DIAGNOSTICS)
         started, names = time.monotonic(), parsed_args.connections
+        needs_whole = parsed_args.whole and parsed_args.status == "ACTIVE"
         told: dict[str, str] = {}
         while True:
             rows = [cloud.connection(name, _FIELDS) for name in names]
@@ -86,6 +92,7 @@ class Wait(command.Lister):
                 for row in rows
                 if row["status"] != parsed_args.status
                 or _applied(row) is False
+                or (needs_whole and row["status_reason"])
             ]
             if not late:
                 return _table(rows)

@@ -109,7 +109,11 @@ class LeakFilter:
             self._forget_former()
         elif self._outcome and not outcome.gaps:
             # A failed pass lists no missing pairs, so the last list is kept.
-            outcome = dataclasses.replace(outcome, gaps=self._outcome.gaps)
+            outcome = dataclasses.replace(
+                outcome,
+                gaps=self._outcome.gaps,
+                narrowed=self._outcome.narrowed,
+            )
         down = {each.id for each in router.withheld if each.enabled} | {
             each.id
             for each in router.enabled_connections
@@ -142,9 +146,15 @@ class LeakFilter:
         up = self._outcome.up
         gaps = {id_: set(pairs) for id_, pairs in self._outcome.gaps.items()}
 
+        # With kernel ESP, what a narrowed SA leaves out would take the wider
+        # SA, and that leads to another site if the peers are dynamic.
+        narrowed = () if self._userspace_esp else self._outcome.narrowed
+
         def has_sa(each: _Nested) -> bool:
             return any(
-                owner.id in up and each.pair not in gaps.get(owner.id, ())
+                owner.id in up
+                and each.pair not in gaps.get(owner.id, ())
+                and not (owner.id in narrowed and owner.tunnel.peer.is_dynamic)
                 for owner in each.owners
             )
 
@@ -208,9 +218,7 @@ def _peers_to_admit(nested: _Nested) -> list[str]:
         }
         for connections in (nested.owners, nested.rivals)
     )
-    is_dynamic = any(
-        c.tunnel.peer.address.is_unspecified for c in nested.owners
-    )
+    is_dynamic = any(c.tunnel.peer.is_dynamic for c in nested.owners)
     return [] if is_dynamic or owners & rivals else sorted(owners)
 
 

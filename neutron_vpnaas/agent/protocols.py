@@ -93,16 +93,27 @@ class Outcome:
     look_again: float | None = None
     # Whether the router's traffic has yet to come to this host.
     arriving: bool = False
-    # The pairs that are missing from connections that are up.
+    # The pairs that have no SA at all, of connections that are up.
     gaps: Mapping[str, Sequence[model.Pair]] = dataclasses.field(
         default_factory=dict
     )
-    # Why the last attempt of a connection failed, where that is known.
+    # Why a connection does not carry all its traffic, where that is known.
     causes: Mapping[str, reasons.Cause] = dataclasses.field(
         default_factory=dict
     )
     # True while SAs of earlier settings are closing, or if the pass failed.
     may_have_old_sas: bool = False
+    # What is not carried of the pairs whose SAs the peer has narrowed.
+    narrowed: Mapping[str, Sequence[model.Pair]] = dataclasses.field(
+        default_factory=dict
+    )
+    # By connection id, a sentence with what the daemon saw of its fault.
+    seen: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def missing(self, connection_id: str) -> list[model.Pair]:
+        """Give all that a connection which is up does not carry."""
+        parts = self.narrowed, self.gaps
+        return [pair for each in parts for pair in each.get(connection_id, ())]
 
 
 class Daemon(Protocol):

@@ -7,10 +7,13 @@ from neutron_lib.api.definitions import vpn_aes_ctr
 from oslo_config import cfg
 from oslo_config import types
 
+from neutron_vpnaas import constants
+
 _ALGORITHMS = [
     *vpn.VPN_SUPPORTED_AUTH_ALGORITHMS,
     *vpn_aes_ctr.VPN_SUPPORTED_ENCRYPTION_ALGORITHMS_WITH_CTR,
     *vpn.VPN_SUPPORTED_PFSES,
+    constants.NO_PFS,
 ]
 
 _OPTIONS: dict[str, list[cfg.Opt]] = {
@@ -43,7 +46,8 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             default=["3des"],
             help="Ciphers, hashes and groups, in their API spelling, that "
             "new policies and new connections may not use. Existing "
-            "connections keep running.",
+            "connections keep running. The value none stands for an IPsec "
+            "policy without PFS.",
         ),
         cfg.BoolOpt(
             "lenient_adopted_connections",

@@ -10,6 +10,9 @@ import ipaddress
 
 import sqlalchemy as sa
 
+from neutron_vpnaas.db import _pfs
+from neutron_vpnaas.model import _key_ids
+
 # The two groups are the 1024-bit ones.
 WEAK_ALGORITHMS = frozenset({"sha1", "3des", "group2", "group22"})
 
@@ -71,6 +74,26 @@ def unreadable_for_upstream(tables: Tables) -> Iterator[str]:
         ):
             if dropped := sorted({"sha1", "3des"}.intersection(algorithms)):
                 yield f"{kind} policy {policy} uses {', '.join(dropped)}"
+
+
+def beyond_upstream(tables: Tables) -> Iterator[str]:
+    """Describe each connection that release 29.0.0 would run differently."""
+    without_pfs = {
+        policy
+        for policy, pfs, is_off in tables.rows(
+            "ipsecpolicies", "id", "pfs", "without_pfs"
+        )
+        if is_off and pfs == _pfs.STAND_IN
+    }
+    for connection, policy in tables.rows(
+        _CONNECTIONS, "id", "ipsecpolicy_id"
+    ):
+        if policy in without_pfs:
+            yield f"connection {connection} has no PFS"
+    for field in ("local_id", "peer_id"):
+        for connection, identity in tables.rows(_CONNECTIONS, "id", field):
+            if _key_ids.read(identity or ""):
+                yield f"connection {connection} has a key id as {field}"
 
 
 def broken_rows(tables: Tables) -> Iterator[str]:

@@ -8,6 +8,7 @@ from neutron.db import models_v2
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.db import models
 from neutron_vpnaas.ike import _capabilities
 
@@ -35,6 +36,11 @@ class StoredConnection:
     # None stands for a subnet that no longer exists.
     local_cidrs: list[str | None]
     peer_cidrs: list[str]
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        """Name what a host needs in order to run it."""
+        return _capabilities.required(self.connection, self.ipsecpolicy["pfs"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +79,7 @@ def connections(
         service, connection, ikepolicy, ipsecpolicy = (
             dict(zip(keys, values, strict=False)) for keys in names
         )
+        ipsecpolicy["pfs"] = _pfs.of(ipsecpolicy)
         key = connection["id"]
         if service["subnet_id"]:
             sides = [next(values)], inline[key]
@@ -125,12 +132,19 @@ def subnets(session: Session, among: sa.ColumnElement[bool]) -> list[Subnets]:
 def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
     """Name what a host needs in order to run all of a router's VPNs."""
     rows = session.execute(
-        sa.select(*(getattr(_Connection, f) for f in _capabilities.BASELINE))
+        sa.select(
+            *(getattr(_Connection, name) for name in _capabilities.COLUMNS),
+            _pfs.EXPRESSION.label("pfs"),
+        )
         .distinct()
         .join_from(_Connection, _Service)
+        .join(models.IPsecPolicy)
         .where(_Service.router_id == router_id)
     )
-    needs = (_capabilities.required(dict(row)) for row in rows.mappings())
+    needs = (
+        _capabilities.required(dict(row), row["pfs"])
+        for row in rows.mappings()
+    )
     return frozenset().union(*needs)
 
 

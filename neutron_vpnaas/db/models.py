@@ -124,7 +124,9 @@ class IPsecPolicy(Resource):
     )
     lifetime_units: Mapped[str] = mapped_column(_LIFETIME_UNITS)
     lifetime_value: Mapped[int]
+    # The module _pfs reads and writes these two.
     pfs: Mapped[str] = mapped_column(_PFS)
+    without_pfs: Mapped[bool | None]
 
 
 class VPNEndpoint(model_base.BASEV2):

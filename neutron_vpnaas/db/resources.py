@@ -15,6 +15,7 @@ from neutron_lib.exceptions import vpn as errors
 import sqlalchemy as sa
 from sqlalchemy import orm
 
+from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.db import models
 
 Row = TypeVar("Row", bound=models.Resource)
@@ -59,6 +60,7 @@ IPSEC_POLICY = Kind(
     models.IPsecPolicy,
     errors.IPsecPolicyNotFound,
     "ipsecpolicy_id",
+    {"pfs": _pfs.EXPRESSION},
 )
 GROUP = Kind(
     "endpoint_group",

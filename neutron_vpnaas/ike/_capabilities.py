@@ -9,17 +9,35 @@ from collections.abc import Collection
 from collections.abc import Mapping
 from typing import Any
 
+from neutron_vpnaas import constants
+from neutron_vpnaas.model import _key_ids
+
 # Every agent can run these values. Any other value is a capability.
-BASELINE = {"auth_mode": "psk", "route_mode": "static"}
+_BASELINE = {"auth_mode": "psk", "route_mode": "static"}
+_IDENTITIES = ("local_id", "peer_id")
+# The columns of a connection that required() reads.
+COLUMNS = (*_BASELINE, *_IDENTITIES)
+
+_NO_PFS, _KEY_IDS = f"pfs={constants.NO_PFS}", "identity=keyid"
+# An agent without this one would initiate to 0.0.0.0.
+DYNAMIC_PEERS = "peer=dynamic"
+# This release has these with every daemon.
+OF_EVERY_DAEMON = frozenset({_NO_PFS, _KEY_IDS, DYNAMIC_PEERS})
 
 
-def required(connection: Mapping[str, Any]) -> frozenset[str]:
-    """Name the capabilities that a connection's columns call for."""
-    return frozenset(
+def required(connection: Mapping[str, Any], pfs: str) -> frozenset[str]:
+    """Name what a connection calls for. `pfs` is its IPsec policy's."""
+    needed = {
         f"{field}={connection[field]}"
-        for field, usual in BASELINE.items()
+        for field, usual in _BASELINE.items()
         if connection[field] != usual
-    )
+    }
+    if pfs == constants.NO_PFS:
+        needed.add(_NO_PFS)
+    identities = ((connection[field] or "").strip() for field in _IDENTITIES)
+    if any(map(_key_ids.read, identities)):
+        needed.add(_KEY_IDS)
+    return frozenset(needed)
 
 
 def refusal(needed: Collection[str], offered: Collection[str]) -> str | None:

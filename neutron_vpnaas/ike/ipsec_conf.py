@@ -16,6 +16,9 @@ def identity(of: model.Identity) -> str | None:
         return f"{text}0" if text.endswith(":") else text
     if of.kind == "dn":
         return f'"{text}"'
+    if of.kind == "keyid":
+        # Outside quotes, the # would start a comment.
+        return f'"@#{text}"'
     if of.kind == "email" and _EMAIL.fullmatch(text):
         return text
     if _NAME.fullmatch(text):

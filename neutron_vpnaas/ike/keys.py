@@ -51,6 +51,31 @@ def clashes(
     return refused
 
 
+def main_mode_clashes(
+    connections: Iterable[model.SiteConnection],
+) -> dict[str, str]:
+    """Like clashes(), for IKEv1 peers that may call from any address."""
+    accepted: list[model.SiteConnection] = []
+    refused = {}
+    for new in connections:
+        if not (new.tunnel.peer.is_dynamic and new.ike.version == 1):
+            continue
+        for old in accepted:
+            if (
+                old.tunnel.local.address == new.tunnel.local.address
+                and old.auth.secret != new.auth.secret
+                and not (old.ike.aggressive and new.ike.aggressive)
+            ):
+                refused[new.id] = (
+                    f"connection {old.id} also has a dynamic peer and IKEv1, "
+                    "with another key. Main mode picks the key before it "
+                    "knows the caller, so several such peers need IKEv2"
+                )
+        if new.id not in refused:
+            accepted.append(new)
+    return refused
+
+
 def _as_compared(identity: model.Identity) -> Hashable:
     text = identity.text.lower()
     if identity.kind == "dn":

@@ -16,7 +16,7 @@ def words(proposal: model.Proposal) -> tuple[str, str, str]:
         bits, mode, *tag = details
         cipher += f"_{mode}_{_TAG_LETTERS[tag[0]]}" if tag else f"_{mode}"
         details = [bits]
-    group = strongswan.GROUPS[proposal.group]
+    group = strongswan.GROUPS[proposal.group] if proposal.has_pfs else "none"
     if proposal.group in ("group22", "group23", "group24"):
         group = proposal.group.replace("group", "dh")
     return cipher + "".join(details), proposal.auth.replace("-", "_"), group
@@ -37,17 +37,18 @@ def ipsec(policy: model.Ipsec) -> str:
 
 def _ipsec(protocol: str, proposal: model.Proposal) -> str:
     cipher, auth, group = words(proposal)
+    pfs = f";{group}" if proposal.has_pfs else ""
     if protocol == "ah":
-        return f"{auth};{group}"
+        return auth + pfs
     if model.is_aead(proposal.encryption):
-        return f"{cipher};{group}"
-    return f"{cipher}-{auth};{group}"
+        return cipher + pfs
+    return f"{cipher}-{auth}{pfs}"
 
 
 def refusal(connection: model.SiteConnection) -> str | None:
     """Say why a connection would not come up with any build of pluto."""
     phase1, phase2 = connection.ike.proposals, connection.ipsec.proposals
-    for group in (each.group for each in (*phase1, *phase2)):
+    for group in (each.group for each in (*phase1, *phase2) if each.has_pfs):
         if group in _MISSING_GROUPS or group not in strongswan.GROUPS:
             return f"Libreswan has no {group}"
     if reason := limits.refusal(connection):

@@ -19,6 +19,8 @@ def ikev1_refusal(encryption: str, auth: str) -> str | None:
 def transport_refusal(
     peer: model.Address, peer_cidrs: Iterable[model.Network]
 ) -> str | None:
+    if peer.is_unspecified:
+        return "transport mode needs a peer with a fixed address"
     only = ipaddress.ip_network(peer)
     if set(peer_cidrs) == {only}:
         return None

@@ -33,7 +33,7 @@ def words(proposal: model.Proposal) -> tuple[str, str, str]:
     return (
         proposal.encryption.replace("-", ""),
         proposal.auth.replace("-", ""),
-        GROUPS[proposal.group],
+        GROUPS[proposal.group] if proposal.has_pfs else "modpnone",
     )
 
 
@@ -51,8 +51,10 @@ def ipsec_proposals(policy: model.Ipsec) -> list[str]:
     spelled = []
     for proposal in policy.proposals:
         used = policy.algorithms_in(proposal)
-        parts = (algorithm.replace("-", "") for algorithm in used)
-        spelled.append("-".join((*parts, GROUPS[proposal.group])))
+        parts = [algorithm.replace("-", "") for algorithm in used]
+        if proposal.has_pfs:
+            parts.append(GROUPS[proposal.group])
+        spelled.append("-".join(parts))
     return spelled
 
 
@@ -67,7 +69,7 @@ def refusal(
     """Say why a connection could be loaded, yet never come up."""
     phase1, phase2 = connection.ike, connection.ipsec
     for proposal in (*phase1.proposals, *phase2.proposals):
-        if proposal.group not in GROUPS:
+        if proposal.has_pfs and proposal.group not in GROUPS:
             return f"strongSwan has no {proposal.group!r}"
     if userspace_esp and (phase2.protocol == "ah" or phase2.mode != "tunnel"):
         return "[strongswan] esp = userspace offers only ESP in tunnel mode"
@@ -85,6 +87,8 @@ def refusal(
 def identity(of: model.Identity) -> str:
     if of.kind in ("address", "dn"):
         return of.text
+    if of.kind == "keyid":
+        return f"keyid:#{of.text}"
     # In hexadecimal, no text can pass for "%any", a DN or a key id.
     prefix = "email" if of.kind == "email" else "fqdn"
     return f"{prefix}:#{of.text.encode().hex()}"

@@ -8,6 +8,9 @@ import re
 from typing import Any
 from typing import assert_never
 
+from neutron_vpnaas import constants
+from neutron_vpnaas.model import _key_ids
+
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -31,6 +34,10 @@ class Proposal:
     encryption: str
     auth: str
     group: str
+
+    @property
+    def has_pfs(self) -> bool:
+        return self.group != constants.NO_PFS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +80,8 @@ class Ipsec:
     @property
     def summary(self) -> str:
         offers = (
-            f"{', '.join(self.algorithms_in(each))} and PFS {each.group}"
+            f"{', '.join(self.algorithms_in(each))} and "
+            + (f"PFS {each.group}" if each.has_pfs else "no PFS")
             for each in self.proposals
         )
         return (
@@ -91,10 +99,17 @@ class DeadPeerDetection:
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
-    """An IKE identity; its kind is "address", "name", "email" or "dn"."""
+    """An IKE identity."""
 
+    # It is "address", "name", "email", "dn" or "keyid".
     kind: str
+    # A key id has its bytes here, in hexadecimal.
     text: str
+
+    @property
+    def legible(self) -> str:
+        is_key_id = self.kind == "keyid"
+        return _key_ids.legible(self.text) if is_key_id else self.text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +118,11 @@ class Endpoint:
 
     address: Address
     identity: Identity
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Say whether this is a peer that may call from any address."""
+        return self.address.is_unspecified
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,7 +200,8 @@ class SiteConnection:
     @property
     def ike_settings(self) -> tuple[object, ...]:
         """Connections that agree on these and the key may share an IKE SA."""
-        return self.tunnels, self.ike
+        ike = self.ike
+        return self.tunnels, ike.version, ike.aggressive, ike.proposals
 
     def may_share_ike_sa(self, other: "SiteConnection") -> bool:
         return (

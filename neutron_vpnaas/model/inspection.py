@@ -17,9 +17,7 @@ class Event:
 def covers(
     local: Iterable[Network], peer: Iterable[Network], pair: Pair
 ) -> bool:
-    """Say whether an SA with these selectors counts for the pair."""
-    # An SA for part of a subnet counts too, because a far end that narrowed
-    # the selector once would narrow it again.
+    """Say whether an SA with these selectors carries any part of the pair."""
     near, far = pair
     return any(map(near.overlaps, local)) and any(map(far.overlaps, peer))
 
@@ -40,6 +38,9 @@ class IkeFacts:
     nat_traversal: bool
     age: int
     next_rekey: int | None
+    # Where the peer's packets come from, as far as the daemon says.
+    peer_address: str | None = None
+    peer_port: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,8 @@ class ChildFacts:
     algorithms: str
     next_rekey: int | None
     traffic: Traffic
+    # Whether the selectors name a protocol or a port.
+    has_ports: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

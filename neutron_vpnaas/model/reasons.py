@@ -1,10 +1,22 @@
 """Why a tunnel is not fully up: the API's codes, and the text of each."""
 
+from collections.abc import Sequence
 import enum
 
 from neutron_vpnaas import model
 
 _MOST_NAMED = 4
+_MIRROR_THE_SUBNETS = (
+    "Give the peer {peer_cidrs} as its own and {local_cidrs} as remote, or "
+    "give this connection the subnets that the peer has."
+)
+KINDS_OF_IDENTITY = {
+    "address": "address",
+    "name": "name",
+    "email": "e-mail address",
+    "dn": "distinguished name",
+    "keyid": "key id",
+}
 
 
 class Cause(enum.Enum):
@@ -50,11 +62,49 @@ class Cause(enum.Enum):
         "IKE works, but the two ends have no IPsec proposal in common.",
         "Set the peer's phase 2 to {ipsec}.",
     )
+    PFS = (
+        "IPSEC_PROPOSAL_MISMATCH",
+        "The two ends disagree about PFS: the first IPsec SA of IKEv2 has "
+        "none and came up, but it could not be rekeyed.",
+        "Set the peer's phase 2 to {ipsec}, or use an IPsec policy with the "
+        "peer's pfs, which may be none.",
+    )
     SUBNETS = (
         "SUBNET_MISMATCH",
         "IKE works, but the two ends disagree about the subnets.",
-        "The peer must have {peer_cidrs} as its own and {local_cidrs} as "
-        "remote.",
+        _MIRROR_THE_SUBNETS,
+    )
+    NARROWED = (
+        "SUBNET_MISMATCH",
+        "The peer has narrowed the subnets.",
+        _MIRROR_THE_SUBNETS,
+    )
+    ONE_SA = (
+        "CONNECTION_CLASH",
+        "The peer keeps only one IPsec SA, and closes or refuses any other.",
+        "Use one connection, with one wider subnet on each side; or allow "
+        "the peer an SA for each pair of subnets.",
+    )
+    SECOND_IKE_SA = (
+        "CONNECTION_CLASH",
+        "The peer keeps only one IKE SA with us, and two connections need "
+        "one each.",
+        "Give both the same key, identities, IKE version and IKE algorithms, "
+        "and they will share it.",
+    )
+    OTHERS_PROPOSAL = (
+        "CONNECTION_CLASH",
+        "The peer also offers the IKE algorithms of another connection, and "
+        "those were chosen before it had named itself.",
+        "Give both connections one IKE policy, or let the peer offer only "
+        "{ike}.",
+    )
+    SAME_SUBNETS = (
+        "DUPLICATE_SUBNETS",
+        "A connection to another peer has the same subnets, and takes the "
+        "outgoing packets.",
+        "That suits two tunnels to one site, of which this is the spare. "
+        "Otherwise, give each peer subnets of its own.",
     )
     SILENCE = (
         "PEER_UNREACHABLE",
@@ -70,11 +120,29 @@ class Cause(enum.Enum):
         "Let UDP 4500 pass between {local} and {peer}, and compare the keys "
         "and identities.",
     )
+    NEW_PORT = (
+        "PEER_UNREACHABLE",
+        "The peer's NAT has given it a new port. Libreswan cannot follow "
+        "that, so the tunnel was closed.",
+        "Let the peer probe us with DPD and initiate again, and send NAT "
+        "keepalives more often.",
+    )
     WAITING = (
         "WAITING_FOR_PEER",
         "The connection is response-only, and the peer has not initiated.",
         "Start the tunnel at {peer}, towards {local}, and let UDP 500 and "
         "4500 pass; or set initiator to bi-directional.",
+    )
+    WAITING_FOR_DYNAMIC = (
+        "WAITING_FOR_PEER",
+        "The peer has no fixed address, so it must initiate, and has not.",
+        "Start the tunnel at the peer, towards {local} and as {peer_id}, and "
+        "let UDP 500 and 4500 pass.",
+    )
+    NOT_ASKED = (
+        "WAITING_FOR_PEER",
+        "Only the peer initiates, and it has not asked for them.",
+        "Add them to its configuration, and start them there.",
     )
     NEGOTIATING = (
         "NEGOTIATING",
@@ -83,8 +151,14 @@ class Cause(enum.Enum):
     )
     PARTIAL = (
         "PARTIALLY_UP",
-        "Only some pairs of subnets are up.",
-        "Add these to the peer's configuration, local first: {more}.",
+        "Only a part of the subnets is carried.",
+        "These are not, with the peer's side first: {more}.",
+    )
+    UNCHECKED = (
+        "PARTIALLY_UP",
+        "The tunnel is up, but a fault on the cloud's host keeps it from "
+        "checking that all subnets are carried.",
+        "Ask the operator to read the VPN agent's log.",
     )
     DISABLED = (
         "ADMIN_DOWN",
@@ -114,11 +188,35 @@ class Cause(enum.Enum):
         self.remedy = remedy
 
     def explain(
-        self, connection: model.SiteConnection | None = None, more: str = ""
+        self,
+        connection: model.SiteConnection | None = None,
+        more: str = "",
+        seen: str = "",
     ) -> model.Reason:
+        """`seen` is a sentence with what the daemon saw."""
         facts = _facts(connection) if connection else {}
-        text = f"{self.finding} {self.remedy}".format(more=more, **facts)
+        first, last = (
+            each.format(more=more, **facts)
+            for each in (self.finding, self.remedy)
+        )
+        text = " ".join(filter(None, (first, seen, last)))
         return model.Reason.of(self.code, text)
+
+
+def partly_up(
+    missing: Sequence[model.Pair], why: model.Reason
+) -> model.Reason:
+    what = Cause.PARTIAL.explain(more=some_pairs(missing))
+    return model.Reason.of(what.code, f"{what.detail} {why.detail}")
+
+
+def some_pairs(pairs: Sequence[model.Pair]) -> str:
+    """Name a few, each with the peer's side first."""
+    return some([f"{far} to {near}" for near, far in pairs])
+
+
+def typed(identity: model.Identity) -> str:
+    return f"the {KINDS_OF_IDENTITY[identity.kind]} '{identity.legible}'"
 
 
 def some(items: list[str]) -> str:
@@ -137,6 +235,6 @@ def _facts(connection: model.SiteConnection) -> dict[str, object]:
         ends.items(), connection.selectors, strict=True
     ):
         facts[side] = end.address
-        facts[f"{side}_id"] = f"'{end.identity.text}'"
+        facts[f"{side}_id"] = typed(end.identity)
         facts[f"{side}_cidrs"] = some([str(cidr) for cidr in cidrs])
     return facts

@@ -91,12 +91,33 @@ def terminate(folder: str, name: str) -> None:
 @privileged.context.entrypoint
 def initiate(folder: str, name: str) -> None:
     """Start a negotiation. Only pluto's status tells how it ends."""
-    arguments = ("--name", _checked(name), "--initiate", "--asynchronous")
+    _begin(folder, name, "--initiate")
+
+
+@privileged.context.entrypoint
+def rekey(folder: str, name: str) -> None:
+    """Start to rekey the conn's child SA."""
+    # Release 5 has only the first of these options, and release 4 the second.
+    _begin(folder, name, "--rekey-child", "--rekey-ipsec")
+
+
+@privileged.context.entrypoint
+def delete_state(folder: str, serial: int) -> None:
+    # It fails only if the SA has gone by itself since it was listed.
+    with contextlib.suppress(privileged.Error):
+        _control(folder, "whack", "--deletestate", str(int(serial)))
+
+
+def _begin(folder: str, name: str, *actions: str) -> None:
+    """Try the actions in turn, until whack takes one."""
+    arguments = ("--name", _checked(name))
 
     def ask() -> None:
-        # It also fails when the conn is busy.
-        with contextlib.suppress(privileged.Error):
-            _control(folder, "whack", *arguments)
+        for action in actions:
+            # It also fails when the conn is busy.
+            with contextlib.suppress(privileged.Error):
+                _control(folder, "whack", *arguments, action, "--asynchronous")
+                return
 
     # If there is an IKE SA, release 4 keeps whack until the peer answers.
     asking = threading.Thread(target=ask, daemon=True)

@@ -28,6 +28,7 @@ class Checks(upgrade_checks.BaseChecks):
         return [
             ("VPN algorithms", _check_algorithms),
             ("VPN resources", _check_resources),
+            ("VPN switch back", _check_switch_back),
             ("VPN traffic paths", _check_paths),
             ("VPN compute nodes", _check_compute_nodes),
             ("VPN RPC workers", _check_rpc_workers),
@@ -51,6 +52,14 @@ def _check_resources(checker: object) -> Result:
         audit.broken_rows,
         "Some VPN resources are broken. The upgrade keeps them; correct "
         "them, or delete them and create them again",
+    )
+
+
+def _check_switch_back(checker: object) -> Result:
+    return _audit(
+        audit.beyond_upstream,
+        "This matters only for a switch back to neutron-vpnaas 29.0.0, which "
+        "cannot run these connections as they are",
     )
 
 

@@ -87,6 +87,21 @@ def lock_and_keep_router(payload: Any) -> None:
     keep_router(payload)
 
 
+def keep_gateway_for_first_service(payload: Any) -> None:
+    """Let a service win its race with the router's deletion, on OVN.
+
+    Neutron removes the gateway before it learns that the router has to stay.
+    """
+    router_id = payload.resource_id
+    neutron_facts.lock_router(payload.context.session, router_id)
+    with _latest(payload.context) as session:
+        has_service = usage.service_on_router(session, router_id)
+    # A router that has a service may drop its gateway. Without one, the check
+    # refuses only while a VPN gateway is being built or removed.
+    if not has_service:
+        keep_router(payload)
+
+
 def check_router(router_id: str, context: Context | None = None) -> None:
     with _latest(context or neutron_context.get_admin_context()) as session:
         if service_id := usage.service_on_router(session, router_id):

@@ -46,6 +46,10 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-aes-ccm-gcm",
         "vpn-diagnostics",
         "vpn-generations",
+        "vpn-no-sha1-3des",
+        "vpn-no-pfs",
+        "vpn-key-ids",
+        "vpn-dynamic-peers",
         "service-type",
     ]
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
+from neutron_vpnaas.model import _key_ids
 from neutron_vpnaas.model.reasons import Cause
 
 Payload = Mapping[str, Any]
@@ -190,7 +191,8 @@ def _connection(
         auth=_auth(row, key_rank),
         traffic=_traffic(row),
         tunnels=(tunnel,),
-        initiates=row["initiator"] == "bi-directional",
+        initiates=row["initiator"] == "bi-directional"
+        and not tunnel.peer.is_dynamic,
         dpd=model.DeadPeerDetection(
             row["dpd_action"], row["dpd_interval"], row["dpd_timeout"]
         ),
@@ -255,6 +257,8 @@ def _without_zone(text: str) -> str:
 
 def _identity(text: str) -> model.Identity:
     # The prefixes mean what they mean in an ipsec.conf.
+    if text.startswith("@#") and (key_id := _key_ids.read(text)):
+        return model.Identity("keyid", key_id)
     if text.startswith("@@"):
         return model.Identity("email", text[2:])
     if text.startswith("@"):

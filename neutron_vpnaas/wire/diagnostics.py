@@ -5,8 +5,10 @@ import time
 from typing import Any
 
 from neutron_vpnaas import model
+from neutron_vpnaas.model import _coverage
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+_MOST_MISSING = 1024
 
 
 def write_diagnostics(
@@ -15,20 +17,17 @@ def write_diagnostics(
     """Build the agent's part of the API's diagnostics."""
     ike, children = found.ike, found.children
     rekeys = [sa.next_rekey for sa in (ike, *children) if sa]
+    shortfall = _coverage.Coverage(*connection.selectors).shortfall(children)
+    states = dict.fromkeys(shortfall.absent, "DOWN")
+    states |= dict.fromkeys(shortfall.narrowed, "PARTIALLY_UP")
     return {
         "subnet_pairs": [
-            {
-                "local_cidr": str(local),
-                "peer_cidr": str(peer),
-                "state": "UP"
-                if any(
-                    model.covers(child.local, child.peer, (local, peer))
-                    for child in children
-                )
-                else "DOWN",
-            }
-            for local, peer in connection.pairs
+            _pair(pair) | {"state": states.get(pair, "UP")}
+            for pair in connection.pairs
         ],
+        "not_carried": list(map(_pair, shortfall.missing[:_MOST_MISSING])),
+        "peer_address": ike and ike.peer_address,
+        "peer_port": ike and ike.peer_port,
         "ike_algorithms": ike and ike.algorithms,
         "nat_traversal": ike and ike.nat_traversal,
         "uptime": ike and ike.age,
@@ -55,3 +54,7 @@ def write_diagnostics(
             for event in found.events
         ],
     }
+
+
+def _pair(pair: model.Pair) -> dict[str, str]:
+    return {"local_cidr": str(pair[0]), "peer_cidr": str(pair[1])}

@@ -21,7 +21,8 @@ class Basics:
             {
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),
                 *("vpn-aes-ctr", "vpn-aes-ccm-gcm", "vpn-diagnostics"),
-                "vpn-generations",
+                *("vpn-generations", "vpn-no-sha1-3des", "vpn-no-pfs"),
+                *("vpn-key-ids", "vpn-dynamic-peers"),
             },
             {alias for alias in aliases if alias.startswith("vpn")},
         )

@@ -13,6 +13,7 @@ from tools.commands import exits
 from tools.commands import tour
 from tools.lab import cli
 from tools.lab import cloud
+from tools.lab import keystone
 from tools.lab import lab
 from tools.lab import machine
 from tools.lab import nodes
@@ -22,6 +23,7 @@ from tools.lab import upstream
 from tools.lab import venvs
 
 _KEEP_HOURS = 2
+_HAS_KEYSTONE = "has-keystone"
 _KEPT_ADVICE = """
 The cloud stays up for {hours} hours. Its logs are in {folder}. As root:
   tools/demo openstack vpn ipsec site connection list
@@ -41,6 +43,11 @@ def _parser() -> argparse.ArgumentParser:
         "--keep",
         action="store_true",
         help=f"leave the cloud up for {_KEEP_HOURS} hours",
+    )
+    parser.add_argument(
+        "--keystone",
+        action="store_true",
+        help="like --keep, and put Keystone in front of the API",
     )
     parser.add_argument(
         "--vpnaas",
@@ -68,13 +75,18 @@ def _demonstrate(
     requirement: str | None,
     client: venvs.Venv,
     keep: bool,
+    with_keystone: bool,
 ) -> None:
     venv = upstream.venv(requirement) if requirement else venvs.OURS
-    cloud.install(venv, client)
+    cloud.install(venv, client, *[keystone.VENV] * with_keystone)
     with lab.Lab() as owner:
         description = spec.Spec(profile, server=venv, agents=venv)
-        tour.run(cloud.Cloud(owner, description), client)
-        if keep:
+        shown = cloud.Cloud(owner, description)
+        tour.run(shown, client)
+        if with_keystone:
+            keystone.add_to(shown)
+            (owner.folder / _HAS_KEYSTONE).touch()
+        if keep or with_keystone:
             owner.keep(_KEEP_HOURS * 3600)
             print(_KEPT_ADVICE.format(hours=_KEEP_HOURS, folder=owner.folder))
             return
@@ -100,14 +112,19 @@ def main(arguments: list[str]) -> None:
     machine.check()
     if for_client:
         program = venvs.CLIENT.program("openstack")
-        _enter("controller", *cli.CREDENTIALS, program, *arguments[1:])
+        folder = lab.kept_folder()
+        has_keystone = folder and (folder / _HAS_KEYSTONE).exists()
+        login = keystone.CREDENTIALS if has_keystone else cli.CREDENTIALS
+        _enter("controller", *login, program, *arguments[1:])
     elif asked.action == "enter":
         _enter(asked.node, *(asked.command or ["bash"]))
     elif asked.action == "stop":
         print("Stopped." if lab.stop_kept() else "No cloud is up.")
     else:
         client = venvs.client(asked.client) if asked.client else venvs.CLIENT
-        _demonstrate(asked.profile, asked.vpnaas, client, asked.keep)
+        _demonstrate(
+            asked.profile, asked.vpnaas, client, asked.keep, asked.keystone
+        )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,12 @@ URL = f"http://{fabric.CONTROLLER}:{_PORT}/v3"
 ADMIN = "admin"
 PASSWORD = "lab"
 REGION = "RegionOne"
+# The start of a command that runs a client as the administrator.
+CREDENTIALS = (
+    *("env", f"OS_AUTH_URL={URL}", f"OS_PASSWORD={PASSWORD}"),
+    *(f"OS_{each}={ADMIN}" for each in ("USERNAME", "PROJECT_NAME")),
+    *(f"OS_{each}_DOMAIN_ID=default" for each in ("USER", "PROJECT")),
+)
 
 # Prints a token of the administrator.
 _REGISTER_NEUTRON = f"""

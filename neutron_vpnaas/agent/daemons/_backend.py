@@ -12,6 +12,7 @@ from typing import Protocol
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.model import _coverage
 
 if TYPE_CHECKING:
     from neutron_vpnaas.agent.daemons import process
@@ -42,6 +43,33 @@ class Rendered(Protocol):
 
     @property
     def digests(self) -> Digests: ...
+
+
+class Child(_coverage.Selectors, Protocol):
+    """An IPsec SA that carries traffic."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def unique_id(self) -> str:
+        """Give its number in the daemon. A newer SA has a higher one."""
+
+    @property
+    def parent(self) -> str:
+        """Give the number of its IKE SA, if the daemon says."""
+
+    @property
+    def is_ours(self) -> bool:
+        """Say whether we initiated its IKE SA. For pluto this is a guess."""
+
+    @property
+    def has_pfs(self) -> bool:
+        """Say whether it is known to have made a key exchange of its own."""
+
+
+# They are listed by connection id.
+Children = Mapping[str, Sequence[Child]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +111,14 @@ class Control(Protocol):
         self, wanted: Sequence[Any], changes: Changes
     ) -> protocols.Outcome:
         """Make the changes, end outdated SAs, and say what is then up."""
+
+    def children(self) -> Children:
+        """Give the SAs that the last `load` has found."""
+
+    def rekey(self, child: Child) -> None: ...
+
+    def end_child(self, child: Child) -> None:
+        """End this SA, and spare its IKE SA."""
 
     def initiator(self, rendered: Any) -> object: ...
 
@@ -128,6 +164,9 @@ class Backend(Protocol):
         self, connection: model.SiteConnection, salt: bytes
     ) -> Rendered | str:
         """Return the reason instead, if the daemon cannot run it."""
+
+    def share(self, wanted: Sequence[Any]) -> Sequence[Any]:
+        """Adjust the Rendered that are to share an IKE SA."""
 
     def control(
         self, daemon: "process.Process", events: ike_events.EventLog

@@ -15,13 +15,17 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _diagnosis
+from neutron_vpnaas.agent.daemons import _pfs_check
 from neutron_vpnaas.agent.daemons import _redial
+from neutron_vpnaas.agent.daemons import _stalls
 from neutron_vpnaas.agent.daemons import _trial
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.ike import keys
 
 Connections = Sequence[model.SiteConnection]
@@ -41,6 +45,9 @@ class _Router:
         # Like to_reset, but the agent has asked for these itself.
         self.to_end: set[str] = set()
         self.redial = _redial.Redial()
+        self.stalls = _stalls.Stalls()
+        self.pfs_check = _pfs_check.PfsCheck()
+        self.diagnosis = _diagnosis.Diagnosis(self.events)
         # The number of passes in a row that the daemon left unanswered.
         self.misses = 0
         self.is_hung = False
@@ -51,7 +58,9 @@ class Manager:
         self, conf: cfg.ConfigOpts, backend: _backend.Backend
     ) -> None:
         self.backend = backend
-        self.capabilities = backend.capabilities
+        self.capabilities = (
+            backend.capabilities | _capabilities.OF_EVERY_DAEMON
+        )
         self._conf = conf
         self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
         self._check = host.Check(self._find, conf.strongswan.esp == "kernel")
@@ -124,7 +133,7 @@ class Manager:
             with self._session(router):
                 router.control.keep_only(
                     {each.id for each in connections},
-                    lambda: self._choose(router, connections)[0],
+                    lambda: self._choose(router, connections, True)[0],
                 )
         except protocols.Failure as failure:
             if force:
@@ -200,7 +209,9 @@ class Manager:
             and control.attach()
         )
         # Nothing has changed yet, so a template error does no harm here.
-        wanted, refused, changes = self._choose(router, connections)
+        wanted, refused, changes = self._choose(
+            router, connections, is_adopted
+        )
         if not is_adopted:
             self._restart(router, placement, settings, wanted)
             changes = _backend.diff(wanted, {})
@@ -208,7 +219,9 @@ class Manager:
         outcome = control.load(wanted, changes)
         refused |= outcome.refused
         running = [r for r in wanted if r.connection.id not in refused]
-        whole = {id_ for id_, pairs in outcome.gaps.items() if not pairs}
+        connections = [each.connection for each in running]
+        outcome = _end_stalls(router, wanted, connections, outcome)
+        check = _check_pfs(router, connections)
         redial = router.redial.step(
             self._responders(running), placement, outcome, time.monotonic()
         )
@@ -216,16 +229,19 @@ class Manager:
         waits = _initiate(
             router, running if placement.reachable else [], redial.initiate
         )
-        waits += [
+        waits += check.waits + [
             wait
             for wait in (outcome.look_again, redial.look_again)
             if wait is not None
         ]
-        return dataclasses.replace(
+        outcome = dataclasses.replace(
             outcome,
+            up=outcome.up - check.unproven,
             refused=refused,
             look_again=min(waits, default=None),
-            causes=router.events.end_pass(whole),
+        )
+        return router.diagnosis.complete(
+            outcome, connections, control.children(), time.monotonic()
         )
 
     def _responders(self, running: Sequence[_backend.Rendered]) -> set[str]:
@@ -236,12 +252,12 @@ class Manager:
             each.connection.id
             for each in running
             if not each.connection.initiates
-            and not each.connection.tunnel.peer.address.is_unspecified
+            and not each.connection.tunnel.peer.is_dynamic
         }
 
     def _choose(
-        self, router: _Router, connections: Connections
-    ) -> tuple[list[_backend.Rendered], dict[str, str], _backend.Changes]:
+        self, router: _Router, connections: Connections, is_running: bool
+    ) -> tuple[Sequence[_backend.Rendered], dict[str, str], _backend.Changes]:
         """Give what is to run, why the rest cannot, and what must change."""
         rendered, refused = self._render(router, connections)
         loaded = router.control.loaded()
@@ -253,7 +269,15 @@ class Manager:
         candidates = (each for each in connections if each.id in rendered)
         ranked = keys.by_precedence(candidates, is_loaded)
         refused |= keys.clashes(ranked, self.backend.key_scope)
-        wanted = [each for id_, each in rendered.items() if id_ not in refused]
+        ranked = [each for each in ranked if each.id not in refused]
+        if keys.main_mode_clashes(ranked):
+            # Earlier releases loaded them all. The one that works stays.
+            up = router.control.up() if is_running else frozenset()
+            ranked.sort(key=lambda c: (c.id not in up, not is_loaded(c)))
+            refused |= keys.main_mode_clashes(ranked)
+        wanted = self.backend.share(
+            [each for id_, each in rendered.items() if id_ not in refused]
+        )
         return wanted, refused, _backend.diff(wanted, loaded)
 
     def _render(
@@ -286,6 +310,7 @@ class Manager:
             self._check.require()
         router.initiators = {}
         router.redial.daemon_starts()
+        router.pfs_check.daemon_starts()
         router.events.daemon_restarts()
         control, namespace = router.control, placement.namespace
         launch = functools.partial(control.launch, namespace, settings, wanted)
@@ -305,6 +330,39 @@ def _take_resets(router: _Router) -> frozenset[str]:
         router.initiators.pop(id_, None)
         router.events.forget_cause(id_)
     return ending
+
+
+def _end_stalls(
+    router: _Router,
+    wanted: Sequence[_backend.Rendered],
+    running: Connections,
+    outcome: protocols.Outcome,
+) -> protocols.Outcome:
+    step = router.stalls.step(
+        running, outcome.up, router.events.cause, time.monotonic()
+    )
+    if not step.end:
+        return outcome
+    for id_ in step.hurry:
+        router.initiators.pop(id_, None)
+    changes = _backend.Changes(frozenset(), frozenset(), reset=step.end)
+    outcome = router.control.load(wanted, changes)
+    # An SA that is closing may still be listed.
+    return dataclasses.replace(outcome, up=outcome.up - step.end)
+
+
+def _check_pfs(router: _Router, connections: Connections) -> _pfs_check.Step:
+    control, events = router.control, router.events
+    step = router.pfs_check.step(
+        connections, control.children(), events.cause, time.monotonic()
+    )
+    events.note_rekeys(step.rekey, step.pending)
+    for child in step.rekey.values():
+        control.rekey(child)
+    # Any further SA of that IKE SA has to negotiate PFS from the start.
+    for child in step.end.values():
+        control.end_child(child)
+    return step
 
 
 def _initiate(

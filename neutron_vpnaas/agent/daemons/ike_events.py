@@ -3,9 +3,9 @@
 Only recognised lines are kept, and in our own words, so no key can get in.
 """
 
-import collections
 from collections.abc import Callable
 from collections.abc import Collection
+from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
 import enum
@@ -15,21 +15,16 @@ import threading
 import time
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _connection_log
+from neutron_vpnaas.agent.daemons import _identities
 from neutron_vpnaas.model.reasons import Cause
 
-MAX_EVENTS = 20
+MAX_EVENTS = _connection_log.MAX_EVENTS
+SHARPER_FOR = _connection_log.SHARPER_FOR
+HEARD_FOR = _connection_log.HEARD_FOR
 _MAX_ATTEMPTS = 512
 _MAX_QUOTE = 300
-# For these seconds, a cause outranks a vaguer one, and a refused attempt of
-# the peer outranks its silence. Otherwise the reason would flip whenever the
-# two ends initiate in turn.
-SHARPER_FOR = 300.0
-HEARD_FOR = 45.0
-_SILENCES = {Cause.SILENCE, Cause.LATE_SILENCE}
-_SHARPER = {
-    Cause.KEY_OR_IDENTITY: {Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP},
-    Cause.IKE_PROPOSAL_OR_STRANGER: {Cause.IKE_PROPOSAL},
-}
+_Log = _connection_log.ConnectionLog
 
 
 class Step(enum.Enum):
@@ -44,6 +39,7 @@ class Step(enum.Enum):
     CHILD_UP = "An IPsec SA is established."
     CHILD_CLOSED = "An IPsec SA was closed."
     PEER_CLOSES = "The peer closed the IKE SA."
+    UNANSWERED = "A request of ours has had no answer."
     PEER_DEAD = "The peer stopped answering."
 
 
@@ -65,7 +61,12 @@ _PASSING = {Stage.GREETED: 10.0, Stage.JUST_SERVED: 1.0}
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """The first matching rule counts. Groups are `peer`, `child`, `quote`."""
+    """The first matching rule counts.
+
+    Its pattern may have these groups: `child`; `quote`, for the event; `peer`,
+    the address; `claimed` and `called`, the peer's identity and ours as it has
+    sent them; and `near` and `far`, the subnets that it asks for.
+    """
 
     pattern: str
     meaning: Step | Cause
@@ -94,6 +95,16 @@ class _Attempt:
     has_cause: bool = False
     is_replaced: bool = False
     staged_at: float = 0
+    # The last values of the groups of these names.
+    claimed: str = ""
+    called: str = ""
+    near: str = ""
+    far: str = ""
+
+    def take(self, groups: dict[str, str]) -> None:
+        for name in ("peer", "claimed", "called", "near", "far"):
+            if value := groups.get(name):
+                setattr(self, name, value[:_MAX_QUOTE])
 
     def stage_at(self, now: float) -> Stage:
         if now > self.staged_at + _PASSING.get(self.stage, math.inf):
@@ -114,22 +125,12 @@ class _Attempt:
             # Garbage or silence after a refusal is only a result of it.
             if self.has_cause:
                 return False
-            self.has_cause = meaning not in _SILENCES
+            self.has_cause = meaning not in _connection_log.SILENCES
         elif self.stage is Stage.GREETED and meaning is Step.CHILD_UP:
             self.stage, self.staged_at = Stage.JUST_SERVED, now
         elif self.stage is Stage.GREETED and meaning is not Cause.HUNG_UP:
             self.stage = Stage.LATER
         return True
-
-
-@dataclasses.dataclass
-class _ConnectionLog:
-    connection: model.SiteConnection
-    events: collections.deque[model.Event]
-    cause: Cause | None = None
-    found_at: float = 0
-    peer_initiated_at: float = float("-inf")
-    is_whole: bool = False
 
 
 class EventLog:
@@ -139,7 +140,7 @@ class EventLog:
         self._rules = rules
         self._clock = clock
         self._lock = threading.Lock()
-        self._logs: dict[str, _ConnectionLog] = {}
+        self._logs: dict[str, _Log] = {}
         self._owner: Callable[[str], str] = str
         self._attempts: dict[str, _Attempt] = {}
         self._pass_began = 0.0
@@ -156,17 +157,17 @@ class EventLog:
             for connection in connections:
                 log = earlier.get(connection.id)
                 if log is None or log.connection != connection:
-                    events = log.events if log else ()
-                    log = _ConnectionLog(
-                        connection, collections.deque(events, MAX_EVENTS)
-                    )
+                    log = _Log(connection, log.events if log else ())
                 self._logs[connection.id] = log
 
-    def end_pass(self, whole: Collection[str]) -> dict[str, Cause]:
+    def end_pass(
+        self, whole: Collection[str], up: Collection[str] = ()
+    ) -> dict[str, Cause]:
         """Take the ids that are fully up, and return the others' causes."""
         with self._lock:
             for id_, log in self._logs.items():
-                log.is_whole = id_ in whole
+                log.is_whole, log.is_up = id_ in whole, id_ in up
+                log.forget_anonymous(self._clock())
                 if log.is_whole and log.found_at <= self._pass_began:
                     log.cause = None
             return {
@@ -174,6 +175,29 @@ class EventLog:
                 for id_, log in self._logs.items()
                 if log.cause and not log.is_whole
             }
+
+    def seen(self) -> dict[str, str]:
+        """Give by id what a peer has sent, where that explains a fault."""
+        with self._lock:
+            return {
+                id_: sentence
+                for id_, log in self._logs.items()
+                if not log.is_whole and (sentence := log.seen(self._clock()))
+            }
+
+    def note_rekeys(
+        self, begun: Collection[str], pending: Collection[str]
+    ) -> None:
+        """Take the ids of the connections whose rekey is to prove PFS."""
+        with self._lock:
+            for id_, log in self._logs.items():
+                log.is_rekeying = id_ in pending
+                if id_ in begun:
+                    log.cause = None
+
+    def cause(self, connection_id: str) -> Cause | None:
+        with self._lock:
+            return self._logs[connection_id].cause
 
     def daemon_restarts(self) -> None:
         """Forget the SAs, since a new daemon numbers them from one again."""
@@ -190,7 +214,7 @@ class EventLog:
             if log := self._logs.get(connection_id):
                 log.cause = None
                 text = "The connection was reset through the API."
-                log.events.append(model.Event(self._clock(), text))
+                log.add_event(text, self._clock())
 
     def events(self, connection_id: str) -> tuple[model.Event, ...]:
         with self._lock:
@@ -226,7 +250,7 @@ class EventLog:
     def _take(
         self, line: Line, attempt: _Attempt, rule: Rule, groups: dict[str, str]
     ) -> bool:
-        attempt.peer = groups.get("peer") or attempt.peer
+        attempt.take(groups)
         if rule.meaning is Step.WE_ASK:
             attempt.child = groups.get("child") or ""
         child = line.conn if rule.of_child else groups.get("child") or ""
@@ -235,51 +259,137 @@ class EventLog:
         meaning, now = rule.meaning, self._clock()
         if not attempt.follow(meaning, now):
             return False
-        logs = self._about(line.conn, child, attempt.peer)
-        text = meaning.finding if isinstance(meaning, Cause) else meaning.value
+        logs = self._about(line.conn, child, attempt)
+        if (
+            isinstance(meaning, Cause)
+            and attempt.peer
+            and not (logs or line.conn)
+        ):
+            return self._note_stranger(attempt, now)
+        is_fatal = meaning is Cause.NEW_PORT
+        if attempt.stage is not Stage.EARLY and len(logs) > 1 and not is_fatal:
+            # A tunnel that is whole has nothing left to negotiate.
+            logs = [log for log in logs if not log.is_whole]
         # With several candidates, the quotation could be another's.
-        if len(logs) == 1 and (quote := groups.get("quote")):
-            text += f" ({quote[:_MAX_QUOTE]})"
-        changed, is_early = False, attempt.stage is Stage.EARLY
+        quote = groups.get("quote") if len(logs) == 1 else None
+        changed = False
         for log in logs:
-            if len(logs) == 1 or not log.is_whole or is_early:
-                log.events.append(model.Event(now, text))
-            if isinstance(meaning, Cause):
-                changed |= _set_cause(log, meaning, rule.answering, now)
-            elif meaning is Step.CHILD_UP:
-                log.cause = None
+            if not line.conn and _is_anonymous(attempt, log):
+                if isinstance(meaning, Cause):
+                    changed |= log.note_anonymous(meaning, attempt.peer, now)
+                continue
+            if isinstance(meaning, Step):
+                text = meaning.value
+                if meaning is Step.CHILD_UP:
+                    log.cause = None
+                elif meaning is Step.UNANSWERED and log.is_rekeying:
+                    # pluto overlooks that a caller has refused our identity.
+                    is_caller = attempt.peer_initiated
+                    cause = Cause.HUNG_UP if is_caller else Cause.LATE_SILENCE
+                    changed |= log.set_cause(cause, "", False, now)
+            else:
+                cause, seen = _interpret(meaning, attempt, log, self._logs)
+                seen = "" if cause is Cause.SUBNETS and len(logs) > 1 else seen
+                changed |= log.set_cause(cause, seen, rule.answering, now)
+                text = f"{cause.finding} {seen}".strip()
+            log.add_event(
+                f"{text} ({quote[:_MAX_QUOTE]})" if quote else text, now
+            )
         return changed
 
-    def _about(self, conn: str, child: str, peer: str) -> list[_ConnectionLog]:
+    def _about(self, conn: str, child: str, attempt: _Attempt) -> list[_Log]:
         """Give the connections that a line may be about."""
         logs = self._logs.values()
         if not (conn or child):
-            return [
-                p
-                for p in logs
-                if str(p.connection.tunnel.peer.address) == peer
-            ]
+            return _called_by(attempt, logs)
         named = self._logs.get(self._owner(child or conn))
         if named is None or child:
             return [named] if named else []
+        if (
+            attempt.stage is Stage.EARLY
+            and named.connection.tunnel.peer.is_dynamic
+        ):
+            # Until it knows the caller, pluto names any conn that may fit.
+            return _called_by(attempt, logs) if attempt.claimed else [named]
         return [
             log
             for log in logs
             if log.connection.may_share_ike_sa(named.connection)
         ]
 
+    def _note_stranger(self, attempt: _Attempt, now: float) -> bool:
+        """Tell the connections that are down of a call from elsewhere."""
+        down = [log for log in self._logs.values() if not log.is_whole]
+        logs = _claimed_by(attempt, down) or down
+        news = [log.note_stranger(attempt.peer, now) for log in logs]
+        return any(news)
 
-def _set_cause(
-    log: _ConnectionLog, cause: Cause, answering: bool, now: float
+
+def _called_by(attempt: _Attempt, logs: Collection[_Log]) -> list[_Log]:
+    """Give the candidates for a call for which the daemon has no conn yet."""
+    peers = {log: log.connection.tunnel.peer for log in logs}
+    named = _claimed_by(attempt, logs)
+    at_address = [
+        log for log in logs if str(peers[log].address) == attempt.peer
+    ]
+    if named:
+        fitting = [g for g in named if g in at_address or peers[g].is_dynamic]
+        return fitting or at_address
+    return at_address or [
+        log for log in logs if peers[log].is_dynamic and not log.is_whole
+    ]
+
+
+def _is_anonymous(attempt: _Attempt, log: _Log) -> bool:
+    is_dynamic = log.connection.tunnel.peer.is_dynamic
+    return is_dynamic and bool(attempt.peer) and not attempt.claimed
+
+
+def _claimed_by(attempt: _Attempt, logs: Collection[_Log]) -> list[_Log]:
+    return [
+        log
+        for log in logs
+        if _identities.has_same_text(
+            attempt.claimed, log.connection.tunnel.peer.identity
+        )
+    ]
+
+
+def _interpret(
+    cause: Cause, attempt: _Attempt, log: _Log, logs: Mapping[str, _Log]
+) -> tuple[Cause, str]:
+    """Give the cause for this connection, and what the peer has sent."""
+    own = log.connection
+    if cause is Cause.IDENTITY:
+        if _claimed_by(attempt, [log]) and not _identities.is_wrong_call(
+            own.tunnel, attempt.called
+        ):
+            for other in (each.connection for each in logs.values()):
+                if _takes_calls_of(other, own):
+                    return (
+                        Cause.OTHERS_PROPOSAL,
+                        f"The other connection is {other.id}.",
+                    )
+        tunnel = own.tunnel
+        return cause, _identities.describe(
+            tunnel, attempt.claimed, attempt.called
+        )
+    if cause is Cause.SUBNETS and attempt.far:
+        return cause, (
+            f"It has asked for {attempt.far} as its own and {attempt.near} as "
+            "remote."
+        )
+    if own.tunnel.peer.is_dynamic and attempt.peer:
+        return cause, f"The call came from {attempt.peer}."
+    return cause, ""
+
+
+def _takes_calls_of(
+    other: model.SiteConnection, own: model.SiteConnection
 ) -> bool:
-    if answering:
-        log.peer_initiated_at = now
-    is_sharper = log.cause in _SHARPER.get(cause, ())
-    was_heard = log.cause and now - log.peer_initiated_at < HEARD_FOR
-    if (is_sharper and now - log.found_at < SHARPER_FOR) or (
-        was_heard and cause in _SILENCES
-    ):
-        return False
-    is_new = log.cause is not cause
-    log.cause, log.found_at = cause, now
-    return is_new
+    """Say whether a caller may get the other one's IKE algorithms."""
+    return (
+        other.tunnel.peer.address == own.tunnel.peer.address
+        and other.ike.version == own.ike.version
+        and other.ike.proposals != own.ike.proposals
+    )

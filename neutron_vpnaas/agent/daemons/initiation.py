@@ -42,6 +42,11 @@ class Initiator:
         self.postponed_at, self.due = now, now + delay
         return delay
 
+    def hurry(self) -> None:
+        """Start the delays anew, since the last attempt has made progress."""
+        self._retry.reset()
+        self.due = min(self.due, self.postponed_at + self._retry.next_delay())
+
     def should_initiate(self, is_whole: bool, now: float) -> bool:
         if is_due := self.is_due(is_whole, now):
             self.postpone(now)

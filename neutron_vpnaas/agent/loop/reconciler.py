@@ -17,6 +17,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.loop import _daemon_step
 from neutron_vpnaas.agent.status import readings
 from neutron_vpnaas.agent.status import tracker
+from neutron_vpnaas.model.reasons import Cause
 
 LOG = logging.getLogger(__name__)
 
@@ -37,6 +38,10 @@ class _Memory:
     # The last pass's refusals, which are kept so that each is logged once.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
     failed: bool = False
+    # What the last good pass found.
+    outcome: protocols.Outcome = dataclasses.field(
+        default_factory=protocols.Outcome
+    )
     # The last role that could be read.
     role: protocols.Role = protocols.Role.UNKNOWN
     # The time from which a pass has its steps read the kernel's state back.
@@ -189,6 +194,7 @@ class Reconciler:
         outcome = dataclasses.replace(
             this.outcome, refused=refused, arriving=not this.reachable
         )
+        memory.outcome = outcome
         return self._record(router, outcome, failed=False)
 
     def _recover(
@@ -213,8 +219,17 @@ class Reconciler:
             self._statuses.note_role(router_id, memory.role, observe)
             return delay
         # Tunnels that were up may well have survived the failure.
-        outcome = protocols.Outcome(
-            self._daemon.observe(router_id), memory.refused, delay
+        known, up = memory.outcome, self._daemon.observe(router_id)
+        unchecked = dict.fromkeys(up - known.up, Cause.UNCHECKED)
+        outcome = dataclasses.replace(
+            known,
+            up=up,
+            gaps={k: v for k, v in known.gaps.items() if k in known.up},
+            causes={**known.causes, **unchecked},
+            seen={k: v for k, v in known.seen.items() if k in known.up},
+            refused=memory.refused,
+            look_again=delay,
+            arriving=False,
         )
         return self._record(router, outcome, failed=True)
 

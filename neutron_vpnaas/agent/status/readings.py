@@ -50,9 +50,8 @@ def _of_connection(
     reason = None
     if connection.id in outcome.up:
         status = constants.ACTIVE
-        if gaps := outcome.gaps.get(connection.id):
-            listed = reasons.some([f"{far} to {near}" for near, far in gaps])
-            reason, tentative = Cause.PARTIAL.explain(more=listed), True
+        reason = _reason_while_up(connection, outcome)
+        tentative = reason is not None
     elif not connection.enabled:
         reason = Cause.DISABLED.explain()
     elif connection.id in outcome.refused:
@@ -61,7 +60,8 @@ def _of_connection(
     else:
         status = constants.ERROR if failed else constants.DOWN
         cause, tentative = _cause(connection, outcome, failed)
-        certain, reason = False, cause.explain(connection)
+        seen = "" if failed else outcome.seen.get(connection.id, "")
+        certain, reason = False, cause.explain(connection, seen=seen)
     return tracker.Reading(
         connection.id,
         service_id,
@@ -71,6 +71,18 @@ def _of_connection(
         reason,
         tentative,
     )
+
+
+def _reason_while_up(
+    connection: model.SiteConnection, outcome: protocols.Outcome
+) -> model.Reason | None:
+    cause = outcome.causes.get(connection.id)
+    seen = outcome.seen.get(connection.id, "")
+    if missing := outcome.missing(connection.id):
+        idle = Cause.NEGOTIATING if connection.initiates else Cause.NOT_ASKED
+        why = (cause or idle).explain(connection, seen=seen)
+        return reasons.partly_up(missing, why)
+    return cause.explain(connection, seen=seen) if cause else None
 
 
 def _cause(
@@ -85,6 +97,8 @@ def _cause(
         return cause, False
     if connection.initiates:
         return Cause.NEGOTIATING, True
+    if connection.tunnel.peer.is_dynamic:
+        return Cause.WAITING_FOR_DYNAMIC, False
     return Cause.WAITING, False
 
 

@@ -245,7 +245,8 @@ class StatusTracker:
                 status = None
                 waits.append(wait)
         reason_since = now
-        if last and last.reading.reason == reading.reason:
+        # The text changes while a connection's pairs come up one by one.
+        if last and _code(last.reading) == _code(reading):
             reason_since = last.reason_since
         wait = reason_since + SECOND_LOOK - now if reading.tentative else 0
         if wait > 0 and status:
@@ -301,9 +302,11 @@ class StatusTracker:
                 return {}
             reason = None if observed.reading.tentative else reason
         elif is_unsure or observed.status != self._statuses.values[id_]:
+            # ACTIVE without a reason says that everything is carried, so it
+            # waits until that is so, or until the reason has lasted.
             is_up = observed.status == constants.ACTIVE
             is_told = observed.reason_is_ripe or not is_up
-            return {id_: reason if is_told else None}
+            return {id_: reason} if is_told else {}
         elif not observed.reason_is_ripe:
             return {}
         is_new = is_unsure or reason != self._reasons.values.get(id_)
@@ -325,6 +328,10 @@ class StatusTracker:
         if self._is_pending(service_id):
             return constants.DOWN
         return self._statuses.values.get(service_id, constants.DOWN)
+
+
+def _code(reading: Reading) -> str | None:
+    return reading.reason.code if reading.reason else None
 
 
 def _statuses(reports: Iterable[model.ServiceReport]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from neutron_lib.api.definitions import vpn_flavors
 from neutron_lib.plugins import constants as plugin_constants
 import webob.exc
 
+from neutron_vpnaas import constants
 from neutron_vpnaas.extensions.schema import actions
 from neutron_vpnaas.extensions.schema import key_redaction
 from neutron_vpnaas.extensions.schema import parsers
@@ -32,7 +33,7 @@ _SECONDS = parsers.integer(0, _MAX_SECONDS)
 _OPTIONAL_ID = parsers.optional(parsers.object_id)
 _NEGOTIATION_MODE = parsers.one_of(vpn.VPN_SUPPORTED_PHASE1_NEGOTIATION_MODES)
 
-# A field has the same meaning in every resource that has it.
+# A field has the same meaning in every resource that has it, except pfs.
 _PARSERS: dict[str, parsers.Parser] = {
     "tenant_id": parsers.line,
     "name": parsers.line,
@@ -91,11 +92,13 @@ _FILTER_CONVERTERS = {
 }
 
 
-def _field(name: str, declared: Mapping[str, Any]) -> dict[str, Any]:
+def _field(
+    name: str, declared: Mapping[str, Any], own: parsers.Parser | None = None
+) -> dict[str, Any]:
     field = copy.deepcopy(dict(declared))
     if not field["allow_post"] and not field["allow_put"]:
         return field
-    parser = _PARSERS[name]
+    parser = own or _PARSERS[name]
 
     def convert(value: object) -> Any:
         try:
@@ -126,6 +129,11 @@ def _core() -> AttributeMap:
     resources = _with_parsers(vpn.RESOURCE_ATTRIBUTE_MAP)
     for collection in (vpn.IKE_POLICIES, vpn.IPSEC_POLICIES):
         resources[collection]["auth_algorithm"]["default"] = "sha256"
+    resources[vpn.IPSEC_POLICIES]["pfs"] = _field(
+        "pfs",
+        vpn.RESOURCE_ATTRIBUTE_MAP[vpn.IPSEC_POLICIES]["pfs"],
+        parsers.one_of([*vpn.VPN_SUPPORTED_PFSES, constants.NO_PFS]),
+    )
     resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
         NEGOTIATION_MODE_ALIAS,
         {"allow_post": False, "allow_put": True, "is_visible": False},

@@ -18,6 +18,7 @@ import uuid
 from oslo_utils import strutils
 
 from neutron_vpnaas import model
+from neutron_vpnaas.model import _key_ids
 
 Parser = Callable[[Any], Any]
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -26,7 +27,10 @@ MAX_TEXT = 255
 # IKEv2 counts the traffic selectors of one side in a single byte.
 MAX_LIST = 255
 
-_PLAIN_IDENTITY = re.compile(r"@*[\w.:/-][\w.@:/-]*", re.ASCII)
+# These stand for a peer that may have any address, of these IP versions.
+ANY_PEER = {"%any": (4, 6), "%any6": (6,)}
+
+_PLAIN_IDENTITY = re.compile(r"@*[\w.:/-][\w.@:/+-]*", re.ASCII)
 _HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*([\w-]{1,63})\.?", re.ASCII)
 # Resolvers read a name that ends like this as a shortened IPv4 address.
 _NUMBER = re.compile(r"\d+|0x[0-9a-f]*", re.IGNORECASE)
@@ -94,13 +98,16 @@ def object_id(value: object) -> str:
 
 def identity(value: object) -> str:
     text = word(value)
-    if _PLAIN_IDENTITY.fullmatch(text) or model.DISTINGUISHED_NAME.fullmatch(
-        text
+    if (
+        _PLAIN_IDENTITY.fullmatch(text)
+        or model.DISTINGUISHED_NAME.fullmatch(text)
+        or _key_ids.read(text)
     ):
         return text
     raise ValueError(
-        f"{_shown(text)} is not an address, a name, user@host, or a "
-        "distinguished name such as 'O=Example, CN=gateway'"
+        f"{_shown(text)} is not an address, a name, user@host, a key id such "
+        "as keyid:branch7 or keyid:#0a0b, or a distinguished name such as "
+        "'O=Example, CN=gateway'"
     )
 
 
@@ -115,14 +122,17 @@ def is_address(text: str) -> bool:
 
 def host(value: object) -> str:
     text = word(value)
-    if is_address(text):
+    if is_address(text) or text.lower() in ANY_PEER:
         return text
     try:
         name = _HOST_NAME.fullmatch(text.encode("idna").decode())
     except UnicodeError:
         name = None
     if not name or _NUMBER.fullmatch(name[1]):
-        raise ValueError(f"{_shown(text)} is not an IP address or DNS name")
+        raise ValueError(
+            f"{_shown(text)} is not an IP address or DNS name; "
+            "for a peer whose address changes, use 0.0.0.0"
+        )
     return text
 
 
@@ -135,6 +145,21 @@ def network(text: str) -> Network:
         except ValueError:
             pass
     raise ValueError(f"{_shown(text)} is not a CIDR such as 10.0.0.0/24")
+
+
+def new_network(text: str) -> Network:
+    """Like network(), but refuse a mask that can be read in two ways."""
+    parsed = network(text)
+    address, _, mask = text.partition("/")
+    # As wildcard masks, these two mean the opposite of what they do here.
+    if mask in ("0.0.0.0", "255.255.255.255") and (
+        (mask == "0.0.0.0") != (address == "0.0.0.0")
+    ):
+        raise ValueError(
+            f"{_shown(text)} may mean one address or all of them; write "
+            f"{address}/32 or 0.0.0.0/0"
+        )
+    return parsed
 
 
 def words(value: object) -> list[str]:
@@ -151,9 +176,11 @@ def cidrs(value: object) -> list[str]:
     texts = words(value)
     seen = set()
     for text in texts:
-        if (parsed := network(text)) in seen:
+        parsed = new_network(text)
+        # The table's key ignores case.
+        if text.lower() in seen:
             raise ValueError(f"{parsed} is listed twice")
-        seen.add(parsed)
+        seen.add(text.lower())
     return texts
 
 

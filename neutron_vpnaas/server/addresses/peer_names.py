@@ -1,4 +1,4 @@
-"""Peers that are given as DNS names."""
+"""Peers that are given as DNS names, or as %any."""
 
 from collections.abc import Collection
 from typing import Any
@@ -31,6 +31,10 @@ def columns(peer: str, service: models.VPNService) -> dict[str, str | None]:
     """Give what to store for a peer_address. Call it before a transaction."""
     if parsers.is_address(peer):
         return {"peer_address": peer, "peer_hostname": None}
+    if versions := parsers.ANY_PEER.get(peer.lower()):
+        usable = [v for v in versions if v in _ip_versions(service)]
+        anywhere = "0.0.0.0" if (usable or versions)[0] == 4 else "::"
+        return {"peer_address": anywhere, "peer_hostname": peer}
     answers = resolver.resolve([peer], cfg.CONF.vpnaas.peer_dns_timeout)
     address = resolver.pick(answers.get(peer, []), _ip_versions(service))
     if not address:
@@ -83,7 +87,7 @@ def refresh(
                 _Service.external_v6_ip,
             )
             .join(_Service)
-            .where(_Connection.peer_hostname.is_not(None))
+            .where(~_Connection.peer_hostname.startswith("%", autoescape=True))
             .where(_Connection.status != constants.ACTIVE)
         ).all()
     names = backoff.due({peer.peer_hostname for peer in peers})

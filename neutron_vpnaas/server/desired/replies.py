@@ -19,6 +19,7 @@ from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.ike import _capabilities
+from neutron_vpnaas.model import _key_ids
 
 NetworkCheck = Callable[[Iterable[Network]], None]
 
@@ -49,6 +50,8 @@ def build(
             if capabilities is not None:
                 _check_capabilities(stored, capabilities)
             row = _connection(stored, check_networks, all_strict)
+            if _capabilities.DYNAMIC_PEERS not in (capabilities or ()):
+                row = _for_older_agent(row)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((stored, str(error)))
         else:
@@ -85,8 +88,7 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
 def _check_capabilities(
     stored: StoredConnection, capabilities: Collection[str]
 ) -> None:
-    needed = _capabilities.required(stored.connection)
-    if why := _capabilities.refusal(needed, capabilities):
+    if why := _capabilities.refusal(stored.capabilities, capabilities):
         raise ValueError(why)
 
 
@@ -113,6 +115,12 @@ def _connection(
         subnets=model.Subnets(tuple(local), tuple(peer)),
         strict=strict,
     )
+
+
+def _for_older_agent(row: wire.Payload) -> wire.Payload:
+    if _peer_address(row["peer_address"]).is_unspecified:
+        return {**row, "initiator": "response-only"}
+    return row
 
 
 def _networks(side: str, cidrs: Sequence[str | None]) -> list[Network]:
@@ -143,11 +151,18 @@ def identities(
     if parsers.is_address(peer) and (not local or parsers.is_address(local)):
         return local, peer
     # Earlier releases marked both as names, and far ends now expect that.
-    return local and f"@{local}", f"@{peer}"
+    return local and _marked(local), _marked(peer)
+
+
+def _marked(identity: str) -> str:
+    key_id = _key_ids.read(identity)
+    return f"@#{key_id}" if key_id else f"@{identity}"
 
 
 @_cached
 def _spelled(identity: str) -> str:
+    if _key_ids.read(identity):
+        return _marked(identity)
     if parsers.is_address(identity) or "=" in identity:
         return identity
     bare = identity.lstrip("@")

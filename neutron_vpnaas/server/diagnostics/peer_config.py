@@ -90,6 +90,8 @@ def _libreswan(connection: model.SiteConnection) -> dict[str, str]:
 
 def _own_address(peer: model.Endpoint) -> str:
     """A peer that names itself by another address is likely behind NAT."""
+    if peer.is_dynamic:
+        return "%defaultroute"
     is_address = peer.identity.kind == "address"
     is_same_version = (":" in peer.identity.text) == (
         peer.address.version == 6

@@ -52,6 +52,11 @@ class OvnDriver:
         self._placement = placement.Placement()
         guards.on(resources.PORT, events.BEFORE_DELETE, _keep_port)
         guards.on(resources.NETWORK, events.BEFORE_DELETE, _keep_network)
+        guards.on(
+            resources.ROUTER_GATEWAY,
+            events.BEFORE_DELETE,
+            guards.keep_gateway_for_first_service,
+        )
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, routes.keep)
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, _add_policies)
         guards.on(

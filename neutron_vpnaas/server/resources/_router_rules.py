@@ -46,12 +46,8 @@ def newly_required(before: RouterVpn, after: RouterVpn) -> frozenset[str]:
     """Name the capabilities that the change asks of the router's hosts."""
     needed: set[str] = set()
     for id_, stored in after.items():
-        had = (
-            _capabilities.required(before[id_].connection)
-            if id_ in before
-            else ()
-        )
-        needed |= _capabilities.required(stored.connection).difference(had)
+        had = before[id_].capabilities if id_ in before else ()
+        needed |= stored.capabilities.difference(had)
     return frozenset(needed)
 
 
@@ -110,11 +106,14 @@ def _identity(stored: StoredConnection) -> object:
     """Give what a duplicate has in common with its original.
 
     A connection with other policies is no duplicate, since that is how a
-    policy is replaced without a gap.
+    policy is replaced without a gap. Dynamic peers differ by their identities.
     """
     row = stored.connection
     policies = row["ikepolicy_id"], row["ipsecpolicy_id"]
-    return row["peer_address"].lower(), policies, _subnets(stored)
+    peer = row["peer_address"].lower()
+    if peer in ("0.0.0.0", "::"):
+        peer = peer, row["peer_id"].lstrip("@").lower()
+    return peer, policies, _subnets(stored)
 
 
 def _subnets(stored: StoredConnection) -> object:

@@ -193,7 +193,7 @@ def _check_policies(context: Context, values: dict[str, Any]) -> None:
     )
     validation.check_ike_policy(ike)
     policies.check_allowed(ike)
-    policies.check_allowed(ipsec)
+    policies.check_allowed(views.render(resources.IPSEC_POLICY, ipsec))
 
 
 def _check(

@@ -34,7 +34,7 @@ def check_allowed(policy: Any) -> None:
 @retried
 def create(context: Context, kind: _Kind, body: View) -> View:
     values = _DEFAULTS | _columns(kind, body)
-    check_allowed(values)
+    check_allowed(body)
     with changes.transaction(context) as change:
         return change.create(kind, kind.model(**values), body)
 
@@ -48,7 +48,8 @@ def update(context: Context, kind: _Kind, policy_id: str, body: View) -> View:
         values = changes.differing(policy, _columns(kind, body))
         if values.keys() - changes.LABELS:
             _check_unused(change, kind, policy)
-            check_allowed(values)
+            shown = views.render(kind, policy)
+            check_allowed({k: v for k, v in body.items() if shown.get(k) != v})
         view = change.update(kind, policy, values, body)
     # Tempest expects a lifetime sent as a string to come back as one.
     return view | {"lifetime": view["lifetime"] | body.get("lifetime", {})}

@@ -91,21 +91,23 @@ def group_endpoints(
     if not typed:
         raise errors.MissingEndpointForEndpointGroup(group=name)
     readers: dict[str, parsers.Parser] = {
-        "cidr": parsers.network,
+        "cidr": parsers.new_network,
         "subnet": parsers.object_id,
     }
-    read = readers.get(group_type, str.casefold)
-    stored: dict[Any, str] = {}
+    read = readers.get(group_type, str)
+    stored: dict[str, str] = {}
     for text in typed:
         try:
             meaning = read(text)
-            if meaning in stored:
+            kept = meaning if group_type == "subnet" else text
+            # The table's key ignores case.
+            if kept.casefold() in stored:
                 raise ValueError("it is listed twice")
         except ValueError as error:
             raise errors.InvalidEndpointInEndpointGroup(
                 endpoint=text, group_type=group_type, why=error
             ) from None
-        stored[meaning] = meaning if group_type == "subnet" else text
+        stored[kept.casefold()] = kept
     return list(stored.values())
 
 

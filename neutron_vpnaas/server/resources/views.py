@@ -9,6 +9,7 @@ from neutron_lib.db import utils as db_utils
 
 from neutron_vpnaas import constants
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.server.resources import summary
@@ -74,7 +75,10 @@ def _composed(row: models.Resource) -> View:
             return {"status_detail": summary.of_service(row)}
         case models.IKEPolicy() | models.IPsecPolicy():
             units, value = row.lifetime_units, row.lifetime_value
-            return {"lifetime": {"units": units, "value": value}}
+            view: View = {"lifetime": {"units": units, "value": value}}
+            if isinstance(row, models.IPsecPolicy):
+                view["pfs"] = _pfs.of(row)
+            return view
         case models.VPNEndpointGroup():
             return {
                 "type": row.endpoint_type,
@@ -109,5 +113,7 @@ def columns(model: type[models.Resource], body: View) -> dict[str, Any]:
     for record in ("lifetime", "dpd"):
         for part, value in flat.pop(record, {}).items():
             flat[f"{record}_{part}"] = value
+    if model is models.IPsecPolicy and "pfs" in flat:
+        flat |= _pfs.columns(flat["pfs"])
     stored = model.__table__.columns
     return {name: value for name, value in flat.items() if name in stored}

@@ -55,7 +55,7 @@ BAD_VALUES = {
             ["10.2.0.0"],
             ["10.2.0.0/33"],
             ["10.2.0.0/24", "10.2.0.0/24"],
-            ["fd00::/64", "FD00::1/64"],
+            ["fd00::/64", "FD00::/64"],
             [["10.2.0.0/24"]],
         ),
         "mtu": (None, -1, 65536, 1e400, "big", True, 1500.5),
@@ -104,7 +104,7 @@ class GroupTest(case.L3TestCase):
         for group_type, *endpoints in (
             ("cidr", "10.1.0.0"),
             ("cidr", "10.1.0.0/24", "10.1.0.0/24"),
-            ("cidr", "10.1.0.0/24", "10.1.0.1/24"),
+            ("cidr", "fd00::/64", "FD00::/64"),
             ("subnet", "private"),
             ("subnet", subnet_id, subnet_id.upper()),
             ("vlan", "a", "A"),

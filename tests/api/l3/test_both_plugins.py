@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import far_ends
 from tests.api import locks
 
 
@@ -18,4 +19,8 @@ class BrokenRowsTest(both_plugins.BrokenRows, case.L3TestCase):
 
 
 class LocksTest(locks.Locks, case.L3TestCase):
+    pass
+
+
+class FarEndsTest(far_ends.FarEnds, case.L3TestCase):
     pass

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from neutron_lib import context
+from neutron_lib.exceptions import vpn as errors
 
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.server.ovn.gateway import lease
@@ -41,3 +42,18 @@ class LeaseTest(hosts.Hosts, case.OvnTestCase):
         with mock.patch.object(lease, "abandoned", lambda _: listed):
             transit.sweep()
         self.assertEqual({busy: "PENDING_CREATE"}, self.gateways())
+
+    def test_router_keeps_its_gateway_for_a_service_under_way(self):
+        router_id = self.new_site().router_id
+        lease.acquire(self.first, router_id, "alice")
+        with self.refused(409, "RouterInUse"):
+            self.user.delete("routers", router_id)
+        with self.refused(409, "RouterInUse"):
+            self.user.update("routers", router_id, external_gateway_info={})
+
+    def test_service_leaves_alone_a_router_that_has_lost_its_gateway(self):
+        router_id = self.new_site().router_id
+        self.user.update("routers", router_id, external_gateway_info={})
+        with self.assertRaises(errors.RouterIsNotExternal):
+            lease.acquire(self.first, router_id, "alice")
+        self.assertNotIn(router_id, self.gateways())

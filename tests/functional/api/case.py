@@ -93,7 +93,7 @@ def _connection(on):
     )
 
 
-def _run_sql(on, statement, *values):
+def run_sql(on, statement, *values):
     with _connection(on).cursor() as cursor:
         cursor.execute(statement, values or None)
         return list(cursor.fetchall())
@@ -103,7 +103,7 @@ def _run_sql(on, statement, *values):
 def _start_agents(on):
     for host in agents.HOSTS:
         if on.spec.profile == "l3":
-            agents.register_l3(functools.partial(_run_sql, on), host)
+            agents.register_l3(functools.partial(run_sql, on), host)
         else:
             agents.Chassis(on, host).register(zones=f"{host}:anywhere")
     return agents.Agents(on)
@@ -112,7 +112,7 @@ def _start_agents(on):
 def _build_site(on, api, cidrs):
     site = sites.build(on, "site", cidrs, api=api)
     if on.spec.profile == "l3":
-        _run_sql(
+        run_sql(
             on,
             "INSERT IGNORE INTO routerl3agentbindings (router_id, l3_agent_id)"
             " VALUES (%s, %s)",
@@ -123,7 +123,7 @@ def _build_site(on, api, cidrs):
 
 
 @functools.cache
-def _build_home(on):
+def build_home(on):
     api = on.api.as_project("alice")
     site = _build_site(on, api, ["10.1.0.0/24", "10.1.1.0/24", "fd00:1::/64"])
     first, second, _ = (subnet["id"] for subnet in site.subnets)
@@ -132,8 +132,9 @@ def _build_home(on):
         site,
         api.create(SERVICES, router_id=router_id),
         api.create(SERVICES, router_id=router_id, subnet_id=second),
-        api.create(IKE_POLICIES),
-        api.create(IPSEC_POLICIES),
+        # Upstream fails on its own default, which is sha1.
+        api.create(IKE_POLICIES, auth_algorithm="sha256"),
+        api.create(IPSEC_POLICIES, auth_algorithm="sha256"),
         api.create(GROUPS, type="subnet", endpoints=[first]),
         api.create(GROUPS, type="cidr", endpoints=["10.2.0.0/24"]),
     )
@@ -147,11 +148,11 @@ class ApiTestCase(cloud.CloudTestCase):
         self.admin = self.api
         self.user = self.api.as_project("alice")
         self.agents = _start_agents(self.cloud)
-        self.sql = functools.partial(_run_sql, self.cloud)
+        self.sql = functools.partial(run_sql, self.cloud)
 
     @property
     def home(self):
-        return _build_home(self.cloud)
+        return build_home(self.cloud)
 
     def new_project(self):
         return self.api.as_project(uuid.uuid4().hex)

@@ -55,6 +55,28 @@ class PluginTest(case.TunnelTestCase):
             self.fails(f"{_ON} diagnose nowhere"),
         )
 
+    def test_key_file_that_may_have_been_altered_is_refused(self):
+        ours = self.connect(self.a, self.b)
+        command = f"{_ON} rotate key {ours} --file /lab/key.txt"
+        save = (self.cloud.controller.folder / "key.txt").write_bytes
+
+        def stored():
+            return self.api.show(case.CONNECTIONS, ours)["psk"]
+
+        for content, words in (
+            (b"new\nsecond\n", "more than one line"),
+            ("new".encode("utf-16-le"), "UTF-16"),
+            (b"new \r\n", "with a space"),
+        ):
+            save(content)
+            self.assertIn(words, self.fails(command))
+        self.assertEqual(case.KEY, stored())
+        self.cli.run(f"{command} --verbatim")
+        self.assertEqual("new ", stored())
+        save(b"\r\nnew\r\n")
+        self.cli.run(command)
+        self.assertEqual("new", stored())
+
     def test_key_is_asked_for_twice_and_never_shown(self):
         ours, key = self.connect(self.a, self.b), "typed schlüssel"
 
@@ -112,7 +134,7 @@ def assert_all_need_an_extension(test):
             f"{_ON} {verb} x"
             for verb in ("status", "diagnose", "reset", "wait")
         ),
-        f"{_ON} peer config x",
+        *(f"{_ON} peer config x", "vpn ipsec policy disable pfs x"),
         *("vpn agent drain x", "vpn agent router move x y"),
         *("vpn agent list", "vpn agent set x --disable", "vpn agent retire x"),
     ]

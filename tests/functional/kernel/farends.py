@@ -10,6 +10,7 @@ import pathlib
 import shutil
 import socket
 import subprocess
+import threading
 
 import vici
 
@@ -29,6 +30,7 @@ charon {
   install_routes = no
   max_ikev1_exchanges = 100
   dos_protection = no
+  delete_rekeyed_delay = 0
   i_dont_care_about_security_and_use_aggressive_mode_psk = yes
   filelog {
     stderr {
@@ -46,6 +48,21 @@ iptables -t nat -A PREROUTING -p udp -d {public} -j DNAT --to {private}
 
 def own_address(row):
     return row.get("private_address", row["peer_address"])
+
+
+def change_nat_ports(*rows):
+    """Have the NAT in front of these far ends forget them, and pick anew."""
+    for row in rows:
+        private, public = own_address(row), row["peer_address"]
+        network.shell(
+            f"iptables -t nat -I POSTROUTING -p udp -s {private} "
+            f"-j SNAT --to {public}:40000-40100\n"
+            f"iptables -t nat -D PREROUTING -p udp -d {public} "
+            f"-j DNAT --to {private}\n"
+            f"iptables -A INPUT -p udp -d {public} -j DROP\n"
+            f"conntrack --delete --orig-src {private}",
+            NAMESPACE,
+        )
 
 
 def as_model(row):
@@ -114,6 +131,7 @@ class StrongSwan(_FarEnd):
             "the far end",
         )
         self._session = vici.Session(self._socket)
+        self._lock = threading.Lock()
 
     def stop(self):
         self._socket.close()
@@ -165,12 +183,48 @@ class StrongSwan(_FarEnd):
                 request = {"ike": row["id"], "timeout": 5000}
                 self._session.request("terminate", request)
 
-    def ike_sas(self):
-        return [
-            sa for each in self._session.list_sas() for sa in each.values()
-        ]
+    def vanish(self, *rows):
+        """Forget these tunnels, and let our end hear nothing of it."""
+        for row in rows:
+            rule = f"OUTPUT -s {own_address(row)} -j DROP"
+            network.shell(f"iptables -A {rule}", NAMESPACE)
+            request = {"ike": row["id"], "force": "yes", "timeout": -1}
+            self._session.request("terminate", request)
+        waiting.wait_until(lambda: not any(map(self.ike_sas, rows)), "the end")
+
+    def call_again(self, *rows):
+        """Do at once what its DPD does after minutes."""
+        for row in rows:
+            request = {"ike": row["id"], "force": "yes", "timeout": -1}
+            with self._lock:
+                self._session.request("terminate", request)
+        waiting.wait_until(lambda: not any(map(self.ike_sas, rows)), "the end")
+        with self._lock:
+            self.initiate(*rows)
+
+    def close_older_children(self, row):
+        """Like ike_sas(), this may be called from a second thread."""
+        serials = sorted(
+            int(child["uniqueid"])
+            for sa in self.ike_sas(row)
+            for child in sa["child-sas"].values()
+            if child["state"] == b"INSTALLED"
+        )
+        for serial in serials[:-1]:
+            request = {"child-id": serial, "timeout": -1}
+            with (
+                self._lock,
+                contextlib.suppress(vici.exception.CommandException),
+            ):
+                self._session.request("terminate", request)
+
+    def ike_sas(self, row=None):
+        with self._lock:
+            listed = list(self._session.list_sas(row and {"ike": row["id"]}))
+        return [sa for each in listed for sa in each.values()]
 
     def _conn(self, row):
+        """The row's far_ike, far_child and far_children set it apart."""
         ours = as_model(row)
         theirs, far = ([*map(str, side)] for side in ours.selectors)
         protocol = ours.ipsec.protocol
@@ -181,19 +235,22 @@ class StrongSwan(_FarEnd):
                 "remote_ts": remote,
                 "mode": ours.ipsec.mode,
                 f"{protocol}_proposals": [strongswan_words.ipsec(ours.ipsec)],
-            }
+            } | row.get("far_child", {})
 
         def identity(end):
             prefix = {"name": "fqdn", "email": "email"}.get(end.identity.kind)
             text = end.identity.text
+            if end.identity.kind == "keyid":
+                return f"keyid:#{text}"
             return f"{prefix}:#{text.encode().hex()}" if prefix else text
 
-        pairs = list(itertools.product(far, theirs))
+        pairs = [([a], [b]) for a, b in itertools.product(far, theirs)]
         children = {
-            f"pair{number}": child([local], [remote])
-            for number, (local, remote) in enumerate(pairs)
+            f"pair{number}": child(*sides)
+            for number, sides in enumerate(row.get("far_children", pairs))
         }
-        if ours.ike.version == 2 and len(pairs) > 1:
+        is_usual = "far_children" not in row
+        if ours.ike.version == 2 and len(pairs) > 1 and is_usual:
             children["all"] = child(far, theirs)
         return {
             "version": ours.ike.version,
@@ -205,7 +262,7 @@ class StrongSwan(_FarEnd):
             "local": {"auth": "psk", "id": identity(ours.tunnel.peer)},
             "remote": {"auth": "psk", "id": identity(ours.tunnel.local)},
             "children": children,
-        }
+        } | row.get("far_ike", {})
 
 
 class Libreswan(_FarEnd):

@@ -74,6 +74,8 @@ class Bridges:
 class Server:
     def __init__(self):
         self.services, self.statuses, self.reasons = [], {}, {}
+        # Every status that was ever reported for a connection.
+        self.history = set()
 
     def fetch(self, router_ids):
         return protocols.Snapshot(
@@ -108,6 +110,7 @@ class Server:
     def report(self, reports):
         for report in reports:
             self.statuses.update(report.connections)
+            self.history.update(status for _, status in report.connections)
             self.reasons.update(report.reasons)
 
     def release(self, router_ids):
@@ -195,7 +198,10 @@ class TransitTestCase(bed.BedTestCase):
                 timeout,
             )
             self.far.initiate(*answering)
-        return self.not_carried(*rows, timeout=timeout)
+        failed = self.not_carried(*rows, timeout=timeout)
+        # Until then, the check of PFS may still replace their SAs.
+        self.wait_for("ACTIVE", *(r for r in rows if r["id"] not in failed))
+        return failed
 
     def _remove_router(self):
         if self.agent:

@@ -12,7 +12,7 @@ from tools.lab import fabric
 from tools.lab import waiting
 
 
-class _Inquiring:
+class Asking:
     def wait_for_reason(self, code, *ids):
         """Return the first of the connections."""
 
@@ -27,6 +27,8 @@ class _Inquiring:
         path = f"{case.CONNECTIONS}/{connection}/{action}"
         return self.api.call(method, path)[action]
 
+
+class _Inquiring(Asking):
     def test_reason_follows_each_fault_until_it_is_mended(self):
         a, b = self.a, self.b
         ours = self.connect(a, b, subnets=2, initiator="response-only")

@@ -55,6 +55,15 @@ class ReconcilerTest(unittest.TestCase):
         with self.assertLogs(level="ERROR"):
             self.assertEqual(["ACTIVE", "ACTIVE", "ERROR"], self.settle())
 
+    def test_tunnel_that_only_a_failed_pass_has_seen_is_not_called_whole(self):
+        self.settle()
+        self.namespace.broken = True
+        self.daemon.observe = lambda router_id: frozenset({"c1", "c2"})
+        with self.assertLogs(level="ERROR"):
+            self.settle()
+        self.assertIsNone(self.server.reasons["c1"])
+        self.assertEqual("PARTIALLY_UP", self.server.reasons["c2"].code)
+
     def test_host_that_steps_down_tells_the_age_of_its_sas_once(self):
         self.settle()
         self.namespace.current_role = protocols.Role.STANDBY

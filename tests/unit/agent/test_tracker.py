@@ -1,3 +1,4 @@
+import dataclasses
 import unittest
 
 import hypothesis
@@ -113,12 +114,12 @@ class StatusTrackerTest(unittest.TestCase):
 
     def test_tentative_reason_is_told_only_if_it_lasts(self):
         wait = self.observe(up=True, reason=KEY, tentative=True)
-        self.assertEqual("ACTIVE", self.report())
-        self.assertIsNone(self.server.reasons["c"])
+        self.assertEqual("PENDING_CREATE", self.report())
         self.clock.now += wait
-        self.observe(up=True, reason=KEY, tentative=True)
-        self.report()
-        self.assertEqual(KEY, self.server.reasons["c"])
+        reworded = dataclasses.replace(KEY, detail="Fewer pairs are missing.")
+        self.observe(up=True, reason=reworded, tentative=True)
+        self.assertEqual("ACTIVE", self.report())
+        self.assertEqual(reworded, self.server.reasons["c"])
 
     def test_router_that_left_is_not_reported(self):
         self.observe(up=True)

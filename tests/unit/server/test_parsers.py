@@ -79,7 +79,18 @@ class ParserTest(unittest.TestCase):
         self._assert_splits(
             parsers.identity,
             ["::1", "@gw", "a@b", "CN=gw", "C=CH, O=A B,E=a@b", "/C=CH/CN=gw"],
-            ["@@", "%any", "@#00", "*", "CN=*", "CN=", "a=b,", "é", "a\tb"],
+            [
+                "@@",
+                "%any",
+                "@#0",
+                "keyid:#x",
+                "*",
+                "CN=*",
+                "CN=",
+                "a=b,",
+                "é",
+                "a\tb",
+            ],
         )
 
     @seeded

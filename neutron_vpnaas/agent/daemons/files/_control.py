@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from collections.abc import Set
 import contextlib
 import dataclasses
+import logging
 import time
 
 from neutron_vpnaas import model
+from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import ike_events
@@ -18,6 +20,9 @@ from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.files import conf_record
 from neutron_vpnaas.agent.daemons.files import logwatch
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.model import _coverage
+
+LOG = logging.getLogger(__name__)
 
 _RETRY_REFUSED_AFTER = 300.0
 # An SA that was told to end may be listed for this many seconds.
@@ -66,6 +71,10 @@ class Backend:
             return str(failure)
         return _Rendered(connection, conf_record.digest(salt, text))
 
+    def share(self, wanted: Sequence[_Rendered]) -> Sequence[_Rendered]:
+        """These daemons find for themselves which conns share an IKE SA."""
+        return wanted
+
     def control(
         self, daemon: process.Process, events: ike_events.EventLog
     ) -> _backend.Control:
@@ -84,6 +93,7 @@ class _Control:
         self.owner = backend.kind.owner
         self._record = conf_record.Record(daemon.folder)
         self._view: conf_daemon.View | None = None
+        self._children: _backend.Children = {}
         self._retry_refused_at = float("-inf")
         # When we first ended the SAs of each connection that is still loaded.
         self._ending_since: dict[str, float] = {}
@@ -140,10 +150,33 @@ class _Control:
         if not (view := self._view or self.connect()):
             raise protocols.Failure(f"{self._kind.name} went away")
         self._ending_since.clear()
-        gaps = {c.id: view.gaps(c) for c in connections if c.id in view.up}
+        up = [each for each in connections if each.id in view.up]
+        self._children = {each.id: view.children(each) for each in up}
+        shortfalls = {
+            each.id: _coverage.Coverage(*each.selectors).shortfall(
+                self._children[each.id]
+            )
+            for each in up
+        }
         return protocols.Outcome(
-            frozenset(gaps), self._record.refused, gaps=gaps
+            frozenset(shortfalls),
+            self._record.refused,
+            gaps={id_: each.absent for id_, each in shortfalls.items()},
+            narrowed=_coverage.narrowed(shortfalls),
         )
+
+    def children(self) -> _backend.Children:
+        return self._children
+
+    def rekey(self, child: _backend.Child) -> None:
+        try:
+            self._kind.rekey(self._place, child)
+        except (protocols.Failure, privileged.Error) as error:
+            # The filters of an earlier release do not allow the command.
+            LOG.warning("Cannot check the PFS of %s: %s", child.name, error)
+
+    def end_child(self, child: _backend.Child) -> None:
+        self._kind.end_child(self._place, child)
 
     def initiator(self, rendered: _Rendered) -> initiation.Initiator:
         return initiation.Initiator()
@@ -209,6 +242,7 @@ class _Control:
         raise _backend.NoAnswer(f"{self._kind.name} does not answer")
 
     def _read(self, text: str) -> bool:
+        self._kind.keep_line(self._daemon.folder, text)
         line = self._kind.read_line(text)
         is_finding = line is not None and self._events.read(line)
         return is_finding or bool(self._kind.news.search(text))

@@ -8,6 +8,7 @@ import re
 from typing import Protocol
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import statedir
 
@@ -32,6 +33,10 @@ class View(Protocol):
     def gaps(self, connection: model.SiteConnection) -> Sequence[model.Pair]:
         """Give the pairs that are down, of a connection that is up."""
 
+    def children(
+        self, connection: model.SiteConnection
+    ) -> Sequence[_backend.Child]: ...
+
 
 class Backend(Protocol):
     name: str
@@ -41,6 +46,9 @@ class Backend(Protocol):
     rules: Sequence[ike_events.Rule]
 
     def read_line(self, text: str) -> ike_events.Line | None: ...
+
+    def keep_line(self, folder: statedir.RouterFolder, text: str) -> None:
+        """Note what only this line says, before the log is truncated."""
 
     def owner(self, conn_name: str) -> str: ...
 
@@ -70,6 +78,10 @@ class Backend(Protocol):
         """End what is outdated and load what is new; return the refusals."""
 
     def end_sas(self, place: Place, ids: Set[str]) -> None: ...
+
+    def rekey(self, place: Place, child: _backend.Child) -> None: ...
+
+    def end_child(self, place: Place, child: _backend.Child) -> None: ...
 
     def initiate(self, place: Place, names: Sequence[str]) -> None: ...
 

@@ -127,7 +127,9 @@ def connection_variables(
     return {
         **row,
         "psk": f"0s{key}",
-        "initiator": "start" if connection.initiates else "add",
+        "initiator": "start"
+        if row["initiator"] == "bi-directional"
+        else "add",
         "local_cidrs": list(map(str, connection.traffic.local)),
         "peer_cidrs": list(map(str, connection.traffic.peer)),
         # The cap gives most connections one margin, so they can share IKE SAs.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from collections.abc import Set
+import functools
 import logging
 import re
 import time
@@ -11,12 +12,14 @@ from oslo_config import cfg
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import _narrowing
 from neutron_vpnaas.agent.daemons.libreswan import pluto_log
 from neutron_vpnaas.agent.daemons.libreswan import pluto_status
 from neutron_vpnaas.ike import ipsec_conf
@@ -29,6 +32,7 @@ from neutron_vpnaas.privileged import programs
 LOG = logging.getLogger(__name__)
 
 _NEWEST_TESTED = (5, 2)
+_MOST_ROUTERS = 4096
 _MAX_LIFETIME = 24 * 3600
 _ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
 
@@ -36,7 +40,7 @@ _ACCEPT_IKEV1 = "config setup\n    ikev1-policy=accept\n\n"
 class Libreswan:
     name = "pluto"
     log = pluto.LOG
-    news = re.compile(r'" #\d+: ')
+    news = re.compile(r'"[^#"]* #\d+: ')
     rules: Sequence[ike_events.Rule] = pluto_log.RULES
     read_line = staticmethod(pluto_log.from_file)
     owner = staticmethod(pluto_status.owner)
@@ -53,6 +57,13 @@ class Libreswan:
                 ("libreswan.secrets.j2", "ipsec_secret_template"),
             )
         )
+        self._narrowings = functools.lru_cache(_MOST_ROUTERS)(
+            _narrowing.Narrowings
+        )
+
+    def keep_line(self, folder: statedir.RouterFolder, text: str) -> None:
+        if _narrowing.is_about_narrowing(text):
+            self._narrowings(folder.path).read()
 
     def find(self) -> str:
         daemon = host.require(
@@ -82,10 +93,14 @@ class Libreswan:
     def describe(self, connection: model.SiteConnection) -> str:
         if reason := dialect.refusal(connection):
             raise protocols.Failure(reason)
-        return "".join(
-            _render(each, [connection])
-            for each in (self._conns, self._secrets)
-        )
+        conns = _render(self._conns, [connection])
+        has_pfs = connection.ipsec.proposals[0].has_pfs
+        # Without this setting, pluto would use the group of the IKE policy.
+        if not (has_pfs or re.search(r"^\s+pfs *= *no", conns, re.MULTILINE)):
+            raise protocols.Failure(
+                "the operator's template cannot turn PFS off"
+            )
+        return conns + _render(self._secrets, [connection])
 
     def launch(
         self, place: conf_daemon.Place, connections: conf_daemon.Connections
@@ -98,6 +113,7 @@ class Libreswan:
         (home / pluto.CONNS).mkdir(exist_ok=True)
         statedir.write(home / pluto.SETTINGS, text.encode())
         statedir.write(home / pluto.SECRETS, b"")
+        self._narrowings(home).forget()
         pluto.start(str(home), place.namespace)
 
     def look(self, place: conf_daemon.Place) -> pluto_status.View | None:
@@ -105,7 +121,7 @@ class Libreswan:
             listing = pluto.list_children(str(place.folder.path))
         except privileged.Error:
             return None
-        return pluto_status.View.read(listing)
+        return pluto_status.View.read(listing, self._narrowed(place))
 
     def change(
         self,
@@ -145,6 +161,14 @@ class Libreswan:
         for id_ in ids:
             pluto.terminate(str(place.folder.path), id_)
 
+    def rekey(self, place: conf_daemon.Place, child: _backend.Child) -> None:
+        pluto.rekey(str(place.folder.path), child.name)
+
+    def end_child(
+        self, place: conf_daemon.Place, child: _backend.Child
+    ) -> None:
+        pluto.delete_state(str(place.folder.path), int(child.unique_id))
+
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
         # The local address may have been added after the conn was loaded.
         pluto.listen(str(place.folder.path))
@@ -161,8 +185,11 @@ class Libreswan:
         except privileged.Error as error:
             raise protocols.Failure(str(error)) from None
         return pluto_status.inspect(
-            connection, *listings, packets, time.time()
+            connection, *listings, packets, time.time(), self._narrowed(place)
         )
+
+    def _narrowed(self, place: conf_daemon.Place) -> _narrowing.Narrowed:
+        return self._narrowings(place.folder.path).read()
 
     def _add(
         self, place: conf_daemon.Place, connection: model.SiteConnection

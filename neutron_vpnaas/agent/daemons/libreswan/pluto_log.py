@@ -27,9 +27,17 @@ RULES = (
     ),
     Rule(".*?(established IKE SA;|(IKE|ISAKMP) SA established)", Step.IKE_UP),
     _of_child(
-        ".*?(established Child SA using|IPsec SA established)", Step.CHILD_UP
+        ".*?((initiator|responder) established Child SA|IPsec SA established)",
+        Step.CHILD_UP,
     ),
-    Rule("the peer proposed: (?P<quote>.*)", Step.PEER_ASKS),
+    Rule(
+        r"the peer proposed: (?P<quote>(?P<near>[\da-f.:]+/\d+)"
+        r"\S*? ?\S*?[ =>](?P<far>[\da-f.:]+/\d+).*)",
+        Step.PEER_ASKS,
+    ),
+    Rule(
+        r".*?[Pp]eer ID is \w+: '(?P<quote>(?P<claimed>.*))'", Step.PEER_CLAIMS
+    ),
     _of_child("(ESP|AH) traffic information", Step.CHILD_CLOSED),
     Rule(
         f"{_NOTIFIED} INVALID_ID|malformed payload|received Delete SA",
@@ -39,6 +47,7 @@ RULES = (
     Rule("deleting (state|IKE SA) ", Cause.HUNG_UP, Stage.JUST_SERVED),
     Rule("received Delete SA payload: self-deleting", Step.PEER_CLOSES),
     Rule(".*?(liveness action|DPD action|DPD: )", Step.PEER_DEAD),
+    Rule("NAT: .*ignoring peer endpoint change", Cause.NEW_PORT),
     # We refuse its request, or its answer.
     _answering(f"{_UNMATCHED}(?P<quote>1:IKE[:=].*)", Cause.IKE_PROPOSAL),
     _answering("no acceptable Oakley Transform", Cause.IKE_PROPOSAL),
@@ -49,7 +58,7 @@ RULES = (
     ),
     _answering(".*?computed hash does not match", Cause.KEY),
     _answering(".*?mismatch of preshared", Cause.KEY, Stage.EARLY),
-    _answering(".*?Peer ID '(?P<quote>.*?)' mismatched", Cause.IDENTITY),
+    _answering(".*?Peer ID '(?P<claimed>.*?)' mismatched", Cause.IDENTITY),
     # A wrong key would have been named before this.
     _answering(
         "responding to IKE_AUTH .* AUTHENTICATION_FAILED",
@@ -60,21 +69,32 @@ RULES = (
         f"{_UNMATCHED}(?P<quote>1:(ESP|AH)[:=].*)", Cause.IPSEC_PROPOSAL
     ),
     _answering("no acceptable Proposal in IPsec SA", Cause.IPSEC_PROPOSAL),
+    _answering("we require PFS but", Cause.IPSEC_PROPOSAL),
+    _of_child(
+        "cannot (install|route) .* in use (for|by) ", Cause.SAME_SUBNETS
+    ),
     _answering("cannot respond to IPsec SA request because no", Cause.SUBNETS),
     _answering("[Nn]o IKEv2 connection .* Traffic Selectors", Cause.SUBNETS),
     # Release 5.4 words the line above differently, but still sends this.
     _answering("responding to .* TS_UNACCEPTABLE", Cause.SUBNETS),
+    _of_child("CHILD SA failed: TS_UNACCEPTABLE", Cause.NARROWED),
     # The peer refuses us.
     Rule(".*?NO_PROPOSAL_CHOSEN", Cause.IKE_PROPOSAL_OR_STRANGER, Stage.EARLY),
     Rule("malformed payload", Cause.KEY_OR_IDENTITY, Stage.EARLY),
     Rule(".*?rejected by peer: AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
     _of_child(f"{_CHILD_REFUSED}NO_PROPOSAL", Cause.IPSEC_PROPOSAL),
     _of_child(f"{_CHILD_REFUSED}TS_UNACCEPTABLE", Cause.SUBNETS),
+    _of_child(f"{_CHILD_REFUSED}NO_ADDITIONAL_SAS", Cause.ONE_SA),
     Rule(f"{_NOTIFIED} NO_PROPOSAL", Cause.IPSEC_PROPOSAL),
     Rule(f"{_NOTIFIED} INVALID_ID", Cause.IDENTITY, Stage.EARLY),
     Rule(f"{_NOTIFIED} INVALID_ID", Cause.SUBNETS),
     Rule(rf"\w*(_I1|INIT_I): {_RESENT}", Cause.SILENCE, Stage.EARLY),
     Rule(rf"\w*_I\d?: {_RESENT}", Cause.LATE_SILENCE, Stage.EARLY),
+    Rule(
+        r"\w+: retransmission; will wait 2 s",
+        Step.UNANSWERED,
+        Stage.ESTABLISHED,
+    ),
     # From release 5.4 on, an IKEv2 resend names no state.
     Rule(
         r"retransmitting.*IKE_AUTH.* 4 second", Cause.LATE_SILENCE, Stage.EARLY

@@ -7,15 +7,16 @@ import itertools
 import re
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons.libreswan import _narrowing
 
-_CHILD = re.compile(r'^(?:\d+ )?#\d+: "([^"]+)"', re.MULTILINE)
+_CHILD = re.compile(r'^(?:\d+ )?#(\d+): "([^"]+)"', re.MULTILINE)
 _TRAFFIC = re.compile(
     r'#(\d+): "([^"]+)".*? add_time=(\d+), inBytes=(\d+), outBytes=(\d+)'
 )
 _STATE = r'#{serial}: "[^"]+".*? (?:REKEY|REPLACE) in (\d+)s'
 _SPIS = r'#{serial}: "[^"]+".*? (?:esp|ah)\.(\w+)@\S+ (?:esp|ah)\.(\w+)@'
 _PARENT = r'#{serial}: "[^"]+".*? (?:IKE SA |ISAKMP SA |isakmp)#(\d+)'
-_IKE_STATE = r'#{serial}: "([^"]+)"[^:]*:(\d+) '
+_IKE_STATE = r'#{serial}: "([^"]+)"(?:\[\d+\] \[?([\da-f.:]+?)\]?)?:(\d+) '
 _ALGORITHMS = r'"{name}": +{kind} algorithm newest: (.*)'
 
 
@@ -33,13 +34,34 @@ def pairs(connection: model.SiteConnection) -> dict[str, model.Pair]:
 
 
 @dataclasses.dataclass(frozen=True)
+class _Child:
+    """pluto lists little more than its conn and its number."""
+
+    name: str
+    unique_id: str
+    local: tuple[model.Network, ...]
+    peer: tuple[model.Network, ...]
+    is_ours: bool
+    has_ports = has_pfs = False
+    parent = ""
+
+
+@dataclasses.dataclass(frozen=True)
 class View:
     # The conns that have a child SA, such as <id> or, for a pair, <id>/1x2.
     names: frozenset[str]
+    # The number and the conn of each child SA.
+    listed: tuple[tuple[str, str], ...] = ()
+    narrowed: _narrowing.Narrowed = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def read(cls, traffic_status: str) -> "View":
-        return cls(frozenset(_CHILD.findall(traffic_status)))
+    def read(
+        cls, traffic_status: str, narrowed: _narrowing.Narrowed | None = None
+    ) -> "View":
+        listed = tuple(_CHILD.findall(traffic_status))
+        return cls(
+            frozenset(name for _, name in listed), listed, narrowed or {}
+        )
 
     @property
     def up(self) -> frozenset[str]:
@@ -52,6 +74,30 @@ class View:
 
     def gaps(self, connection: model.SiteConnection) -> tuple[model.Pair, ...]:
         return tuple(self._absent(connection).values())
+
+    def children(self, connection: model.SiteConnection) -> list[_Child]:
+        named = pairs(connection)
+        # pluto gives the number 0 to the one subnet of a `leftsubnet`.
+        if len(connection.selectors[0]) == 1:
+            named |= {k.replace("/1x", "/0x"): v for k, v in named.items()}
+        if len(connection.selectors[1]) == 1:
+            named |= {f"{k[:-1]}0": v for k, v in named.items()}
+        children = []
+        for serial, name in self.listed:
+            if owner(name) != connection.id:
+                continue
+            # A conn that is not named after a pair stands for all of them.
+            local, peer = connection.selectors
+            if name in named:
+                local, peer = ((cidr,) for cidr in named[name])
+            if cidr := self.narrowed.get((serial, "our")):
+                local = (cidr,)
+            if cidr := self.narrowed.get((serial, "peer")):
+                peer = (cidr,)
+            children.append(
+                _Child(name, serial, local, peer, connection.initiates)
+            )
+        return children
 
     def _absent(
         self, connection: model.SiteConnection
@@ -69,6 +115,7 @@ def inspect(
     status: str,
     packets: Mapping[int, int],
     now: float,
+    narrowed: _narrowing.Narrowed | None = None,
 ) -> model.Inspection:
     """`packets` has the kernel's count for each SPI."""
 
@@ -76,42 +123,48 @@ def inspect(
         found = re.search(pattern.format(**parts), status)
         return found.groups() if found else ()
 
-    ike, children, named = None, [], pairs(connection)
+    ike, children = None, []
+    listed = View.read(traffic_status, narrowed).children(connection)
+    own = {child.unique_id: child for child in listed}
     for serial, name, added, received, sent in _TRAFFIC.findall(
         traffic_status
     ):
-        if owner(name) != connection.id:
+        if serial not in own:
             continue
-        local, peer = connection.selectors
-        if name in named:
-            local, peer = ((cidr,) for cidr in named[name])
         spis = search(_SPIS, serial=serial)
         out, back = (packets.get(int(spi, 16), 0) for spi in spis or "00")
         children.append(
             model.ChildFacts(
-                local,
-                peer,
+                own[serial].local,
+                own[serial].peer,
                 "".join(search(_ALGORITHMS, name=name, kind="(?:ESP|AH)")),
                 _seconds(search(_STATE, serial=serial)),
                 model.Traffic(int(received), int(sent), back, out),
             )
         )
         for parent in search(_PARENT, serial=serial) if not ike else ():
-            ike = _ike(search, parent, max(int(now) - int(added), 0))
+            age = max(int(now) - int(added), 0)
+            ike = _ike(search, parent, age, connection.tunnel.peer)
     return model.Inspection(ike, tuple(children))
 
 
 def _ike(
-    search: Callable[..., tuple[str, ...]], serial: str, age: int
+    search: Callable[..., tuple[str, ...]],
+    serial: str,
+    age: int,
+    peer: model.Endpoint,
 ) -> model.IkeFacts | None:
     if not (found := search(_IKE_STATE, serial=serial)):
         return None
-    name, port = found
+    # pluto gives the address only of a peer that has no fixed one.
+    name, address, port = found
     return model.IkeFacts(
         "".join(search(_ALGORITHMS, name=name, kind=r"IKE\w*")),
         nat_traversal=port != "500",
         age=age,
         next_rekey=_seconds(search(_STATE, serial=serial)),
+        peer_address=address or str(peer.address),
+        peer_port=int(port),
     )
 
 

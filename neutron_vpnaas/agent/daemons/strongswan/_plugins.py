@@ -64,7 +64,7 @@ def refusal(
     if userspace_esp:
         used += dialect.ipsec_proposals(connection.ipsec)
     else:
-        used += [dialect.GROUPS[p.group] for p in connection.ipsec.proposals]
+        used += [dialect.words(p)[2] for p in connection.ipsec.proposals]
     for word in "-".join(used).split("-"):
         for part, (plugins, package) in _PROVIDERS.items():
             if part in word and not any(

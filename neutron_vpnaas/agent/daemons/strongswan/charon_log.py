@@ -26,7 +26,8 @@ RULES = (
     Rule(r"(?P<peer>\S+) is initiating an? ", Step.PEER_INITIATES),
     Rule("received proposals: (?P<quote>.*)", Step.PEER_OFFERS),
     Rule(
-        r"looking for .*peer configs matching .*?\.\.\.[^[]+\[(?P<quote>.*)\]",
+        r"looking for .*peer configs matching [^[]+?(\[(?P<called>.*?)\])?"
+        r"\.\.\.[^[]+\[(?P<quote>(?P<claimed>.*))\]",
         Step.PEER_CLAIMS,
     ),
     Rule(r"IKE_SA \S+ established between", Step.IKE_UP),
@@ -46,11 +47,13 @@ RULES = (
     Rule("ignore malformed INFORMATIONAL", Cause.KEY, Stage.EARLY),
     Rule(_BAD_ID, Cause.IDENTITY, Stage.EARLY),
     Rule(f"{_BAD_ID}|received TS_UNACCEPTABLE", Cause.SUBNETS),
+    Rule("received NO_ADDITIONAL_SAS", Cause.ONE_SA),
     Rule(f"{_RESENT} 0(, seq 1)?$", Cause.SILENCE, Stage.EARLY),
     Rule(_RESENT, Cause.LATE_SILENCE, Stage.EARLY),
     # We refuse its answer.
-    Rule("IDir '(?P<quote>.*)' does not match", Cause.IDENTITY),
+    Rule("IDir '(?P<claimed>.*?)' does not match", Cause.IDENTITY),
     Rule("constraint check failed: identity", Cause.IDENTITY),
+    Rule("no shared key found for '.*?' - '(?P<claimed>.*)'$", Cause.IDENTITY),
     Rule("no shared key found for", Cause.IDENTITY),
     Rule("calculated HASH does not match", Cause.KEY),
     Rule("no acceptable traffic selectors found", Cause.SUBNETS),
@@ -66,10 +69,12 @@ RULES = (
         "no (acceptable|matching) proposal found", Cause.IPSEC_PROPOSAL
     ),
     _answering(
-        "traffic selectors (?P<quote>.*?) +unacceptable", Cause.SUBNETS
+        "traffic selectors (?P<near>.*?) +=== (?P<far>.*?) +unacceptable",
+        Cause.SUBNETS,
     ),
     _answering(
-        "no matching CHILD_SA config.* for (?P<quote>.*)", Cause.SUBNETS
+        r"no matching CHILD_SA config.* for (?P<far>\S+) === (?P<near>\S+)",
+        Cause.SUBNETS,
     ),
 )
 

@@ -25,6 +25,11 @@ class ChildSa:
     closing: bool
     local: tuple[model.Network, ...]
     peer: tuple[model.Network, ...]
+    # The protocol _backend.Child describes these.
+    has_ports: bool = False
+    has_pfs: bool = False
+    parent: str = ""
+    is_ours: bool = False
 
     def serves(self, local: model.Network, peer: model.Network) -> bool:
         pair = (local, peer)
@@ -68,11 +73,13 @@ def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
         answered=int(listed["responder-spi"], 16) != 0,
         creating_child=not tasks.isdisjoint(_CHILD_TASKS),
         probing=b"IKE_DPD" in listed.get("tasks-active", ()),
-        children=tuple(map(_child, listed["child-sas"].values())),
+        children=tuple(
+            _child(each, listed) for each in listed["child-sas"].values()
+        ),
     )
 
 
-def _child(listed: Mapping[str, Any]) -> ChildSa:
+def _child(listed: Mapping[str, Any], parent: Mapping[str, Any]) -> ChildSa:
     return ChildSa(
         name=listed["name"].decode(),
         unique_id=listed["uniqueid"].decode(),
@@ -80,7 +87,15 @@ def _child(listed: Mapping[str, Any]) -> ChildSa:
         closing=listed["state"] in _CLOSING,
         local=networks(listed["local-ts"]),
         peer=networks(listed["remote-ts"]),
+        has_ports=_has_ports(listed),
+        has_pfs="dh-group" in listed,
+        parent=parent["uniqueid"].decode(),
+        is_ours="initiator" in parent,
     )
+
+
+def _has_ports(listed: Mapping[str, Any]) -> bool:
+    return any(b"[" in ts for ts in listed["local-ts"] + listed["remote-ts"])
 
 
 def inspect(
@@ -106,6 +121,8 @@ def _ike_facts(listed: Mapping[str, Any]) -> model.IkeFacts:
         nat_traversal="nat-any" in listed,
         age=int(listed["established"]),
         next_rekey=_next_rekey(listed),
+        peer_address=listed["remote-host"].decode(),
+        peer_port=int(listed["remote-port"]),
     )
 
 
@@ -117,6 +134,7 @@ def _child_facts(listed: Mapping[str, Any]) -> model.ChildFacts:
         _algorithms(listed),
         _next_rekey(listed),
         model.Traffic(*(int(listed[name]) for name in counters)),
+        _has_ports(listed),
     )
 
 

@@ -11,6 +11,7 @@ import datetime
 from neutron_lib import constants
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from neutron_lib.exceptions import vpn as errors
 from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -50,6 +51,10 @@ def try_acquire(
         gateway = bindings.gateway(session, router_id)
         if gateway is None:
             router = neutron_facts.router(session, router_id)
+            # Only a new service names a project. Its router may have lost the
+            # gateway to a deletion, which this row would then fail.
+            if project_id and not router.external_network_id:
+                raise errors.RouterIsNotExternal(router_id=router_id)
             gateway = _Gateway(
                 router_id=router_id, project_id=project_id or router.project_id
             )

@@ -63,6 +63,23 @@ class BuildTest(GatewayTestCase):
         self.race(delete(last))
         self.assertEqual(before, self.stored())
 
+    @selection.long("Neutron is slow to build its routers.")
+    def test_first_service_or_the_routers_deletion_wins(self):
+        for _ in range(5):
+            router_id = self.new_site().router["id"]
+            body = {"vpnservice": {"router_id": router_id}}
+            created, deleted = self.race(
+                (self.user, "POST", SERVICES, body),
+                (self.user, "DELETE", f"routers/{router_id}"),
+            )
+            if created.status != 201:
+                self.assertEqual(204, deleted.status, created.body)
+                continue
+            self.assertEqual(409, deleted.status)
+            router = self.user.show("routers", router_id)
+            self.assertTrue(router["external_gateway_info"])
+            self.user.delete(SERVICES, created.body["vpnservice"]["id"])
+
 
 @selection.ci("It needs an OVN cloud of its own.")
 class RouteTest(GatewayTestCase):

@@ -95,7 +95,8 @@ class HostTestCase(unittest.TestCase):
         return self.manager.apply(ROUTER, placement, connections)
 
     def settle(self, *connections):
-        """Make the pass that initiates, and the one that sees the result."""
+        """Make the passes that initiate, rekey, and see the result."""
+        self.apply(*connections)
         self.apply(*connections)
         return self.apply(*connections)
 

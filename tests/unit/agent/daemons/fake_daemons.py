@@ -29,7 +29,7 @@ class Daemon:
     def __init__(self, folder):
         self.folder = folder
         self.is_running = self.is_hung = False
-        self.peer_listens = True
+        self.peer_listens = self.peer_rekeys = True
         self.launches = self.attempts = 0
         # The daemon rejects these connections.
         self.rejected = set()
@@ -61,6 +61,10 @@ class Daemon:
             self.ike_sas[serial] = ike_name
             self.children[next(self._serials)] = Child(name, ike_name, serial)
 
+    def rekey(self, serial):
+        if self.peer_rekeys:
+            self.children[next(self._serials)] = self.children.pop(serial)
+
     def end_ike_sa(self, serial):
         del self.ike_sas[serial]
         self.end_children(lambda child: child.ike_serial == serial)
@@ -90,6 +94,11 @@ class Pluto(Daemon):
                 for each in self.conns:
                     if name in (each, _id(each)):
                         self.establish(each, _id(each))
+            case ["--name", name, "--rekey-child", _]:
+                children = self.children.items()
+                self.rekey(max(k for k, v in children if v.name == name))
+            case ["--deletestate", serial]:
+                del self.children[int(serial)]
             case ["--name", name, action]:
                 self.end_children(lambda child: _id(child.name) == name)
                 if action == "--delete":
@@ -126,6 +135,8 @@ class Starter(Daemon):
                 self.conns = {n: 0 for n in names if n not in self.rejected}
             case ["stroke", "up-nb", name]:
                 self.establish(name, name)
+            case ["stroke", "rekey", name]:
+                self.rekey(int(name[1:-1]))
             case ["stroke", "down-nb", name] if name.startswith("["):
                 self.end_ike_sa(int(name[1:-1]))
             case ["stroke", "down-nb", name]:
@@ -137,7 +148,9 @@ class Starter(Daemon):
         lines.append("Security Associations (1 up, 0 connecting):")
         for ike, name in self.ike_sas.items():
             lines.append(f"{name}[{ike}]: ESTABLISHED 5 seconds ago")
-            lines.append(f"{name}[{ike}]: IKEv2, rekeying in 15 minutes")
+            lines.append(
+                f"{name}[{ike}]: IKEv2 a_i* b_r, rekeying in 15 minutes"
+            )
             lines += [
                 f"{child.name}{{{serial}}}:  {text}"
                 for serial, child in self.children.items()
@@ -226,6 +239,7 @@ class Charon(Daemon):
         return {
             **{"uniqueid": serial, "state": "ESTABLISHED", "established": 5},
             **{"initiator": "yes", "responder-spi": "a1", "rekey-time": 900},
+            **{"remote-host": "192.0.2.2", "remote-port": 500},
             "tasks-active": self.tasks,
             "child-sas": {
                 str(k): {
@@ -264,6 +278,8 @@ class Charon(Daemon):
                 del self.sections[name]
             case "initiate", {"ike": ike_name, "child": name}:
                 self.establish(name, ike_name)
+            case "rekey", {"child-id": serial}:
+                self.rekey(int(serial))
             case "terminate", {"child-id": serial}:
                 del self.children[int(serial)]
             case "terminate", _:

@@ -1,3 +1,4 @@
+import dataclasses
 import unittest
 
 import hypothesis
@@ -102,6 +103,80 @@ class EventLogTest(unittest.TestCase):
         self.assertEqual({"c2": Cause.SUBNETS}, self.causes())
         self.hear(1, "c1", "traffic selectors 10.3.0.0/24 === x unacceptable")
         self.assertNotIn("10.3.0.0", str(self.log.events("c1")))
+
+    def call(self, address, claimed, called="%any"):
+        self.hear(
+            self.clock.now,
+            "",
+            f"{address} is initiating an IKE_SA",
+            "looking for peer configs matching "
+            f"192.0.2.1[{called}]...{address}[{claimed}]",
+            "no matching peer config found",
+        )
+        return self.log.seen()
+
+    def test_mismatch_shows_what_was_sent_with_its_type(self):
+        for claimed, called, words in (
+            ("gw", "%any", "calls itself the name or key id 'gw'"),
+            ("a@b", "%any", "calls itself the e-mail address 'a@b'"),
+            ("01:ff", "%any", "calls itself the key id '#01ff'"),
+            ("192.0.2.2", "%any", "which is the peer_id @192.0.2.2."),
+            (
+                "192.0.2.2",
+                "10.0.0.1",
+                "expects us to be the address '10.0.0.1'",
+            ),
+        ):
+            self.assertIn(words, self.call("192.0.2.2", claimed, called)["c1"])
+
+    def test_call_from_elsewhere_is_shown_and_blames_no_dynamic_peer(self):
+        dynamic = fakes.connection(
+            "c4", peer=fakes.end("0.0.0.0", "10.5.0.0/24")
+        )
+        self.log.begin_pass([self.first, self.stranger, dynamic], str)
+        seen = self.call("198.51.100.7", "192.0.2.2")
+        self.assertEqual({"c1"}, seen.keys())
+        self.assertIn("come from 198.51.100.7", seen["c1"])
+        self.assertEqual({}, self.causes())
+        self.clock.now += ike_events.SHARPER_FOR
+        self.assertEqual({}, self.log.seen())
+
+    def test_unnamed_caller_is_blamed_on_a_dynamic_peer_only_for_a_while(self):
+        dynamic = fakes.connection(
+            "d", peer=fakes.end("0.0.0.0", "10.5.0.0/24")
+        )
+        self.log.begin_pass([dynamic], str)
+        lines = "10.0.0.{} is initiating an IKE_SA", "no proposal found"
+        news = [
+            self.hear(n, "", *(line.format(n) for line in lines))
+            for n in range(10)
+        ]
+        self.assertEqual(2, sum(news))
+        self.assertEqual({"d": Cause.IKE_PROPOSAL}, self.causes())
+        self.assertIn("before the caller had named", self.log.seen()["d"])
+        self.clock.now += ike_events.SHARPER_FOR
+        self.assertEqual({}, self.causes())
+
+    def test_wrong_local_id_is_no_clash_with_another_ike_policy(self):
+        ike = dataclasses.replace(self.first.ike, proposals=())
+        other = dataclasses.replace(self.sibling, ike=ike)
+        self.log.begin_pass([self.first, other], str)
+        self.call("192.0.2.2", "192.0.2.2", "wrong.example")
+        self.assertIs(Cause.IDENTITY, self.causes()["c1"])
+
+    def test_flood_of_calls_is_news_only_now_and_then(self):
+        news = [
+            self.hear(n, "", f"no IKE config found for 192.0.2.1...10.0.0.{n}")
+            for n in range(50)
+        ]
+        self.assertEqual(10, sum(news))
+        self.assertEqual(3, self.log.seen()["c1"].count("10.0.0."))
+
+    def test_retries_do_not_fill_the_events(self):
+        self.hear(1, "c1", OURS, UP)
+        for sa in range(2, 40):
+            self.hear(sa, "c1", OURS, REFUSED)
+        self.assertEqual(3, len(self.log.events("c1")))
 
     @fakes.seeded
     @hypothesis.given(strategies.lists(strategies.text()))

@@ -77,7 +77,7 @@ class _Changes:
         self.settle(A, B)
         kept, old = self.daemon.sas("a"), self.daemon.sas("b")
         self.manager.reset(ROUTER, "b")
-        self.apply(A, B)
+        self.settle(A, B)
         new = self.daemon.sas("b")
         self.assertTrue(new and not new & old)
         self.apply(A, B)

@@ -1,5 +1,6 @@
 """When a response-only connection initiates, with each of the backends."""
 
+from neutron_vpnaas.agent.daemons import _pfs_check
 from tests.unit.agent.daemons import case
 from tests.unit.agent.daemons.case import ROUTER
 
@@ -12,16 +13,22 @@ class _Redial:
         self.apply(A, B, were_active="a")
         return self.apply(A, B, were_active="a")
 
+    def up_after_the_rekey(self):
+        self.settle(A, B)
+        self.skip(_pfs_check.HEAD_START)
+        return self.settle(A, B).up
+
     def test_only_the_one_that_was_active_calls_once_its_ports_are_here(self):
         self.apply(A, B, reachable=False, were_active="a")
         self.skip(60)
         self.assertEqual(0, self.daemon.attempts)
-        self.assertEqual({"a"}, self.settle(A, B).up)
+        self.assertEqual({"a"}, self.up_after_the_rekey())
 
     def test_word_of_the_status_may_follow_the_daemons_start(self):
         self.apply(A, B)
         self.skip(2)
-        self.assertEqual({"a"}, self.arrive().up)
+        self.arrive()
+        self.assertEqual({"a"}, self.up_after_the_rekey())
 
     def test_it_gives_up_after_ten_seconds(self):
         self.daemon.peer_listens = False
@@ -45,7 +52,7 @@ class _Redial:
         self.arrive()
         self.skip(60)
         self.daemon.stop()
-        self.assertEqual({"a"}, self.settle(A, B).up)
+        self.assertEqual({"a"}, self.up_after_the_rekey())
 
     def test_adopted_daemon_calls_nobody(self):
         self.apply(A, B)
@@ -58,7 +65,7 @@ class _Redial:
         self.skip(60)
         old = self.daemon.sas("a")
         self.manager.renew(ROUTER, "a")
-        self.assertEqual({"a"}, self.settle(A, B).up)
+        self.assertEqual({"a"}, self.up_after_the_rekey())
         self.assertFalse(old & self.daemon.sas("a"))
 
     def test_option_turns_it_off(self):

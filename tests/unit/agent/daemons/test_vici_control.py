@@ -120,12 +120,15 @@ class ViciTest(case.HostTestCase):
         wait_until(self.daemon.has_listener)
         (name,) = self.daemon.sections
         fields = {"ikesa-name": name, "ikesa-uniqueid": 1, "group": "IKE"}
-        count = len(self.manager.inspect(ROUTER, A).events) + 2
+        began = time.time()
         for text in (f"initiating IKE_SA {name}", f"received {refusal}"):
             self.daemon.raise_event("log", msg=text, **fields)
-        wait_until(
-            lambda: len(self.manager.inspect(ROUTER, A).events) == count
-        )
+
+        def has_both():
+            events = self.manager.inspect(ROUTER, A).events
+            return sum(event.time >= began for event in events) == 2
+
+        wait_until(has_both)
 
     def test_log_gives_the_cause_until_the_tunnel_is_up(self):
         self.daemon.peer_listens = False

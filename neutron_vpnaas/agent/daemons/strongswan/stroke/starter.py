@@ -1,5 +1,6 @@
 """strongSwan through ipsec.conf, starter and stroke."""
 
+import collections
 from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
@@ -17,6 +18,7 @@ from oslo_config import cfg
 from neutron_vpnaas import model
 from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import host
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import statedir
@@ -94,6 +96,9 @@ class Starter:
                 )
                 return _Installation(command, version, confdir, piddir)
         raise protocols.Failure(f"starter is missing. Install {_PACKAGES}")
+
+    def keep_line(self, folder: statedir.RouterFolder, text: str) -> None:
+        """charon lists all that is to be known of its SAs."""
 
     def find(self) -> str:
         if not programs.has_charon_plugin("stroke"):
@@ -184,6 +189,14 @@ class Starter:
     def end_sas(self, place: conf_daemon.Place, ids: Set[str]) -> None:
         self._take_down(place, self.look(place), ids)
 
+    def rekey(self, place: conf_daemon.Place, child: _backend.Child) -> None:
+        self._run(place, "stroke", "rekey", f"{{{child.unique_id}}}")
+
+    def end_child(
+        self, place: conf_daemon.Place, child: _backend.Child
+    ) -> None:
+        self._run(place, "stroke", "down-nb", f"{{{child.unique_id}}}")
+
     def initiate(self, place: conf_daemon.Place, names: Sequence[str]) -> None:
         for name in names:
             self._run(place, "stroke", "up-nb", name)
@@ -258,7 +271,30 @@ class Starter:
 
 def _service(connections: conf_daemon.Connections) -> templating.Variables:
     rows = list(map(_variables, connections))
+    groups = collections.defaultdict(list)
+    for connection, row in zip(connections, rows, strict=True):
+        groups[connection.ike_settings, connection.auth.secret].append(row)
+    for group in groups.values():
+        _share_timers(group)
     return templating.service_variables(connections, rows)
+
+
+def _share_timers(rows: Sequence[templating.Variables]) -> None:
+    """Give all the shortest, as charon shares an IKE SA only among equals."""
+    probing = [
+        row
+        for row in rows
+        if row["dpd_action"] != "none" and row["dpd_interval"]
+    ] or rows
+    timers = {
+        name: min(row[name] for row in probing)
+        for name in ("dpd_action", "dpd_interval", "dpd_timeout")
+    }
+    timers["rekey_margin"] = min(row["rekey_margin"] for row in rows)
+    lifetime = min(row["ikepolicy"]["lifetime_value"] for row in rows)
+    for row in rows:
+        row |= timers
+        row["ikepolicy"]["lifetime_value"] = lifetime
 
 
 def _variables(connection: model.SiteConnection) -> templating.Variables:

@@ -11,6 +11,8 @@ _SECTION = "\nSecurity Associations"
 _CONN = re.compile(r"^ *([\w.-]+):  ", re.MULTILINE)
 _IKE = re.compile(r" *(?P<name>\S+)\[(?P<id>\d+)\]: (?P<state>[A-Z]+)[ ,]")
 _CHILD = re.compile(r" *(?P<name>\S+)\{(?P<id>\d+)\}: +(?P<rest>.*)")
+_PFS = re.compile(r"/(MODP|ECP|CURVE)_\w+, \d+ bytes_i")
+_PEER = re.compile(r"ago, .*?\]\.\.\.([\da-f.:]+)\[")
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 _CARRYING = ("INSTALLED,", "UPDATING,", "REKEYING,")
 
@@ -72,7 +74,7 @@ class View:
         if any(sa.state == "CONNECTING" for sa in own_sas):
             # Each request would add one more child.
             return []
-        ours = [c for c in self._carrying if owner(c.name) == connection.id]
+        ours = self.children(connection)
         # An operator's template may have only the conn for all pairs.
         pairs = [
             conn
@@ -94,12 +96,17 @@ class View:
         ]
 
     def gaps(self, connection: model.SiteConnection) -> list[model.Pair]:
-        ours = [c for c in self._carrying if owner(c.name) == connection.id]
+        ours = self.children(connection)
         return [
             pair
             for pair in connection.pairs
             if not any(child.serves(*pair) for child in ours)
         ]
+
+    def children(
+        self, connection: model.SiteConnection
+    ) -> list[strongswan_sas.ChildSa]:
+        return [c for c in self._carrying if owner(c.name) == connection.id]
 
     def inspect(self, connection: model.SiteConnection) -> model.Inspection:
         ike_sas, children = [], []
@@ -153,6 +160,10 @@ def _read_sas(text: str) -> list[_IkeSa]:
                         closing=texts[id_].startswith("DELET"),
                         local=strongswan_sas.networks(local.encode().split()),
                         peer=strongswan_sas.networks(peer.encode().split()),
+                        has_ports="[" in found["rest"],
+                        has_pfs=bool(_PFS.search(texts[id_])),
+                        parent=sas[-1].unique_id,
+                        is_ours="_i*" in sas[-1].text,
                     )
                 )
         elif sas:
@@ -166,6 +177,7 @@ def _ike_facts(sa: _IkeSa) -> model.IkeFacts:
         nat_traversal="in UDP" in "".join(sa.child_texts.values()),
         age=_seconds("ESTABLISHED", sa.text) or 0,
         next_rekey=_seconds("(?:rekeying|reauthentication) in", sa.text),
+        peer_address=next(iter(_PEER.findall(sa.text)), None),
     )
 
 
@@ -182,6 +194,7 @@ def _child_facts(child: strongswan_sas.ChildSa, text: str) -> model.ChildFacts:
             *(count(rf"(\d+) bytes_{way}") for way in "io"),
             *(count(rf"bytes_{way} \((\d+) pkt") for way in "io"),
         ),
+        child.has_ports,
     )
 
 

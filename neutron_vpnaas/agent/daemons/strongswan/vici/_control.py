@@ -1,5 +1,6 @@
 """Gives the manager its backend for strongSwan through VICI."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 import contextlib
 import dataclasses
 import logging
+import math
 import random
 import time
 
@@ -26,6 +28,7 @@ from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
+from neutron_vpnaas.agent.daemons.strongswan.vici import _sharing
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon_events
 from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
@@ -33,6 +36,7 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_dpd
 from neutron_vpnaas.ike import keys
 from neutron_vpnaas.ike import strongswan as dialect
+from neutron_vpnaas.model import _coverage
 from neutron_vpnaas.privileged import ipsec
 from neutron_vpnaas.privileged import programs
 
@@ -48,6 +52,8 @@ _CLOSING_POLL = 1.0
 # children, passes are made at this interval instead.
 _MANY_CHILDREN = 20
 _BULK_POLL = 3.0
+# An IKE SA has these seconds to come up before another with its identities.
+_TURN = 1.0
 
 
 class Backend:
@@ -99,6 +105,9 @@ class Backend:
             or strongswan_config.render(connection, salt)
         )
 
+    def share(self, wanted: Sequence[Rendered]) -> Sequence[Rendered]:
+        return _sharing.share(wanted)
+
     def control(
         self, daemon: process.Process, events: ike_events.EventLog
     ) -> _backend.Control:
@@ -118,6 +127,10 @@ class _Control:
         self._connection: charon.Charon | None = None
         self._loader, self._listing = _loader.Loader(), _listing.Listing()
         self._probes = strongswan_dpd.Probes()
+        self._succession = _sharing.Succession()
+        self._children: dict[str, list[strongswan_sas.ChildSa]] = {}
+        # By the two identities, the conn that last began an IKE SA, and when.
+        self._begun: dict[object, tuple[str, float]] = {}
         # The watcher's token and the current SAs, as of the last pass.
         self._token: object = None
         self._sas: list[strongswan_sas.IkeSa] = []
@@ -178,11 +191,22 @@ class _Control:
             plan.except_for(changes.reset), listed
         )
         is_closing = _count_children(sas) < _count_children(listed)
-        step = self._probes.step(plan.rendered, sas, time.monotonic())
-        for unique_id in step.abandon:
+        now, thinned = time.monotonic(), _thinned(listed, sas)
+        steps = (
+            self._probes.step(plan.rendered, sas, now),
+            self._succession.step(plan.rendered, sas, thinned, now),
+        )
+        for unique_id in {id_ for step in steps for id_ in step.abandon}:
             self._charon.terminate_ike(unique_id)
-        waits = [step.look_again, _CLOSING_POLL if is_closing else None]
-        gaps = {each.connection.id: each.gaps(sas) for each in plan.rendered}
+        waits = [step.look_again for step in steps]
+        waits.append(_CLOSING_POLL if is_closing else None)
+        shortfalls, self._children = {}, {}
+        sas_of = _by_connection(sas)
+        for each in plan.rendered:
+            id_ = each.connection.id
+            self._children[id_] = each.carrying(sas_of[id_])
+            shortfalls[id_] = each.shortfall(sas_of[id_])
+        gaps = {id_: each.absent for id_, each in shortfalls.items()}
         is_growing = had_events and any(gaps.values())
         if is_growing and _count_children(sas) > _MANY_CHILDREN:
             self._backend.watcher.mute_children(self._id, _BULK_POLL)
@@ -193,7 +217,17 @@ class _Control:
             look_again=min((w for w in waits if w is not None), default=None),
             gaps=gaps,
             may_have_old_sas=is_closing,
+            narrowed=_coverage.narrowed(shortfalls),
         )
+
+    def children(self) -> _backend.Children:
+        return self._children
+
+    def rekey(self, child: _backend.Child) -> None:
+        self._charon.rekey_child(child.unique_id)
+
+    def end_child(self, child: _backend.Child) -> None:
+        self._charon.terminate_child(child.unique_id)
 
     def initiator(self, rendered: Rendered) -> Initiator:
         return Initiator(rendered, time.monotonic(), random.uniform(1, 1.5))
@@ -205,13 +239,21 @@ class _Control:
         waits = []
         for rendered, each in initiators:
             id_ = rendered.connection.id
-            step = each.step(self._sas, now, replaced)
+            if (wait := self._wait_for_turn(rendered, now)) > 0:
+                waits.append(wait)
+                continue
+            sas = self._succession.as_seen_by(rendered, self._sas)
+            step = each.step(sas, now, replaced)
+            if step.initiate and all(s.name != rendered.ike_name for s in sas):
+                self._begun[rendered.identities] = rendered.ike_name, now
             for unique_id in step.abandon:
                 LOG.debug("Connection %s: ending IKE SA %s", id_, unique_id)
                 self._charon.terminate_ike(unique_id)
             try:
                 for child_name in step.initiate:
                     self._charon.initiate(rendered.ike_name, child_name)
+                if step.pieces:
+                    self._initiate_pieces(rendered.ike_name, step.pieces)
             except charon.Refused as refusal:
                 LOG.warning("Connection %s: cannot initiate: %s", id_, refusal)
             if step.look_again is not None:
@@ -232,7 +274,10 @@ class _Control:
     def inspect(self, connection: model.SiteConnection) -> model.Inspection:
         rendered = self._loader.plan.rendered
         own = {
-            r.ike_name for r in rendered if r.connection.id == connection.id
+            name
+            for each in rendered
+            if each.connection.id == connection.id
+            for name in (each.ike_name, each.own_ike_name)
         }
         with contextlib.closing(charon.Charon(self._socket)) as session:
             sas = [sa for name, sa in session.listing() if name in own]
@@ -252,25 +297,74 @@ class _Control:
         while session.sas() and time.monotonic() < deadline:
             time.sleep(0.01)
 
+    def _wait_for_turn(self, rendered: Rendered, now: float) -> float:
+        """Begin the IKE SAs of one pair of identities one after the other.
+
+        Otherwise each announces INITIAL_CONTACT, on which the peer drops the
+        other in silence.
+        """
+        name, begun_at = self._begun.get(rendered.identities, ("", -math.inf))
+        if name == rendered.ike_name or now >= begun_at + _TURN:
+            return 0
+        is_wanted = name in self._loader.plan.conns
+        return begun_at + _TURN - now if is_wanted else 0
+
+    def _initiate_pieces(
+        self, ike_name: str, pieces: Mapping[str, strongswan_config.Section]
+    ) -> None:
+        """Load them for a moment. charon uses the IKE SA of an equal conn."""
+        name, conn = f"{ike_name}-parts", self._loader.plan.conns[ike_name]
+        self._charon.load_conn(name, {**conn, "children": dict(pieces)})
+        try:
+            for child_name in pieces:
+                self._charon.initiate(name, child_name)
+        finally:
+            self._charon.unload_conn(name)
+
     def _end_outdated(
         self, plan: strongswan_config.Plan, sas: Sequence[strongswan_sas.IkeSa]
     ) -> list[strongswan_sas.IkeSa]:
         """End the SAs that the plan does not name, and return the others."""
         conns = plan.conns
+        wanted = {name for conn in conns.values() for name in conn["children"]}
         current = []
         for sa in sas:
-            if sa.name not in conns:
+            children: list[strongswan_sas.ChildSa] = []
+            others: list[strongswan_sas.ChildSa] = []
+            for child in sa.children:
+                is_wanted = strongswan_config.whole_name(child.name) in wanted
+                (children if is_wanted else others).append(child)
+            # A wanted child shows that only its IKE SA's timers are outdated.
+            if sa.name not in conns and not children:
                 if sa.name != strongswan_sas.UNNAMED:
                     self._charon.terminate_ike(sa.unique_id)
                 continue
-            children = []
-            for child in sa.children:
-                if child.name in conns[sa.name]["children"]:
-                    children.append(child)
-                elif not child.closing:
+            for child in others:
+                if not child.closing:
                     self._charon.terminate_child(child.unique_id)
             current.append(dataclasses.replace(sa, children=tuple(children)))
         return current
+
+
+def _by_connection(
+    sas: Sequence[strongswan_sas.IkeSa],
+) -> Mapping[str, list[strongswan_sas.IkeSa]]:
+    """Give the IKE SAs in which each connection has children."""
+    found = collections.defaultdict(list)
+    for sa in sas:
+        names = (child.name for child in sa.children)
+        for id_ in set(map(strongswan_config.connection_id, names)):
+            found[id_].append(sa)
+    return found
+
+
+def _thinned(
+    listed: Sequence[strongswan_sas.IkeSa],
+    kept: Sequence[strongswan_sas.IkeSa],
+) -> set[str]:
+    """Give the unique ids of the IKE SAs that had outdated children."""
+    counts = {sa.unique_id: len(sa.children) for sa in listed}
+    return {s.unique_id for s in kept if len(s.children) < counts[s.unique_id]}
 
 
 def _count_children(sas: Sequence[strongswan_sas.IkeSa]) -> int:

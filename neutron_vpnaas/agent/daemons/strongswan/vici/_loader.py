@@ -81,7 +81,9 @@ class Loader:
             if kept == outline.children:
                 continue
             plan = strongswan_config.combine(wanted() if kept else (), kept)
-            if conn := plan.conns.get(name):
+            # The others may now share other timers, and so another conn.
+            conns = self.plan.conns | plan.conns if kept else {}
+            if conn := conns.get(name):
                 children = conn["children"]
                 children = {k: v for k, v in children.items() if k in kept}
                 session.load_conn(name, {**conn, "children": children})

@@ -120,6 +120,11 @@ class Charon:
         with _refusals():
             self._session.request("initiate", request)
 
+    def rekey_child(self, unique_id: str) -> None:
+        # It fails only if the SA has gone by itself since it was listed.
+        with contextlib.suppress(vici.exception.CommandException):
+            self._session.request("rekey", {"child-id": unique_id})
+
     def terminate_ike(self, unique_id: str, force: bool = True) -> None:
         """Without force, the SA lives on until the peer has answered."""
         self._terminate(

@@ -1,9 +1,12 @@
 """Decides which children of a connection to initiate through VICI."""
 
 from collections.abc import Collection
+from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import itertools
 
+from neutron_vpnaas import model
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent.daemons import initiation
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
@@ -16,6 +19,8 @@ BUSY_POLL = 2.0
 CROSSING = 1
 # charon's log may reach us a little after its listing.
 LOG_LAG = 0.2
+# One attempt asks for at most this many parts of narrowed pairs.
+MOST_PIECES = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +29,10 @@ class Step:
     abandon: tuple[str, ...] = ()
     initiate: tuple[str, ...] = ()
     look_again: float | None = None
+    # Children for the parts that the peer has narrowed away, by their names.
+    pieces: Mapping[str, strongswan_config.Section] = dataclasses.field(
+        default_factory=dict
+    )
 
 
 class Initiator:
@@ -40,6 +49,7 @@ class Initiator:
         self._timer.postponed_at = now
         self._crossed_since: float | None = None
         self._offered_wide = False
+        self._most_children = 0
 
     def step(
         self,
@@ -50,9 +60,12 @@ class Initiator:
         """`replaced` has the IKE SAs that charon itself will soon end."""
         sas = [sa for sa in sas if sa.name == self._rendered.ike_name]
         names = self._rendered.pair_children
-        missing = tuple(names[pair] for pair in self._rendered.gaps(sas))
-        is_due = self._timer.is_due(not missing, now)
-        if not missing:
+        shortfall = self._rendered.shortfall(sas)
+        missing = tuple(names[pair] for pair in shortfall.absent)
+        pieces = self._pieces(shortfall.narrowed, sas)
+        is_whole = not (missing or pieces)
+        is_due = self._timer.is_due(is_whole, now)
+        if is_whole:
             self._offered_wide = False
             lasting = [sa for sa in sas if sa.unique_id not in replaced]
             return self._tidy(lasting, now)
@@ -73,7 +86,30 @@ class Initiator:
         ):
             return Step(look_again=BUSY_POLL)
         delay = self._timer.postpone(now)
-        return Step(initiating, self._offer(missing, sas), delay)
+        return Step(initiating, self._offer(missing, sas), delay, pieces)
+
+    def _pieces(
+        self,
+        narrowed: Mapping[model.Pair, Sequence[model.Pair]],
+        sas: Sequence[strongswan_sas.IkeSa],
+    ) -> dict[str, strongswan_config.Section]:
+        """Ask for the rest in parts, as the peer would narrow a pair alike."""
+        if not narrowed:
+            self._most_children = 0
+            return {}
+        children = self._rendered.carrying(sas)
+        if len(children) > self._most_children:
+            # The peer may have more subnets within what is still missing.
+            self._most_children = len(children)
+            self._timer.hurry()
+        by_port = [child for child in children if child.has_ports]
+        pieces = (
+            self._rendered.piece(pair, part)
+            for pair, parts in narrowed.items()
+            for part in parts
+            if not any(child.serves(*part) for child in by_port)
+        )
+        return dict(itertools.islice(pieces, MOST_PIECES))
 
     def _tidy(self, sas: Sequence[strongswan_sas.IkeSa], now: float) -> Step:
         """End the spare IKE SA that is left when both ends initiate."""

@@ -21,9 +21,12 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.ike import strongswan as dialect
+from neutron_vpnaas.model import _coverage
 
 Section = Mapping[str, Any]
 
+# In the name of a child for a part of a pair, this follows the pair's name.
+_PIECE = "-part-"
 # charon hangs up on a longer request. The 256 bytes are for its header.
 _MAX_CONN_BYTES = (512 << 10) - 256
 # Only these settings enter a name, so another setting renames no SA. Add one
@@ -52,6 +55,8 @@ class Rendered:
     pair_children: Mapping[model.Pair, str]
     # The IKEv2 child that holds all pairs at once, if there are several.
     wide_child: str | None
+    # Its conn's name if it ran alone, when it shares the timers of others.
+    own_ike_name: str | None = None
 
     @functools.cached_property
     def digests(self) -> _backend.Digests:
@@ -70,54 +75,37 @@ class Rendered:
         )
 
     def gaps(self, sas: Sequence[strongswan_sas.IkeSa]) -> list[model.Pair]:
-        # Compare selectors and not names, since a far end may narrow the
-        # wide child to one pair and still report success.
-        local, peer = self._sides
-        carried: list[set[int]] = [set() for _ in local.networks]
-        for sa in sas:
-            for child in sa.children if sa.name == self.ike_name else ():
-                if child.carrying and child.name in self.children:
-                    columns = peer.overlapping(child.peer)
-                    for row in local.overlapping(child.local):
-                        carried[row] |= columns
+        """Give the pairs that have no SA at all within its conn's IKE SAs."""
+        own = [sa for sa in sas if sa.name == self.ike_name]
+        return list(self.shortfall(own).absent)
+
+    def shortfall(
+        self, sas: Sequence[strongswan_sas.IkeSa]
+    ) -> _coverage.Shortfall:
+        # Compare selectors and not names, since a far end may narrow a child
+        # and still report success.
+        return self._subnets.shortfall(self.carrying(sas))
+
+    def carrying(
+        self, sas: Sequence[strongswan_sas.IkeSa]
+    ) -> list[strongswan_sas.ChildSa]:
         return [
-            (ours, theirs)
-            for ours, columns in zip(local.networks, carried, strict=True)
-            for column, theirs in enumerate(peer.networks)
-            if column not in columns
+            child
+            for sa in sas
+            for child in sa.children
+            if child.carrying and whole_name(child.name) in self.children
         ]
+
+    def piece(self, pair: model.Pair, part: model.Pair) -> tuple[str, Section]:
+        """Give the name and the section of a child for a part of a pair."""
+        name = self.pair_children[pair]
+        digest = hashlib.sha256(str(part).encode()).hexdigest()[:8]
+        selectors = {"local_ts": [str(part[0])], "remote_ts": [str(part[1])]}
+        return f"{name}{_PIECE}{digest}", {**self.children[name], **selectors}
 
     @functools.cached_property
-    def _sides(self) -> list["_Side"]:
-        return list(map(_Side, self.connection.selectors))
-
-
-class _Side:
-    """The networks of one end, indexed by the selectors that overlap them."""
-
-    def __init__(self, networks: Sequence[model.Network]) -> None:
-        self.networks = networks
-        self._spans = list(map(_span, networks))
-        # The far end chooses the selectors, so the cache has a limit.
-        self._find = functools.lru_cache(2 * len(networks))(self._search)
-
-    def overlapping(self, selectors: Sequence[model.Network]) -> set[int]:
-        """Give the positions of the networks that a selector overlaps."""
-        return set().union(*map(self._find, selectors))
-
-    def _search(self, selector: model.Network) -> list[int]:
-        first, last = _span(selector)
-        return [
-            position
-            for position, (start, end) in enumerate(self._spans)
-            if start <= last and first <= end
-        ]
-
-
-def _span(network: model.Network) -> tuple[tuple[int, int], tuple[int, int]]:
-    ends = network.network_address, network.broadcast_address
-    first, last = ((network.version, int(end)) for end in ends)
-    return first, last
+    def _subnets(self) -> _coverage.Coverage:
+        return _coverage.Coverage(*self.connection.selectors)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,7 +142,9 @@ class Plan:
 
     def owner(self, name: str) -> str:
         """Give the id of a connection that has this child or conn."""
-        sharing = (r for r in self.rendered if r.ike_name == name)
+        sharing = (
+            r for r in self.rendered if name in (r.ike_name, r.own_ike_name)
+        )
         return next((r.connection.id for r in sharing), connection_id(name))
 
     def without(
@@ -197,6 +187,11 @@ def outline(conn: Section) -> Outline:
 
 def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
+
+
+def whole_name(child_name: str) -> str:
+    """Give the name of the pair's child, if this one is for a part of it."""
+    return child_name.partition(_PIECE)[0]
 
 
 def _too_large(rendered: Sequence[Rendered]) -> dict[str, str]:

@@ -29,21 +29,24 @@ class Probes:
         now: float,
     ) -> initiator.Step:
         settings = {
-            each.ike_name: each.connection.dpd
+            name: each.ike
             for each in rendered
+            for name in (each.ike_name, each.own_ike_name)
             if each.connection.ike.version == 2 and each.ike["dpd_delay"]
         }
         earlier, self._waiting_since = self._waiting_since, {}
         dead = []
         waits: list[float] = []
         for sa in sas:
-            dpd = settings.get(sa.name)
-            if not (dpd and sa.established) or dpd.timeout >= CHARON_PATIENCE:
+            if not (sa.established and (ike := settings.get(sa.name))):
+                continue
+            interval, timeout = ike["dpd_delay"], ike["dpd_timeout"]
+            if timeout >= CHARON_PATIENCE:
                 continue
             if not sa.probing:
-                waits.append(dpd.interval)
+                waits.append(interval)
                 continue
-            patience = max(dpd.timeout - dpd.interval, LEAST_PATIENCE)
+            patience = max(timeout - interval, LEAST_PATIENCE)
             since = earlier.get(sa.unique_id, now)
             self._waiting_since[sa.unique_id] = since
             if now - since >= patience:

@@ -1,0 +1,72 @@
+"""Why a router's connections do not carry all their traffic.
+
+It joins what the daemon's log says with what its SAs show. Nothing here has
+effects.
+"""
+
+from collections.abc import Sequence
+import dataclasses
+
+from neutron_vpnaas import model
+from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _clashes
+from neutron_vpnaas.agent.daemons import ike_events
+from neutron_vpnaas.model import reasons
+from neutron_vpnaas.model.reasons import Cause
+
+
+class Diagnosis:
+    """Serves one router."""
+
+    def __init__(self, events: ike_events.EventLog) -> None:
+        self._events = events
+        self._displacements = _clashes.Displacements()
+
+    def complete(
+        self,
+        outcome: protocols.Outcome,
+        connections: Sequence[model.SiteConnection],
+        children: _backend.Children,
+        now: float,
+    ) -> protocols.Outcome:
+        """Give the outcome with its causes."""
+        whole = {id_ for id_ in outcome.up if not outcome.missing(id_)}
+        causes = self._events.end_pass(whole, outcome.up)
+        seen = self._events.seen()
+        clashes = self._displacements.step(connections, children, whole, now)
+        findings = {
+            id_: _narrowing(children[id_])
+            for id_ in outcome.narrowed.keys() & outcome.up
+            if causes.get(id_) in (None, Cause.SUBNETS)
+        }
+        findings.update(
+            _clashes.refused_ike_sas(connections, outcome.up, causes)
+        )
+        findings.update(
+            (id_, finding)
+            for id_, finding in _clashes.shadowed(connections, children)
+            if id_ in whole or causes.get(id_) is Cause.SAME_SUBNETS
+        )
+        for id_, (cause, sentence) in (findings | clashes).items():
+            causes[id_], seen[id_] = cause, sentence
+        wait = outcome.look_again
+        if clashes:
+            wait = min(wait or _clashes.SOON, _clashes.SOON)
+        return dataclasses.replace(
+            outcome, causes=causes, seen=seen, look_again=wait
+        )
+
+
+def _narrowing(children: Sequence[_backend.Child]) -> _clashes.Finding:
+    agreed = {
+        (local, peer)
+        for child in children
+        for local in child.local
+        for peer in child.peer
+    }
+    ports = any(child.has_ports for child in children)
+    return Cause.NARROWED, (
+        f"It has agreed to {reasons.some_pairs(sorted(agreed))}"
+        f"{', and only for some protocols or ports' if ports else ''}."
+    )
