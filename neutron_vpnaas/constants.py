@@ -18,6 +18,9 @@ DOWN = "DOWN"
 ERROR = "ERROR"
 PENDING_CREATE = "PENDING_CREATE"
 
+# This marks a pair that the leak filter drops in both directions.
+REVOKED = "revoked"
+
 OVN_AGENT_TYPE = "VPN Agent"
 OVN_AGENT_BINARY = "neutron-ovn-vpn-agent"
 

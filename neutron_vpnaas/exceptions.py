@@ -3,6 +3,9 @@
 Clients see the class name as the error's type, so the names are fixed.
 """
 
+from collections.abc import Iterator
+import contextlib
+
 from neutron_lib import exceptions
 
 
@@ -46,7 +49,7 @@ class VPNSubnetNotSupported(exceptions.BadRequest):
 class DuplicateIPsecSiteConnection(exceptions.Conflict):
     message = (
         "Connection %(connection_id)s already joins the same subnets to "
-        "the same peer with the same policies"
+        "the same peer with the same policies, key and settings"
     )
 
 
@@ -116,3 +119,28 @@ class VPNFeatureNotAvailable(exceptions.Conflict):
         "This connection could not run: %(why)s. Ask the operator to "
         "upgrade the router's agents"
     )
+
+
+class VPNEditTooWide(exceptions.Conflict):
+    message = (
+        "The edit would change the connections of %(total)d routers, and the "
+        "limit is %(limit)d. Make a new %(kind)s, and give it to the "
+        "connections one by one"
+    )
+
+
+class VPNUsedByOtherProject(exceptions.InUse):
+    message = (
+        "Connection %(connection_id)s of another project uses this %(kind)s, "
+        "so only an administrator can change it"
+    )
+
+
+@contextlib.contextmanager
+def naming_connection(connection_id: str) -> Iterator[None]:
+    """Say in the block's error which connection it is about."""
+    try:
+        yield
+    except exceptions.NeutronException as error:
+        error.msg = f"Connection {connection_id} cannot take this: {error.msg}"
+        raise

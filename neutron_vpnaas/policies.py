@@ -6,6 +6,7 @@ SEE_KEY = "get_ipsec_site_connection:psk"
 DIAGNOSE = "get_ipsec_site_connection_diagnostics"
 PEER_CONFIG = "get_ipsec_site_connection_peer_config"
 RESET = "reset_ipsec_site_connection"
+ROTATE_KEY = "rotate_ipsec_site_connection_key"
 
 # These are Neutron's own rules, which each release keeps in another module.
 _ADMIN = "rule:admin_only"
@@ -35,6 +36,7 @@ _OF_CONNECTION = {
         "peer_config",
     ),
     RESET: ("Renegotiate a connection", "PUT", "reset"),
+    ROTATE_KEY: ("Change a key, with a grace period", "PUT", "rotate_key"),
 }
 # Rule: what it allows, the HTTP method, and the path.
 _OF_AGENT = "/agents/{agent_id}/vpn-routers"

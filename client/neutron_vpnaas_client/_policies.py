@@ -3,12 +3,23 @@
 import argparse
 from typing import Any
 
+from osc_lib import exceptions
 from osc_lib.command import command
 
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
 
 _POLICIES = "vpn/ipsecpolicies"
+# Each policy's path and title, by its name in bodies.
+_KINDS = {
+    "ikepolicy": ("vpn/ikepolicies", "IKE policy"),
+    "ipsecpolicy": (_POLICIES, "IPsec policy"),
+}
+_PARTS = {
+    "encryption_algorithm": "Encryption",
+    "auth_algorithm": "Authentication",
+    "pfs": "PFS",
+}
 
 
 class DisablePfs(command.ShowOne):
@@ -22,7 +33,7 @@ class DisablePfs(command.ShowOne):
         parser.add_argument(
             "policy",
             metavar="<ipsec-policy>",
-            help="IPsec policy that no connection uses (name or ID)",
+            help="IPsec policy (name or ID)",
         )
         return parser
 
@@ -34,3 +45,91 @@ class DisablePfs(command.ShowOne):
         body = {"ipsecpolicy": {"pfs": "none"}}
         reply = cloud.call("PUT", f"{_POLICIES}/{id_}", json=body)
         return ["id", "pfs"], [id_, reply["ipsecpolicy"]["pfs"]]
+
+
+class _Proposals(command.Lister):
+    kind = ""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("policy", metavar="<policy>", help="Name or ID")
+        change = parser.add_mutually_exclusive_group()
+        change.add_argument(
+            "--additional",
+            metavar="<encryption>,<authentication>,<pfs>",
+            action="append",
+            type=_proposal,
+            help="Replace those after the policy's own. Repeat it for each, "
+            "as in: --additional aes-128,sha256,group14",
+        )
+        change.add_argument(
+            "--no-additional",
+            dest="additional",
+            action="store_const",
+            const=[],
+            help="Keep only the policy's own",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
+        cloud = api.Api(self.app, "vpn-additional-proposals")
+        path, title = _KINDS[self.kind]
+        policy = cloud.find(path, title, parsed_args.policy, fields=())
+        if parsed_args.additional is not None:
+            body = {
+                self.kind: {"additional_proposals": parsed_args.additional}
+            }
+            reply = cloud.call("PUT", f"{path}/{policy['id']}", json=body)
+            policy = reply[self.kind]
+        proposals = policy, *policy["additional_proposals"]
+        rows = [[each[name] for name in _PARTS] for each in proposals]
+        return list(_PARTS.values()), rows
+
+
+class IkeProposals(_Proposals):
+    """List or set the algorithms that an IKE policy offers"""
+
+    kind = "ikepolicy"
+
+
+class IpsecProposals(_Proposals):
+    """List or set the algorithms that an IPsec policy offers"""
+
+    kind = "ipsecpolicy"
+
+
+def _proposal(text: str) -> dict[str, str]:
+    words = text.replace(",", " ").split()
+    if len(words) != len(_PARTS):
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not three algorithms, such as aes-128,sha256,group14"
+        )
+    return dict(zip(_PARTS, words, strict=True))
+
+
+class ChangePolicy(connections.OnConnection):
+    """Give an IPsec site connection another IKE or IPsec policy"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        for kind, (_, title) in _KINDS.items():
+            parser.add_argument(
+                f"--{kind}", metavar="<policy>", help=f"{title} (name or ID)"
+            )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> connections.Shown:
+        cloud = api.Api(self.app, "vpn-live-edits")
+        id_ = cloud.connection(parsed_args.connection)["id"]
+        fields = {
+            f"{kind}_id": cloud.find(path, title, name)["id"]
+            for kind, (path, title) in _KINDS.items()
+            if (name := getattr(parsed_args, kind)) is not None
+        }
+        if not fields:
+            raise exceptions.CommandError("Give --ikepolicy or --ipsecpolicy.")
+        body = {"ipsec_site_connection": fields}
+        cloud.call("PUT", f"{api.CONNECTIONS}/{id_}", json=body, log=False)
+        return ["id", *fields], [id_, *fields.values()]

@@ -15,13 +15,14 @@ from neutron_vpnaas_client import connections
 
 _GENERATED_BYTES = 24
 _MAX_FILE_BYTES = 4096
+_EXPIRY = "previous_key_expires_at"
 
 
 class RotateKey(connections.OnConnection):
     """Change the pre-shared key of an IPsec site connection
 
-    It asks for the key unless told otherwise. The tunnel is down until the
-    far end has the same key.
+    It asks for the key unless told otherwise. Without --grace-period, the
+    tunnel is down until the far end has the same key.
     """
 
     def get_parser(self, prog_name: str) -> Any:
@@ -42,12 +43,20 @@ class RotateKey(connections.OnConnection):
             action="store_true",
             help="Keep the file's spaces, inner line breaks and NUL bytes",
         )
+        parser.add_argument(
+            "--grace-period",
+            metavar="<seconds>",
+            type=int,
+            help="Let the old key work so long, or until the new one has",
+        )
         return parser
 
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> connections.Shown:
-        cloud = api.Api(self.app, "vpnaas")
+        grace_period = parsed_args.grace_period
+        extension = "vpnaas" if grace_period is None else "vpn-key-rotation"
+        cloud = api.Api(self.app, extension)
         id_ = cloud.connection(parsed_args.connection)["id"]
         if parsed_args.generate:
             key = secrets.token_hex(_GENERATED_BYTES)
@@ -56,11 +65,19 @@ class RotateKey(connections.OnConnection):
             key = key if parsed_args.verbatim else _without_doubt(key)
         else:
             key = _ask()
-        body = {"ipsec_site_connection": {"psk": key}}
-        cloud.call("PUT", f"{api.CONNECTIONS}/{id_}", json=body, log=False)
+        path, shown = f"{api.CONNECTIONS}/{id_}", {"id": id_}
+        if grace_period is None:
+            body = {"ipsec_site_connection": {"psk": key}}
+            cloud.call("PUT", path, json=body, log=False)
+        else:
+            body = {"rotate_key": {"psk": key, "grace_period": grace_period}}
+            reply = cloud.call(
+                "PUT", f"{path}/rotate_key", json=body, log=False
+            )
+            shown[_EXPIRY] = reply["rotate_key"][_EXPIRY]
         if parsed_args.generate:
-            return ["id", "psk"], [id_, key]
-        return ["id"], [id_]
+            shown["psk"] = key
+        return list(shown), list(shown.values())
 
 
 def _ask() -> str:

@@ -12,6 +12,7 @@ import dataclasses
 import ipaddress
 import time
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import flows
 from neutron_vpnaas.agent import protocols
@@ -24,7 +25,7 @@ RECHECK_WHILE_DOWN = 45.0
 FRESH_FOR = 5.0
 
 # The module privileged.leak_filter describes these rows.
-NestedRow = tuple[str, str, int, list[str] | None]
+NestedRow = tuple[str, str, int, list[str] | str | None]
 Owners = Sequence[model.SiteConnection]
 
 
@@ -99,8 +100,13 @@ class LeakFilter:
             self._input = router, gateway_mtu
         if not has_daemon:
             self._forget_former()
+        revoked: list[NestedRow] = [
+            (str(local), str(peer), peer.prefixlen, constants.REVOKED)
+            for local, peer in router.revoked
+        ]
         return Rules(
-            [*self._flows, *self._former_flows], self._nested_rows(router.id)
+            [*self._flows, *self._former_flows],
+            self._nested_rows(router.id) + revoked,
         )
 
     def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:

@@ -109,6 +109,8 @@ class Outcome:
     )
     # By connection id, a sentence with what the daemon saw of its fault.
     seen: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # By connection id, when the SAs of its former settings end, in Unix time.
+    pending: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def missing(self, connection_id: str) -> list[model.Pair]:
         """Give all that a connection which is up does not carry."""
@@ -179,6 +181,14 @@ class RenewsConnections(Protocol):
 
     def renew(self, router_id: str, connection_id: str) -> None:
         """Have the next pass end the connection's SAs, and initiate."""
+
+
+@runtime_checkable
+class KeepsWideSas(Protocol):
+    """A Daemon that keeps an SA when one of its subnets is removed."""
+
+    def revoked(self, router_id: str) -> Sequence[model.Pair]:
+        """Give the pairs that the leak filter must keep from such SAs."""
 
 
 class Server(Protocol):

@@ -42,7 +42,15 @@ _IPSEC: list[cfg.Opt] = [
         default=True,
         help="Let a response-only connection that was ACTIVE initiate for ten "
         "seconds after a move, a failover or a crash of its daemon. Without "
-        "this, the tunnel is down until the peer notices the loss.",
+        "this, the tunnel is down until the peer notices the loss. It may "
+        "also initiate while a change is pending.",
+    ),
+    cfg.IntOpt(
+        "pending_change_timeout",
+        default=3600,
+        min=0,
+        help="Through VICI, the most seconds for which a tunnel keeps its "
+        "former settings while the peer refuses the new ones.",
     ),
     cfg.BoolOpt(
         "trial_tunnel",

@@ -7,6 +7,7 @@ models: any table may be absent, or lack the columns of later releases.
 from collections.abc import Callable
 from collections.abc import Iterator
 import ipaddress
+import json
 
 import sqlalchemy as sa
 
@@ -58,10 +59,20 @@ def weak_policies(tables: Tables) -> Iterator[str]:
     """Describe each policy that gives a connection a weak algorithm."""
     for kind, table, reference in _POLICIES:
         in_use = tables.values(_CONNECTIONS, reference)
+        more = {
+            policy: json.loads(text or "[]")
+            for policy, text in tables.rows(
+                table, "id", "additional_proposals"
+            )
+        }
         for policy, *algorithms in tables.rows(
             table, "id", "auth_algorithm", "encryption_algorithm", "pfs"
         ):
-            weak = [name for name in algorithms if name in WEAK_ALGORITHMS]
+            for proposal in more.get(policy, ()):
+                algorithms += proposal.values()
+            weak = [
+                n for n in dict.fromkeys(algorithms) if n in WEAK_ALGORITHMS
+            ]
             if weak and policy in in_use:
                 yield f"{kind} policy {policy} uses {', '.join(weak)}"
 
@@ -90,6 +101,22 @@ def beyond_upstream(tables: Tables) -> Iterator[str]:
     ):
         if policy in without_pfs:
             yield f"connection {connection} has no PFS"
+    for kind, table, reference in _POLICIES:
+        with_more = {
+            policy
+            for policy, more in tables.rows(
+                table, "id", "additional_proposals"
+            )
+            if more
+        }
+        for connection, policy in tables.rows(_CONNECTIONS, "id", reference):
+            if policy in with_more:
+                yield f"connection {connection} has several {kind} proposals"
+    for connection, digest in tables.rows(
+        _CONNECTIONS, "id", "rotation_digest"
+    ):
+        if digest:
+            yield f"connection {connection} may still use its previous key"
     for field in ("local_id", "peer_id"):
         for connection, identity in tables.rows(_CONNECTIONS, "id", field):
             if _key_ids.read(identity or ""):

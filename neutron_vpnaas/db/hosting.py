@@ -40,7 +40,12 @@ class StoredConnection:
     @property
     def capabilities(self) -> frozenset[str]:
         """Name what a host needs in order to run it."""
-        return _capabilities.required(self.connection, self.ipsecpolicy["pfs"])
+        policies = self.ikepolicy, self.ipsecpolicy
+        return _capabilities.required(
+            self.connection,
+            self.ipsecpolicy["pfs"],
+            any(each.get("additional_proposals") for each in policies),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,14 +140,19 @@ def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
         sa.select(
             *(getattr(_Connection, name) for name in _capabilities.COLUMNS),
             _pfs.EXPRESSION.label("pfs"),
+            sa.or_(
+                models.IKEPolicy.additional_proposals.is_not(None),
+                models.IPsecPolicy.additional_proposals.is_not(None),
+            ).label("has_more"),
         )
         .distinct()
         .join_from(_Connection, _Service)
+        .join(models.IKEPolicy)
         .join(models.IPsecPolicy)
         .where(_Service.router_id == router_id)
     )
     needs = (
-        _capabilities.required(dict(row), row["pfs"])
+        _capabilities.required(dict(row), row["pfs"], row["has_more"])
         for row in rows.mappings()
     )
     return frozenset().union(*needs)

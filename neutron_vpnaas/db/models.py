@@ -15,6 +15,7 @@ from sqlalchemy import orm
 from sqlalchemy.orm import Mapped
 from sqlalchemy.orm import mapped_column
 
+from neutron_vpnaas.db import _json_text
 from neutron_vpnaas.db import exact_text
 
 AUTH_ALGORITHMS = (
@@ -48,7 +49,11 @@ _LIFETIME_UNITS = sa.Enum("seconds", "kilobytes", name="vpn_lifetime_units")
 _UUID = sa.String(36)
 _STATUS = sa.String(16)
 _TEXT = sa.String(255)
+_PROPOSALS = _json_text.JsonText()
 _KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
+
+# A policy's proposals as the API shows them. NULL stands for none.
+Proposals = tuple[dict[str, str], ...]
 
 
 class Owned(model_base.BASEV2):
@@ -109,6 +114,7 @@ class IKEPolicy(Resource):
         sa.Enum("v1", "v2", name="ike_versions")
     )
     pfs: Mapped[str] = mapped_column(_PFS)
+    additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
 
 
 class IPsecPolicy(Resource):
@@ -127,6 +133,7 @@ class IPsecPolicy(Resource):
     # The module _pfs reads and writes these two.
     pfs: Mapped[str] = mapped_column(_PFS)
     without_pfs: Mapped[bool | None]
+    additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
 
 
 class VPNEndpoint(model_base.BASEV2):
@@ -185,6 +192,10 @@ class IPsecSiteConnection(Resource):
     )
     auth_mode: Mapped[str] = mapped_column(sa.String(16))
     psk: Mapped[str] = mapped_column(_KEY)
+    # The module _previous_keys reads and writes these three.
+    previous_psk: Mapped[str | None] = mapped_column(_KEY)
+    previous_psk_expires_at: Mapped[datetime.datetime | None]
+    rotation_digest: Mapped[str | None] = mapped_column(sa.String(64))
     dpd_action: Mapped[str] = mapped_column(
         sa.Enum(
             "hold",

@@ -101,14 +101,19 @@ def get_to_use(context: Context, kind: Kind[Row], row_id: str) -> Row:
     return row
 
 
-def hold(session: orm.Session, kind: Kind[Row], ids: Iterable[str]) -> None:
+def hold(
+    session: orm.Session,
+    kind: Kind[Row],
+    ids: Iterable[str],
+    to_change: bool = False,
+) -> None:
     """Keep those of the rows that exist as they are until the commit.
 
     Unlike loading a row, this does not start the transaction's snapshot.
     """
     if wanted := sorted(ids):
         query = sa.select(kind.model.id).where(kind.model.id.in_(wanted))
-        session.execute(query.with_for_update(read=True))
+        session.execute(query.with_for_update(read=not to_change))
 
 
 def may_use(context: Context, owner: str | None) -> bool:

@@ -48,6 +48,7 @@ class State:
     status_host: str | None = None
     observed_generation: int | None = None
     was_active: bool | None = None
+    previous_psk_expires_at: datetime.datetime | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "State":

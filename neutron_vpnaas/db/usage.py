@@ -19,13 +19,35 @@ _REFERENCES: dict[type[models.Resource], tuple[str, ...]] = {
 }
 
 
+def references(row: models.Resource) -> tuple[str, ...]:
+    """Name the columns by which a connection can refer to the row."""
+    return _REFERENCES[type(row)]
+
+
 def has_connections(session: Session, row: models.Resource) -> bool:
     """Say whether a connection refers to a service, policy or group."""
-    refers = [
-        getattr(_Connection, column) == row.id
-        for column in _REFERENCES[type(row)]
-    ]
-    return bool(session.scalar(sa.select(sa.exists().where(sa.or_(*refers)))))
+    refers = _refers_to(type(row), row.id)
+    return bool(session.scalar(sa.select(sa.exists().where(refers))))
+
+
+def routers(
+    session: Session, model: type[models.Resource], row_id: str
+) -> set[str]:
+    """Name the routers whose connections refer to a policy or a group."""
+    query = sa.select(_Service.router_id).join(_Connection).distinct()
+    return set(session.scalars(query.where(_refers_to(model, row_id))))
+
+
+def connections(session: Session, row: models.Resource) -> list[_Connection]:
+    query = sa.select(_Connection).where(_refers_to(type(row), row.id))
+    return list(session.scalars(query.order_by(_Connection.id)))
+
+
+def _refers_to(
+    model: type[models.Resource], row_id: str
+) -> sa.ColumnElement[bool]:
+    columns = (getattr(_Connection, name) for name in _REFERENCES[model])
+    return sa.or_(*(column == row_id for column in columns))
 
 
 def service_on_router(

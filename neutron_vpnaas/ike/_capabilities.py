@@ -19,13 +19,18 @@ _IDENTITIES = ("local_id", "peer_id")
 COLUMNS = (*_BASELINE, *_IDENTITIES)
 
 _NO_PFS, _KEY_IDS = f"pfs={constants.NO_PFS}", "identity=keyid"
+PROPOSALS, PREVIOUS_KEY = "additional_proposals", "rotate_key"
 # An agent without this one would initiate to 0.0.0.0.
 DYNAMIC_PEERS = "peer=dynamic"
 # This release has these with every daemon.
-OF_EVERY_DAEMON = frozenset({_NO_PFS, _KEY_IDS, DYNAMIC_PEERS})
+OF_EVERY_DAEMON = frozenset(
+    {_NO_PFS, _KEY_IDS, DYNAMIC_PEERS, PROPOSALS, PREVIOUS_KEY}
+)
 
 
-def required(connection: Mapping[str, Any], pfs: str) -> frozenset[str]:
+def required(
+    connection: Mapping[str, Any], pfs: str, has_more_proposals: bool
+) -> frozenset[str]:
     """Name what a connection calls for. `pfs` is its IPsec policy's."""
     needed = {
         f"{field}={connection[field]}"
@@ -34,6 +39,8 @@ def required(connection: Mapping[str, Any], pfs: str) -> frozenset[str]:
     }
     if pfs == constants.NO_PFS:
         needed.add(_NO_PFS)
+    if has_more_proposals:
+        needed.add(PROPOSALS)
     identities = ((connection[field] or "").strip() for field in _IDENTITIES)
     if any(map(_key_ids.read, identities)):
         needed.add(_KEY_IDS)

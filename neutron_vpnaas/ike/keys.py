@@ -38,17 +38,42 @@ def by_precedence(
 def clashes(
     connections: Iterable[model.SiteConnection], scope: Scope
 ) -> dict[str, str]:
-    """Say by id why connections cannot run. The first in the list wins."""
-    owners: dict[Hashable, model.SiteConnection] = {}
+    """Say by id why connections cannot run. The first in the list wins.
+
+    Twins do not clash, and nor does a key that is being rotated: those take
+    turns.
+    """
+    accepted: dict[Hashable, list[model.SiteConnection]] = {}
     refused = {}
     for connection in connections:
-        owner = owners.setdefault(scope(connection), connection)
-        if owner.auth.secret != connection.auth.secret:
+        others = accepted.setdefault(scope(connection), [])
+        if others and not any(
+            _has_key_of(connection, each) or _are_twins(connection, each)
+            for each in others
+        ):
             refused[connection.id] = (
-                f"connection {owner.id} has the same peer_id and another "
+                f"connection {others[0].id} has the same peer_id and another "
                 "key, and the daemon keeps one key for each identity"
             )
+        else:
+            others.append(connection)
     return refused
+
+
+def _has_key_of(
+    one: model.SiteConnection, other: model.SiteConnection
+) -> bool:
+    own, theirs = (
+        {key.secret for key in (each.auth, each.auth.previous) if key}
+        for each in (one, other)
+    )
+    return not own.isdisjoint(theirs)
+
+
+def _are_twins(one: model.SiteConnection, other: model.SiteConnection) -> bool:
+    """Say whether one may be the other's replacement, as Heat makes them."""
+    is_same_gateway = one.tunnel.peer.address == other.tunnel.peer.address
+    return is_same_gateway or one.shares_pairs_with(other)
 
 
 def main_mode_clashes(
@@ -63,6 +88,7 @@ def main_mode_clashes(
         for old in accepted:
             if (
                 old.tunnel.local.address == new.tunnel.local.address
+                and by_both_ends(old) != by_both_ends(new)
                 and old.auth.secret != new.auth.secret
                 and not (old.ike.aggressive and new.ike.aggressive)
             ):

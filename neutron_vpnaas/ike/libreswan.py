@@ -53,6 +53,14 @@ def refusal(connection: model.SiteConnection) -> str | None:
             return f"Libreswan has no {group}"
     if reason := limits.refusal(connection):
         return reason
+    if len({each.group for each in phase2}) > 1:
+        return "Libreswan needs the same pfs in all IPsec proposals"
+    if (
+        connection.ike.version == 1
+        and connection.ike.aggressive
+        and phase1[1:]
+    ):
+        return "Libreswan offers only one IKE proposal in aggressive mode"
     for each in phase1:
         for algorithm in (each.encryption, each.auth):
             if "ccm" in algorithm or "cmac" in algorithm:

@@ -16,6 +16,17 @@ def ikev1_refusal(encryption: str, auth: str) -> str | None:
     return None
 
 
+def groups_refusal(
+    aggressive: bool, ike_groups: Iterable[str], pfs_groups: Iterable[str]
+) -> str | None:
+    """Say why IKEv1 cannot offer proposals with these groups, if so."""
+    if aggressive and len(set(ike_groups)) > 1:
+        return "in aggressive mode, all IKE proposals need the same pfs"
+    if len(set(pfs_groups)) > 1:
+        return "with IKEv1, all IPsec proposals need the same pfs"
+    return None
+
+
 def transport_refusal(
     peer: model.Address, peer_cidrs: Iterable[model.Network]
 ) -> str | None:
@@ -50,4 +61,9 @@ def refusal(
         for each in connection.ike.proposals:
             if reason := ikev1_refusal(each.encryption, each.auth):
                 return reason
+        return groups_refusal(
+            connection.ike.aggressive,
+            (each.group for each in connection.ike.proposals),
+            (each.group for each in connection.ipsec.proposals),
+        )
     return None

@@ -45,6 +45,30 @@ class Shortfall:
         return [*self.parts, *self.absent]
 
 
+@dataclasses.dataclass(frozen=True)
+class Sides:
+    """The selectors of a connection, as if one SA had them all."""
+
+    local: tuple[Network, ...]
+    peer: tuple[Network, ...]
+    has_ports: bool = False
+
+
+def overlaps(sa: Selectors, pairs: Iterable[Pair]) -> bool:
+    return any(
+        any(map(local.overlaps, sa.local)) and any(map(peer.overlaps, sa.peer))
+        for local, peer in pairs
+    )
+
+
+def touch(one: Selectors, other: Selectors) -> bool:
+    """Say whether some packet fits both."""
+    return all(
+        any(own.overlaps(theirs) for own in first for theirs in second)
+        for first, second in ((one.local, other.local), (one.peer, other.peer))
+    )
+
+
 def narrowed(shortfalls: Mapping[str, Shortfall]) -> dict[str, list[Pair]]:
     """Give the missing parts of the connections that have narrowed pairs."""
     return {k: v.parts for k, v in shortfalls.items() if v.narrowed}

@@ -137,6 +137,10 @@ class PreSharedKey:
     # The order in which the router's keys and identities were set. It is None
     # where an earlier release set them.
     rank: int | None = None
+    # During a rotation, the key that this one replaces.
+    previous: "PreSharedKey | None" = None
+    # Only a previous key has this: when it stops working, in Unix time.
+    expires_at: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -208,3 +212,7 @@ class SiteConnection:
             self.ike_settings == other.ike_settings
             and self.auth.secret == other.auth.secret
         )
+
+    def shares_pairs_with(self, other: "SiteConnection") -> bool:
+        sides = zip(self.selectors, other.selectors, strict=True)
+        return all(not set(own).isdisjoint(theirs) for own, theirs in sides)

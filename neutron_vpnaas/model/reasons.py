@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import enum
+import time
 
 from neutron_vpnaas import model
 
@@ -154,6 +155,23 @@ class Cause(enum.Enum):
         "Only a part of the subnets is carried.",
         "These are not, with the peer's side first: {more}.",
     )
+    PENDING = (
+        "CHANGE_PENDING",
+        "A change is pending.",
+        "The tunnel keeps its former settings until {more} at the latest.",
+    )
+    NOT_TAKEN = (
+        "CHANGE_PENDING",
+        "The peer has not used the new settings yet.",
+        "Set them there too, and let it initiate again.",
+    )
+    OTHER_KEY = (
+        "CONNECTION_CLASH",
+        "Another connection to this peer has another key, and the daemon "
+        "tries this one's only while that tunnel is down.",
+        "Give the peer this key and restart its tunnel; or give both "
+        "connections one key.",
+    )
     UNCHECKED = (
         "PARTIALLY_UP",
         "The tunnel is up, but a fault on the cloud's host keeps it from "
@@ -208,6 +226,18 @@ def partly_up(
 ) -> model.Reason:
     what = Cause.PARTIAL.explain(more=some_pairs(missing))
     return model.Reason.of(what.code, f"{what.detail} {why.detail}")
+
+
+def pending(
+    until: float, why: model.Reason, missing: Sequence[model.Pair]
+) -> model.Reason:
+    """`until` is when the old SAs end, in Unix time."""
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(until))
+    parts = [Cause.PENDING.explain(more=moment), why]
+    if missing:
+        parts.append(Cause.PARTIAL.explain(more=some_pairs(missing)))
+    text = " ".join(each.detail for each in parts)
+    return model.Reason.of(Cause.PENDING.code, text)
 
 
 def some_pairs(pairs: Sequence[model.Pair]) -> str:

@@ -85,6 +85,8 @@ class Router:
     # The ids of the response-only connections that are ACTIVE, or were until
     # they lost their agent.
     active_responders: frozenset[str] = frozenset()
+    # The agent adds these. An edit has removed them, but an SA still has them.
+    revoked: tuple[Pair, ...] = ()
 
     @property
     def enabled_connections(self) -> tuple[SiteConnection, ...]:

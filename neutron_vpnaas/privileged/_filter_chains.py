@@ -100,6 +100,9 @@ def build(
 def _decision(
     way: str, position: Position, treatment: _flows.Treatment, ip_version: int
 ) -> Iterator[str]:
+    if treatment.is_revoked:
+        yield "-j DROP"
+        return
     if treatment.tcp_segment:
         yield f"{_SYN} -j TCPMSS --set-mss {treatment.tcp_segment}"
     if way == "in":

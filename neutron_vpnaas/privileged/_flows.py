@@ -11,6 +11,8 @@ import ipaddress
 from typing import Any
 from typing import TypeVar
 
+from neutron_vpnaas import constants
+
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 # A local subnet and a peer CIDR.
 Pair = tuple[Network, Network]
@@ -34,6 +36,8 @@ class Treatment:
     # The peers whose SAs may carry the packets. With none, any SA may.
     peers: tuple[str, ...] = ()
     is_blocked: bool = False
+    # Whether the packets that come from a tunnel are dropped too.
+    is_revoked: bool = False
 
 
 def treatments(
@@ -47,6 +51,9 @@ def treatments(
         found[local, peer] = Treatment(size)
     for local_cidr, peer_cidr, shortest_route, peers in nested:
         pair = network(local_cidr), network(peer_cidr)
+        if peers == constants.REVOKED:
+            found[pair] = Treatment(is_blocked=True, is_revoked=True)
+            continue
         found[pair] = dataclasses.replace(
             found.get(pair, Treatment()),
             shortest_route=shortest_route,

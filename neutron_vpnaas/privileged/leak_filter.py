@@ -7,7 +7,8 @@ starts and stops. All of this runs inside the namespace.
 `nested` has a row for each pair whose peer CIDR lies inside that of another
 connection: the local subnet, the peer CIDR, the shortest prefix that a route
 of its own SA can have, and the peers that may get its packets. An empty list
-of peers admits any SA, and None drops the packets.
+of peers admits any SA, and None drops the packets. `constants.REVOKED` drops
+them in both directions, for a pair that only an old SA still has.
 """
 
 from collections.abc import Collection

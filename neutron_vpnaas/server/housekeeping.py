@@ -9,9 +9,11 @@ from neutron_lib import context as neutron_context
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import resources
 from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 
+from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import l3
 from neutron_vpnaas.server import providers
@@ -50,7 +52,13 @@ def chores(configured: providers.Providers) -> worker.PeriodicWorker:
         cfg.CONF.vpnaas.housekeeping_interval,
         lambda context: public_addresses.refresh(context, configured),
         lambda context: agent_down.mark_down(context, configured),
+        _forget_expired_keys,
     )
+
+
+def _forget_expired_keys(context: Context) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        _previous_keys.forget_expired(session)
 
 
 def peer_name_check(configured: providers.Providers) -> worker.PeriodicWorker:

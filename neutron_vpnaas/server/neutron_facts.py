@@ -45,14 +45,16 @@ def lock_router(session: Session, router_id: str) -> None:
 
 def lock_subnets(
     session: Session, subnet_ids: Collection[str], *, shared: bool = False
-) -> None:
+) -> Collection[str]:
+    """Name those that exist, even if the transaction's snapshot is older."""
     found = session.scalars(
         sa.select(_Subnet.id)
         .where(_Subnet.id.in_(subnet_ids))
         .with_for_update(read=shared)
-    )
+    ).all()
     for subnet_id in sorted(found):
         _take(session, models.VPNSubnetLock, subnet_id=subnet_id)
+    return found
 
 
 def _take(session: Session, lock: Any, **key: str) -> None:

@@ -50,6 +50,9 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-no-pfs",
         "vpn-key-ids",
         "vpn-dynamic-peers",
+        "vpn-live-edits",
+        "vpn-additional-proposals",
+        "vpn-key-rotation",
         "service-type",
     ]
 
@@ -77,6 +80,10 @@ class VpnPlugin(base.ServicePluginBase):
         # Neutron's other processes have names of their own.
         if "uwsgi" in sys.modules and (harm := _settings.shared_reply_queue()):
             LOG.warning(harm)
+
+    @property
+    def configured_providers(self) -> providers.Providers:
+        return self._providers
 
     def get_plugin_type(self) -> str:
         return plugin_constants.VPN
@@ -184,3 +191,8 @@ class VpnPlugin(base.ServicePluginBase):
         self, context: Context, row_id: str
     ) -> None:
         self._connections.delete(context, row_id)
+
+    def rotate_key(
+        self, context: Context, row_id: str, key: str, grace_period: int
+    ) -> View:
+        return self._connections.rotate_key(context, row_id, key, grace_period)

@@ -3,6 +3,7 @@
 from neutron_vpnaas.wire.desired import Payload as Payload
 from neutron_vpnaas.wire.desired import read_desired as read_desired
 from neutron_vpnaas.wire.desired import was_up as was_up
+from neutron_vpnaas.wire.desired import with_previous_key as with_previous_key
 from neutron_vpnaas.wire.desired import write_connection as write_connection
 from neutron_vpnaas.wire.desired import write_revision as write_revision
 from neutron_vpnaas.wire.desired import write_service as write_service

@@ -4,10 +4,12 @@ The writers name every field, so a new column reaches no agent and no
 operator's template until it is listed here.
 """
 
+import calendar
 import collections
 from collections.abc import Iterable
 from collections.abc import Mapping
 import contextlib
+import datetime
 import ipaddress
 import types
 from typing import Any
@@ -78,9 +80,23 @@ def write_connection(
         "local_cidrs": list(map(str, subnets.local)),
         "peer_cidrs": list(map(str, subnets.peer)),
         "local_ip_vers": subnets.version,
-        "ikepolicy": _pick(ikepolicy, _IKE_POLICY),
-        "ipsecpolicy": _pick(ipsecpolicy, _IPSEC_POLICY),
+        "ikepolicy": _write_policy(ikepolicy, _IKE_POLICY),
+        "ipsecpolicy": _write_policy(ipsecpolicy, _IPSEC_POLICY),
     }
+
+
+def _write_policy(stored: Payload, fields: Iterable[str]) -> Payload:
+    more = stored.get("additional_proposals")
+    extra = {"additional_proposals": list(more)} if more else {}
+    return _pick(stored, fields) | extra
+
+
+def with_previous_key(
+    row: Payload, key: str, expires_at: datetime.datetime
+) -> Payload:
+    """`expires_at` is in UTC, and is sent as Unix time."""
+    seconds = calendar.timegm(expires_at.timetuple())
+    return {**row, "previous_psk": key, "previous_psk_expires_at": seconds}
 
 
 def write_revision(stored: Payload) -> Payload:
@@ -184,7 +200,7 @@ def _connection(
         local=_endpoint(row["external_ip"], row["local_id"]),
         peer=_endpoint(row["peer_address"], row["peer_id"]),
     )
-    without_key = {name: row[name] for name in row if name != "psk"}
+    without_key = {name: row[name] for name in row if "psk" not in name}
     return model.SiteConnection(
         id=row["id"],
         enabled=bool(service["admin_state_up"] and row["admin_state_up"]),
@@ -219,7 +235,11 @@ def _auth(row: Payload, rank: int | None) -> model.PreSharedKey:
         raise ValueError(f"this agent does not know auth_mode {mode}")
     if not row["psk"]:
         raise ValueError("its key is empty")
-    return model.PreSharedKey(row["psk"], rank)
+    previous = None
+    if secret := row.get("previous_psk"):
+        expiry = float(row["previous_psk_expires_at"])
+        previous = model.PreSharedKey(secret, rank, expires_at=expiry)
+    return model.PreSharedKey(row["psk"], rank, previous)
 
 
 def _traffic(row: Payload) -> model.Subnets:
@@ -272,8 +292,11 @@ def _identity(text: str) -> model.Identity:
 
 
 def _proposals(policy: Payload) -> tuple[model.Proposal, ...]:
-    algorithms = (policy[name] for name in constants.ALGORITHM_FIELDS)
-    return (model.Proposal(*algorithms),)
+    proposals = (
+        model.Proposal(*(each[name] for name in constants.ALGORITHM_FIELDS))
+        for each in (policy, *policy.get("additional_proposals", ()))
+    )
+    return tuple(dict.fromkeys(proposals))
 
 
 def _pick(stored: Payload, fields: Iterable[str]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """No PFS, key ids and dynamic peers, from the request to the agent's model."""
 
 from neutron_vpnaas import model
-from neutron_vpnaas import wire
-from neutron_vpnaas.ike import _capabilities
 from tests.api import hosts
 from tests.api.case import CONNECTIONS
 from tests.api.case import GROUPS
@@ -18,15 +16,6 @@ class FarEnds(hosts.Hosts):
     def setUp(self):
         super().setUp()
         self.fetched()
-
-    def fetched(self):
-        """Give the connections as today's agent reads them, by id."""
-        reply = self.sync("north", None, sorted(_capabilities.OF_EVERY_DAEMON))
-        return {
-            each.id: each
-            for router in wire.read_desired(reply["services"]).values()
-            for each in router.enabled_connections
-        }
 
     def peer_config(self, connection):
         path = f"{CONNECTIONS}/{connection['id']}/peer_config"
@@ -54,9 +43,6 @@ class FarEnds(hosts.Hosts):
         self.assertIn("esp_proposals = aes128-sha256\n", files["swanctl"])
         self.assertIn("pfs=no", files["libreswan"])
         self.assertIn("no PFS", files["text"])
-        self.user.update(IPSEC_POLICIES, id_, pfs="none", name="in use")
-        with self.refused(409, "IPsecPolicyInUse"):
-            self.user.update(IPSEC_POLICIES, id_, pfs="group15")
 
     def test_no_pfs_is_out_of_upstreams_way(self):
         id_ = self.policy_without_pfs()
@@ -139,7 +125,7 @@ class FarEnds(hosts.Hosts):
             self.assertIn("left=%defaultroute", files["libreswan"])
             self.assertRegex(files["text"], "Your address +any")
         with self.refused(409, "DuplicateIPsecSiteConnection"):
-            self.connect(peer_address="%any", peer_id="@site0")
+            self.connect(peer_address="0.0.0.0", peer_id="site0")
         (service,) = self.sync("north")["services"]
         self.assertEqual(
             {"response-only"},

@@ -4,6 +4,8 @@ import datetime
 
 from oslo_utils import timeutils
 
+from neutron_vpnaas import wire
+from neutron_vpnaas.ike import _capabilities
 from tests.api.harness.sites import CONNECTIONS
 
 
@@ -20,9 +22,18 @@ class Hosts:
             resync_interval=60,
         )
 
-    def report(self, host, connection, status, generation=1):
+    def fetched(self):
+        """Give the connections as today's agent reads them, by id."""
+        reply = self.sync("north", None, sorted(_capabilities.OF_EVERY_DAEMON))
+        return {
+            each.id: each
+            for router in wire.read_desired(reply["services"]).values()
+            for each in router.enabled_connections
+        }
+
+    def report(self, host, connection, status, generation=1, **more):
         entry = {"status": status, "updated_pending_status": True}
-        own = {connection["id"]: entry | {"generation": generation}}
+        own = {connection["id"]: entry | {"generation": generation} | more}
         service = {"id": connection["vpnservice_id"], **entry}
         self.agents.call(
             "report",

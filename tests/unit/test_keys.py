@@ -1,17 +1,21 @@
 """Which connection wins a key clash."""
 
+import dataclasses
 import itertools
 import unittest
 
+from neutron_vpnaas import model
 from neutron_vpnaas.ike import keys
 from tests.unit.agent import fakes
+
+NAME = model.Identity("name", "branch")
 
 
 def winners(*ranks, loaded=""):
     """Give the winner for each order of connections a, b and so on."""
     connections = [
-        fakes.connection(id_, psk=id_, rank=rank)
-        for id_, rank in zip("abc", ranks, strict=False)
+        fakes.at_site(site, "abc"[site], NAME, rank=rank)
+        for site, rank in enumerate(ranks)
     ]
     found = set()
     for listed in itertools.permutations(connections):
@@ -32,3 +36,16 @@ class PrecedenceTest(unittest.TestCase):
     def test_without_ranks_the_loaded_one_wins_and_then_the_lowest_id(self):
         self.assertEqual({"b"}, winners(None, None, loaded="b"))
         self.assertEqual({"a"}, winners(None, None))
+
+
+class ExemptionTest(unittest.TestCase):
+    def test_twins_and_rotations_do_not_clash(self):
+        first, other = (fakes.at_site(n, "ab"[n], NAME) for n in (0, 1))
+        rotating = model.PreSharedKey("b", previous=first.auth)
+        for changes in (
+            {"tunnels": first.tunnels},
+            {"traffic": first.traffic},
+            {"auth": rotating},
+        ):
+            second = dataclasses.replace(other, **changes)
+            self.assertEqual({}, keys.clashes([first, second], keys.by_peer))

@@ -334,6 +334,7 @@ class Cloud:
 
 def _answers(api: rest.Client) -> bool:
     try:
-        return api.request("GET", "extensions").status == 200
+        # Keystone may have been added since, and this client has no token.
+        return api.request("GET", "extensions").status in (200, 401)
     except OSError:
         return False

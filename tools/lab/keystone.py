@@ -6,6 +6,7 @@ from tools.lab import cloud
 from tools.lab import fabric
 from tools.lab import neutron
 from tools.lab import options
+from tools.lab import rest
 from tools.lab import services
 from tools.lab import venvs
 
@@ -16,29 +17,54 @@ URL = f"http://{fabric.CONTROLLER}:{_PORT}/v3"
 ADMIN = "admin"
 PASSWORD = "lab"
 REGION = "RegionOne"
-# The start of a command that runs a client as the administrator.
-CREDENTIALS = (
-    *("env", f"OS_AUTH_URL={URL}", f"OS_PASSWORD={PASSWORD}"),
-    *(f"OS_{each}={ADMIN}" for each in ("USERNAME", "PROJECT_NAME")),
-    *(f"OS_{each}_DOMAIN_ID=default" for each in ("USER", "PROJECT")),
-)
 
-# Prints a token of the administrator.
-_REGISTER_NEUTRON = f"""
+
+def credentials(user: str) -> tuple[str, ...]:
+    """Give the start of a command that runs a client as this user."""
+    return (
+        *("env", f"OS_AUTH_URL={URL}", f"OS_PASSWORD={PASSWORD}"),
+        *(f"OS_{each}={user}" for each in ("USERNAME", "PROJECT_NAME")),
+        *(f"OS_{each}_DOMAIN_ID=default" for each in ("USER", "PROJECT")),
+    )
+
+
+CREDENTIALS = credentials(ADMIN)
+
+_LOG_IN = f"""
 from keystoneauth1.identity import v3
 from keystoneauth1.session import Session
 
-session = Session(v3.Password(
-    "{URL}", username="{ADMIN}", password="{PASSWORD}", project_name="{ADMIN}",
-    user_domain_id="default", project_domain_id="default"))
-service = session.post(
-    "{URL}/services", json=dict(service=dict(type="network"))).json()
-session.post("{URL}/endpoints", json=dict(endpoint=dict(
-    service_id=service["service"]["id"], interface="public",
-    region_id="{REGION}", url="{neutron.API_URL}")))
-print(session.get_token())
+def log_in(name):
+    return Session(v3.Password(
+        "{URL}", username=name, password="{PASSWORD}", project_name=name,
+        user_domain_id="default", project_domain_id="default"))
+
+def create(kind, **fields):
+    reply = admin.post(f"{URL}/{{kind}}s", json={{kind: fields}})
+    return reply.json()[kind]["id"]
+
+admin = log_in("{ADMIN}")
 """
-_AUTHENTICATION: options.Options = {
+# Both scripts print a token.
+_ADD_SERVICE = f"""{_LOG_IN}
+import sys
+
+kind, url = sys.argv[1:]
+create("endpoint", service_id=create("service", type=kind),
+       interface="public", region_id="{REGION}", url=url)
+print(admin.get_token())
+"""
+_ADD_MEMBER = f"""{_LOG_IN}
+import sys
+
+name = sys.argv[1]
+project = create("project", name=name)
+user = create("user", name=name, password="{PASSWORD}")
+(role,) = admin.get("{URL}/roles?name=member").json()["roles"]
+admin.put(f"{URL}/projects/{{project}}/users/{{user}}/roles/{{role['id']}}")
+print(project, log_in(name).get_token())
+"""
+AUTHENTICATION: options.Options = {
     "DEFAULT": {"auth_strategy": "keystone"},
     "keystone_authtoken": {
         "www_authenticate_uri": URL,
@@ -61,13 +87,24 @@ def add_to(target: cloud.Cloud) -> None:
     target.services["keystone"] = services.Service(
         node, "keystone", argv, ready=lambda: node.listens_on(_PORT)
     ).start()
-    token = node.python(_REGISTER_NEUTRON).strip()
+    token = add_service(target, "network", neutron.API_URL)
     target.api = dataclasses.replace(target.api, token=token)
-    target.servers["api"].configure(_AUTHENTICATION)
+    target.servers["api"].configure(AUTHENTICATION)
     target.servers["api"].restart()
     for chassis in target.chassis:
         # It is running: this waits until the new API process knows so.
         chassis.agent.start()
+
+
+def add_service(target: cloud.Cloud, kind: str, url: str) -> str:
+    """Put it in the catalogue, and give a token of the administrator."""
+    return target.controller.python(_ADD_SERVICE, kind, url).strip()
+
+
+def add_member(target: cloud.Cloud, name: str) -> rest.Client:
+    """Make a project with one plain member, both of this name."""
+    project, token = target.controller.python(_ADD_MEMBER, name).split()
+    return dataclasses.replace(target.api, project=project, token=token)
 
 
 def _prepare(target: cloud.Cloud) -> None:

@@ -25,6 +25,8 @@ class Site:
     # In the order of the subnets.
     vms: list[hosts.Host] = dataclasses.field(default_factory=list)
     security_group: rest.Resource | None = None
+    # With Keystone, this is a token of the administrator.
+    admin_token: str = ""
 
     @property
     def cidrs(self) -> list[str]:
@@ -50,7 +52,9 @@ class Site:
     ) -> hosts.Host:
         """Plug in a host whose security group lets everything in."""
         # Only an administrator may bind a port.
-        port = rest.Client(self.api.socket_path).create(
+        port = rest.Client(
+            self.api.socket_path, token=self.admin_token
+        ).create(
             "ports",
             project_id=subnet["project_id"],
             network_id=subnet["network_id"],
@@ -122,7 +126,7 @@ def build(
     router = api.create(
         "routers", name=name, external_gateway_info=gateway, **fields
     )
-    site = Site(api, router)
+    site = Site(api, router, admin_token=on.api.token)
     for cidr in cidrs:
         subnet = site.add_subnet(cidr)
         if chassis:

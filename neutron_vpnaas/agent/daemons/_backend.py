@@ -1,6 +1,7 @@
 """What the manager needs from each way of driving an IKE daemon."""
 
 from collections.abc import Callable
+from collections.abc import Hashable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
@@ -74,11 +75,30 @@ Children = Mapping[str, Sequence[Child]]
 
 @dataclasses.dataclass(frozen=True)
 class Changes:
-    """Each member holds connection ids."""
+    """Each set holds connection ids."""
 
     outdated: frozenset[str]
     load: frozenset[str]
     reset: frozenset[str] = frozenset()
+    # Their new SAs have yet to pass the check of PFS, so old ones must stay.
+    unchecked: frozenset[str] = frozenset()
+    # These are not to be loaded, as another key has its turn. Their SAs stay.
+    unloaded: Sequence[Rendered] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Kept:
+    """The SAs that carry traffic although their settings are not loaded."""
+
+    children: Children = dataclasses.field(default_factory=dict)
+    # By connection id, when its first old SA ends, in Unix time.
+    until: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    # The ids of the connections whose old SAs all have successors.
+    replaced: frozenset[str] = frozenset()
+    # The ids of those whose IKE SA is to give way to one with other timers.
+    retimed: frozenset[str] = frozenset()
+    # Those of `Changes.unloaded` that have an SA.
+    up: Sequence[model.SiteConnection] = ()
 
 
 def diff(wanted: Sequence[Rendered], loaded: Mapping[str, Digests]) -> Changes:
@@ -115,6 +135,12 @@ class Control(Protocol):
     def children(self) -> Children:
         """Give the SAs that the last `load` has found."""
 
+    def kept(self) -> Kept:
+        """Give the other SAs that the last `load` has spared."""
+
+    def revoked(self) -> Sequence[model.Pair]:
+        """Give what such SAs would carry, and no connection has any more."""
+
     def rekey(self, child: Child) -> None: ...
 
     def end_child(self, child: Child) -> None:
@@ -149,6 +175,8 @@ class Backend(Protocol):
     capabilities: frozenset[str]
     # Whether the daemon flushes the kernel's IPsec policies when it starts.
     flushes_policies: bool
+    # Whether an SA can stay when its settings are unloaded.
+    keeps_old_sas: bool
 
     def start(self, wake: protocols.Wake) -> None: ...
 
@@ -158,7 +186,10 @@ class Backend(Protocol):
     def settings(self) -> str:
         """Give the settings that only a restart can change."""
 
-    def key_scope(self, connection: model.SiteConnection) -> object: ...
+    def key_scope(self, connection: model.SiteConnection) -> Hashable: ...
+
+    def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
+        """Say whether the daemon's first rekey offers the policy's PFS."""
 
     def render(
         self, connection: model.SiteConnection, salt: bytes

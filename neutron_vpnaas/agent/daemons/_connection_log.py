@@ -40,6 +40,8 @@ class ConnectionLog:
         self.is_up = self.is_whole = False
         # Whether the cause comes from a caller that has not named itself.
         self._is_anonymous = False
+        # Whether the cause comes from a call of the peer's.
+        self.is_of_call = False
         # Whether the agent waits for the rekey that proves PFS.
         self.is_rekeying = False
         self._seen = ""
@@ -69,7 +71,7 @@ class ConnectionLog:
             was_heard and cause in SILENCES
         ):
             return False
-        earlier = self.cause, self._seen
+        earlier, self.is_of_call = (self.cause, self._seen), answering
         # What the peer has asked for stays known during our own attempts.
         if seen or cause is not self.cause or not was_heard:
             self._seen = seen

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from collections.abc import Sequence
-from collections.abc import Set
 import contextlib
 import dataclasses
 import functools
 import pathlib
-import time
 
 from oslo_config import cfg
 
@@ -15,42 +13,19 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
-from neutron_vpnaas.agent.daemons import _diagnosis
-from neutron_vpnaas.agent.daemons import _pfs_check
-from neutron_vpnaas.agent.daemons import _redial
-from neutron_vpnaas.agent.daemons import _stalls
+from neutron_vpnaas.agent.daemons import _router
+from neutron_vpnaas.agent.daemons import _selection
 from neutron_vpnaas.agent.daemons import _trial
 from neutron_vpnaas.agent.daemons import host
-from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.ike import _capabilities
-from neutron_vpnaas.ike import keys
 
 Connections = Sequence[model.SiteConnection]
 
 
-class _Router:
-    def __init__(
-        self, backend: _backend.Backend, folder: statedir.RouterFolder
-    ) -> None:
-        self.process = process.Process(folder, backend.name, backend.log)
-        self.events = ike_events.EventLog(backend.rules)
-        self.control = backend.control(self.process, self.events)
-        # By connection id, the input and the result of the last rendering.
-        self.renderings: dict[str, tuple[object, _backend.Rendered | str]] = {}
-        self.initiators: dict[str, tuple[_backend.Rendered, object]] = {}
-        self.to_reset: set[str] = set()
-        # Like to_reset, but the agent has asked for these itself.
-        self.to_end: set[str] = set()
-        self.redial = _redial.Redial()
-        self.stalls = _stalls.Stalls()
-        self.pfs_check = _pfs_check.PfsCheck()
-        self.diagnosis = _diagnosis.Diagnosis(self.events)
-        # The number of passes in a row that the daemon left unanswered.
-        self.misses = 0
-        self.is_hung = False
+_Router = _router.Router
 
 
 class Manager:
@@ -133,7 +108,7 @@ class Manager:
             with self._session(router):
                 router.control.keep_only(
                     {each.id for each in connections},
-                    lambda: self._choose(router, connections, True)[0],
+                    lambda: self._select(router, connections, True).wanted,
                 )
         except protocols.Failure as failure:
             if force:
@@ -153,7 +128,10 @@ class Manager:
         if not (router := self._routers.get(router_id)):
             return model.Inspection()
         with _failures.as_failure(self.backend.name):
-            found = router.control.inspect(connection)
+            owner = router.twins.get(connection.id, connection.id)
+            found = router.control.inspect(
+                dataclasses.replace(connection, id=owner)
+            )
         events = router.events.events(connection.id)
         return dataclasses.replace(found, events=events)
 
@@ -162,9 +140,10 @@ class Manager:
             router.to_reset.add(connection_id)
 
     def renew(self, router_id: str, connection_id: str) -> None:
-        router = self._router(router_id)
-        router.to_end.add(connection_id)
-        router.redial.renew(router.to_end)
+        self._router(router_id).renew(connection_id)
+
+    def revoked(self, router_id: str) -> Sequence[model.Pair]:
+        return self._router(router_id).control.revoked()
 
     def stop(self, router_id: str) -> None:
         router = self._router(router_id)
@@ -202,102 +181,38 @@ class Manager:
         may_adopt: bool,
     ) -> protocols.Outcome:
         control, settings = router.control, self._settings(self._reloads)
-        router.events.begin_pass(connections, control.owner)
         is_adopted = (
             may_adopt
             and router.process.is_current(placement.namespace, settings)
             and control.attach()
         )
         # Nothing has changed yet, so a template error does no harm here.
-        wanted, refused, changes = self._choose(
-            router, connections, is_adopted
+        selection = self._select(router, connections, is_adopted)
+        loaded = {each.id: each for each in selection.connections}
+        router.events.begin_pass(
+            [loaded.get(each.id, each) for each in connections], control.owner
         )
         if not is_adopted:
-            self._restart(router, placement, settings, wanted)
-            changes = _backend.diff(wanted, {})
-        changes = dataclasses.replace(changes, reset=_take_resets(router))
-        outcome = control.load(wanted, changes)
-        refused |= outcome.refused
-        running = [r for r in wanted if r.connection.id not in refused]
-        connections = [each.connection for each in running]
-        outcome = _end_stalls(router, wanted, connections, outcome)
-        check = _check_pfs(router, connections)
-        redial = router.redial.step(
-            self._responders(running), placement, outcome, time.monotonic()
-        )
-        router.to_end |= redial.give_up
-        waits = _initiate(
-            router, running if placement.reachable else [], redial.initiate
-        )
-        waits += check.waits + [
-            wait
-            for wait in (outcome.look_again, redial.look_again)
-            if wait is not None
-        ]
-        outcome = dataclasses.replace(
-            outcome,
-            up=outcome.up - check.unproven,
-            refused=refused,
-            look_again=min(waits, default=None),
-        )
-        return router.diagnosis.complete(
-            outcome, connections, control.children(), time.monotonic()
+            self._restart(router, placement, settings, selection.wanted)
+            changes = dataclasses.replace(
+                _backend.diff(selection.wanted, {}),
+                unloaded=selection.changes.unloaded,
+            )
+            selection = dataclasses.replace(selection, changes=changes)
+        return router.run(
+            selection, placement, self._conf.ipsec.response_only_reconnect
         )
 
-    def _responders(self, running: Sequence[_backend.Rendered]) -> set[str]:
-        """Name the response-only connections that may call their peers."""
-        if not self._conf.ipsec.response_only_reconnect:
-            return set()
-        return {
-            each.connection.id
-            for each in running
-            if not each.connection.initiates
-            and not each.connection.tunnel.peer.is_dynamic
-        }
-
-    def _choose(
+    def _select(
         self, router: _Router, connections: Connections, is_running: bool
-    ) -> tuple[Sequence[_backend.Rendered], dict[str, str], _backend.Changes]:
-        """Give what is to run, why the rest cannot, and what must change."""
-        rendered, refused = self._render(router, connections)
-        loaded = router.control.loaded()
-
-        def is_loaded(each: model.SiteConnection) -> bool:
-            sas = rendered[each.id].digests.sas
-            return each.id in loaded and bool(loaded[each.id].sas & sas)
-
-        candidates = (each for each in connections if each.id in rendered)
-        ranked = keys.by_precedence(candidates, is_loaded)
-        refused |= keys.clashes(ranked, self.backend.key_scope)
-        ranked = [each for each in ranked if each.id not in refused]
-        if keys.main_mode_clashes(ranked):
-            # Earlier releases loaded them all. The one that works stays.
-            up = router.control.up() if is_running else frozenset()
-            ranked.sort(key=lambda c: (c.id not in up, not is_loaded(c)))
-            refused |= keys.main_mode_clashes(ranked)
-        wanted = self.backend.share(
-            [each for id_, each in rendered.items() if id_ not in refused]
+    ) -> _selection.Selection:
+        return router.selector.select(
+            connections,
+            router.process.folder.salt(),
+            self._reloads,
+            router.control.loaded(),
+            router.control.up if is_running else frozenset,
         )
-        return wanted, refused, _backend.diff(wanted, loaded)
-
-    def _render(
-        self, router: _Router, connections: Connections
-    ) -> tuple[dict[str, _backend.Rendered], dict[str, str]]:
-        """Reuse what is unchanged, since a large connection is costly."""
-        salt = router.process.folder.salt()
-        earlier, router.renderings = router.renderings, {}
-        rendered, refused = {}, {}
-        for each in connections:
-            source = each, each.template_fields, self._reloads
-            known, result = earlier.get(each.id, (None, ""))
-            if known != source:
-                result = self.backend.render(each, salt)
-            router.renderings[each.id] = source, result
-            if isinstance(result, str):
-                refused[each.id] = result
-            else:
-                rendered[each.id] = result
-        return rendered, refused
 
     def _restart(
         self,
@@ -308,72 +223,10 @@ class Manager:
     ) -> None:
         if router.process.folder.path.name not in _trial.ROUTER_IDS:
             self._check.require()
-        router.initiators = {}
-        router.redial.daemon_starts()
-        router.pfs_check.daemon_starts()
-        router.events.daemon_restarts()
+        router.daemon_starts()
         control, namespace = router.control, placement.namespace
         launch = functools.partial(control.launch, namespace, settings, wanted)
         router.process.restart(namespace, settings, launch, control.connect)
         control.attach()
         if self.backend.flushes_policies:
             placement.mend()
-
-
-def _take_resets(router: _Router) -> frozenset[str]:
-    asked = frozenset(router.to_reset)
-    router.to_reset -= asked
-    for id_ in asked:
-        router.events.note_reset(id_)
-    ending, router.to_end = asked | router.to_end, set()
-    for id_ in ending:
-        router.initiators.pop(id_, None)
-        router.events.forget_cause(id_)
-    return ending
-
-
-def _end_stalls(
-    router: _Router,
-    wanted: Sequence[_backend.Rendered],
-    running: Connections,
-    outcome: protocols.Outcome,
-) -> protocols.Outcome:
-    step = router.stalls.step(
-        running, outcome.up, router.events.cause, time.monotonic()
-    )
-    if not step.end:
-        return outcome
-    for id_ in step.hurry:
-        router.initiators.pop(id_, None)
-    changes = _backend.Changes(frozenset(), frozenset(), reset=step.end)
-    outcome = router.control.load(wanted, changes)
-    # An SA that is closing may still be listed.
-    return dataclasses.replace(outcome, up=outcome.up - step.end)
-
-
-def _check_pfs(router: _Router, connections: Connections) -> _pfs_check.Step:
-    control, events = router.control, router.events
-    step = router.pfs_check.step(
-        connections, control.children(), events.cause, time.monotonic()
-    )
-    events.note_rekeys(step.rekey, step.pending)
-    for child in step.rekey.values():
-        control.rekey(child)
-    # Any further SA of that IKE SA has to negotiate PFS from the start.
-    for child in step.end.values():
-        control.end_child(child)
-    return step
-
-
-def _initiate(
-    router: _Router, running: Sequence[_backend.Rendered], responders: Set[str]
-) -> list[float]:
-    """A changed connection gets a new initiator, which has no backoff yet."""
-    earlier, router.initiators = router.initiators, {}
-    for each in running:
-        if each.connection.initiates or each.connection.id in responders:
-            known, initiator = earlier.get(each.connection.id, (None, None))
-            if known != each:
-                initiator = router.control.initiator(each)
-            router.initiators[each.connection.id] = each, initiator
-    return router.control.initiate(list(router.initiators.values()))

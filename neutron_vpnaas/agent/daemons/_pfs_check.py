@@ -70,6 +70,11 @@ class PfsCheck:
         # The SAs of an adopted daemon stay as they are.
         self._is_adopting = True
 
+    @property
+    def unchecked(self) -> frozenset[str]:
+        """Name the connections whose check has not ended."""
+        return frozenset(k for k, v in self._records.items() if v.check)
+
     def daemon_starts(self) -> None:
         self._records, self._is_adopting = {}, False
 
@@ -115,7 +120,7 @@ def _follow(
         record.check, record.restarts = None, 0
     elif all(each.unique_id != old.unique_id for each in children):
         record.restarts += asked_at is not None and not check.has_failed
-        fresh = _in_new_ike_sas((), children)
+        fresh = _in_new_ike_sas(record.children, children)
         record.check = _begin(fresh, check.is_repeat, now) if fresh else None
     elif not check.has_failed and now >= (asked_at or now) + LONGEST_WAIT:
         record.check = None

@@ -199,6 +199,12 @@ class EventLog:
         with self._lock:
             return self._logs[connection_id].cause
 
+    def has_refused_key(self, connection_id: str) -> bool:
+        """Say whether the peer has last called with another key."""
+        with self._lock:
+            log = self._logs[connection_id]
+            return log.cause is Cause.KEY and log.is_of_call
+
     def daemon_restarts(self) -> None:
         """Forget the SAs, since a new daemon numbers them from one again."""
         with self._lock:
@@ -266,8 +272,8 @@ class EventLog:
             and not (logs or line.conn)
         ):
             return self._note_stranger(attempt, now)
-        is_fatal = meaning is Cause.NEW_PORT
-        if attempt.stage is not Stage.EARLY and len(logs) > 1 and not is_fatal:
+        is_for_all = attempt.stage is Stage.EARLY or meaning is Cause.NEW_PORT
+        if len(logs) > 1 and not is_for_all:
             # A tunnel that is whole has nothing left to negotiate.
             logs = [log for log in logs if not log.is_whole]
         # With several candidates, the quotation could be another's.

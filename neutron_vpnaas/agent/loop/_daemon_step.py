@@ -39,7 +39,14 @@ class DaemonStep:
             self.stop(router.id)
         record.given = {each.id for each in router.enabled_connections}
         record.is_adopted = True
+        this.router = self.with_revoked(router)
         self._namespace.follow(this)
+
+    def with_revoked(self, router: model.Router) -> model.Router:
+        if not isinstance(self._daemon, protocols.KeepsWideSas):
+            return router
+        revoked = tuple(self._daemon.revoked(router.id))
+        return dataclasses.replace(router, revoked=revoked)
 
     def remove(self, router_id: str) -> None:
         self._daemon.stop(router_id)

@@ -138,6 +138,7 @@ class Reconciler:
     ) -> _steps.Pass:
         """Run the steps that come before the daemon."""
         now, name = self._clock(), self._namespace.name(router.id)
+        router = self._daemon_step.with_revoked(router)
         this = _steps.Pass(router, role, name, now >= memory.recheck_at)
         _steps.ensure(self._namespace, this)
         if this.recheck:

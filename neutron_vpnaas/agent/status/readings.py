@@ -78,7 +78,11 @@ def _reason_while_up(
 ) -> model.Reason | None:
     cause = outcome.causes.get(connection.id)
     seen = outcome.seen.get(connection.id, "")
-    if missing := outcome.missing(connection.id):
+    missing = outcome.missing(connection.id)
+    if until := outcome.pending.get(connection.id):
+        why = (cause or Cause.NOT_TAKEN).explain(connection, seen=seen)
+        return reasons.pending(until, why, missing)
+    if missing:
         idle = Cause.NEGOTIATING if connection.initiates else Cause.NOT_ASKED
         why = (cause or idle).explain(connection, seen=seen)
         return reasons.partly_up(missing, why)

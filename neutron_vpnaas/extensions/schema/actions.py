@@ -6,6 +6,7 @@ vague as "reset", and answer 500 to a PUT without a body.
 """
 
 from collections.abc import Callable
+import json
 from typing import Any
 
 from neutron.api import extensions
@@ -14,8 +15,24 @@ from neutron_lib.api.definitions import vpn
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
 import pecan
+import webob.exc
 
-METHODS = {"diagnostics": "GET", "peer_config": "GET", "reset": "PUT"}
+from neutron_vpnaas.extensions.schema import parsers
+
+ROTATE_KEY = "rotate_key"
+METHODS = {
+    "diagnostics": "GET",
+    "peer_config": "GET",
+    "reset": "PUT",
+    ROTATE_KEY: "PUT",
+}
+
+_GRACE_PERIOD = 3600
+_LONGEST_GRACE_PERIOD = 30 * 24 * 3600
+_ROTATION = {
+    "psk": parsers.key,
+    "grace_period": parsers.integer(0, _LONGEST_GRACE_PERIOD),
+}
 
 
 def add_to(route: extensions.ResourceExtension) -> None:
@@ -37,7 +54,7 @@ def pecan_routes() -> list[Any]:
 
 def _handler(name: str) -> Callable[..., dict[str, Any]]:
     def handle(request: Any, id: str, body: object = None) -> dict[str, Any]:
-        return _perform(name, request.context, id)
+        return _perform(name, request.context, id, request.body)
 
     return handle
 
@@ -61,10 +78,38 @@ class _PecanAction(utils.NeutronPecanController):
             pecan.abort(405)
         known = pecan.request.context
         return _perform(
-            self._name, known["neutron_context"], known["parent_id"]
+            self._name,
+            known["neutron_context"],
+            known["parent_id"],
+            pecan.request.body,
         )
 
 
-def _perform(name: str, context: object, row_id: str) -> dict[str, Any]:
-    diagnostics = directory.get_plugin(plugin_constants.VPN).diagnostics
-    return {name: getattr(diagnostics, name)(context, row_id)}
+def _perform(
+    name: str, context: object, row_id: str, body: bytes
+) -> dict[str, Any]:
+    plugin = directory.get_plugin(plugin_constants.VPN)
+    if name == ROTATE_KEY:
+        return {name: plugin.rotate_key(context, row_id, *_rotation(body))}
+    return {name: getattr(plugin.diagnostics, name)(context, row_id)}
+
+
+def _rotation(body: bytes) -> tuple[str, int]:
+    """Give the key and the grace period. No error quotes the body."""
+    try:
+        fields = json.loads(body)[ROTATE_KEY]
+        is_whole = "psk" in fields and fields.keys() <= _ROTATION.keys()
+    except (ValueError, TypeError, KeyError, AttributeError):
+        is_whole = False
+    if not is_whole:
+        raise webob.exc.HTTPBadRequest(
+            f"The body must be an object under {ROTATE_KEY}, with psk and "
+            "optionally grace_period."
+        )
+    try:
+        parsed = parsers.record(_ROTATION)(fields)
+    except ValueError as error:
+        raise webob.exc.HTTPBadRequest(
+            f"Invalid input for {ROTATE_KEY}. Reason: {error}."
+        ) from None
+    return parsed["psk"], parsed.get("grace_period", _GRACE_PERIOD)

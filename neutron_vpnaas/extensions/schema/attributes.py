@@ -28,10 +28,13 @@ AttributeMap = dict[str, dict[str, dict[str, Any]]]
 # gophercloud spells the field this way when it updates an IKE policy.
 NEGOTIATION_MODE_ALIAS = "phase_1_negotiation_mode"
 
+_MOST_PROPOSALS = 15
 _MAX_SECONDS = 2**31 - 1
 _SECONDS = parsers.integer(0, _MAX_SECONDS)
 _OPTIONAL_ID = parsers.optional(parsers.object_id)
 _NEGOTIATION_MODE = parsers.one_of(vpn.VPN_SUPPORTED_PHASE1_NEGOTIATION_MODES)
+
+_IPSEC_PFS = parsers.one_of([*vpn.VPN_SUPPORTED_PFSES, constants.NO_PFS])
 
 # A field has the same meaning in every resource that has it, except pfs.
 _PARSERS: dict[str, parsers.Parser] = {
@@ -132,8 +135,10 @@ def _core() -> AttributeMap:
     resources[vpn.IPSEC_POLICIES]["pfs"] = _field(
         "pfs",
         vpn.RESOURCE_ATTRIBUTE_MAP[vpn.IPSEC_POLICIES]["pfs"],
-        parsers.one_of([*vpn.VPN_SUPPORTED_PFSES, constants.NO_PFS]),
+        _IPSEC_PFS,
     )
+    for name in ("ikepolicy_id", "ipsecpolicy_id"):
+        resources[vpn.IPSEC_SITE_CONNECTIONS][name]["allow_put"] = True
     resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
         NEGOTIATION_MODE_ALIAS,
         {"allow_post": False, "allow_put": True, "is_visible": False},
@@ -145,7 +150,16 @@ def _endpoint_groups() -> AttributeMap:
     resources = _with_parsers(vpn_endpoint_groups.RESOURCE_ATTRIBUTE_MAP)
     for name in ("id", "name", "tenant_id"):
         resources["endpoint_groups"][name]["is_sort_key"] = True
+    resources["endpoint_groups"]["endpoints"]["allow_put"] = True
     return resources
+
+
+def _proposals(pfs: parsers.Parser) -> dict[str, dict[str, Any]]:
+    parts = {name: _PARSERS[name] for name in constants.ALGORITHM_FIELDS}
+    name = "additional_proposals"
+    declared = {"allow_post": True, "allow_put": True, "is_visible": True}
+    parser = parsers.whole_records(parts | {"pfs": pfs}, _MOST_PROPOSALS)
+    return {name: _field(name, declared | {"default": None}, parser)}
 
 
 # Neutron adds the fields of other extensions to these, in place.
@@ -166,6 +180,13 @@ GENERATIONS: AttributeMap = {
         "generation": dict(_READ_ONLY),
         "observed_generation": dict(_READ_ONLY),
     },
+}
+PROPOSALS: AttributeMap = {
+    vpn.IKE_POLICIES: _proposals(_PARSERS["pfs"]),
+    vpn.IPSEC_POLICIES: _proposals(_IPSEC_PFS),
+}
+KEY_ROTATION: AttributeMap = {
+    vpn.IPSEC_SITE_CONNECTIONS: {"previous_key_expires_at": dict(_READ_ONLY)},
 }
 
 

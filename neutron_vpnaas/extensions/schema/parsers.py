@@ -251,3 +251,27 @@ def record(parts: Mapping[str, Parser], **aliases: str) -> Parser:
         return parsed
 
     return parse
+
+
+def whole_records(parts: Mapping[str, Parser], most: int) -> Parser:
+    """A list of objects, each of which has all the given keys."""
+    read = record(parts)
+
+    def parse(value: object) -> list[dict[str, Any]]:
+        if value is None:
+            return []
+        items = value if isinstance(value, list) else [value]
+        if len(items) > most:
+            raise ValueError(f"it has more than {most} entries")
+        parsed = []
+        for number, item in enumerate(items, 1):
+            try:
+                fields = read(item)
+                if absent := [name for name in parts if name not in fields]:
+                    raise ValueError(f"it lacks {' and '.join(absent)}")
+            except ValueError as error:
+                raise ValueError(f"entry {number}: {error}") from None
+            parsed.append({name: fields[name] for name in parts})
+        return parsed
+
+    return parse

@@ -14,6 +14,7 @@ from typing import Any
 from neutron_vpnaas import exceptions
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.extensions.schema import parsers
@@ -52,6 +53,8 @@ def build(
             row = _connection(stored, check_networks, all_strict)
             if _capabilities.DYNAMIC_PEERS not in (capabilities or ()):
                 row = _for_older_agent(row)
+            if _capabilities.PREVIOUS_KEY in (capabilities or ()):
+                row = _with_previous_key(row, stored)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((stored, str(error)))
         else:
@@ -115,6 +118,15 @@ def _connection(
         subnets=model.Subnets(tuple(local), tuple(peer)),
         strict=strict,
     )
+
+
+def _with_previous_key(
+    row: wire.Payload, stored: StoredConnection
+) -> wire.Payload:
+    if not (expiry := _previous_keys.expiry(stored.connection)):
+        return row
+    key = stored.connection["previous_psk"]
+    return wire.with_previous_key(row, key, expiry)
 
 
 def _for_older_agent(row: wire.Payload) -> wire.Payload:

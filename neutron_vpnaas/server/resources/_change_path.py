@@ -48,6 +48,10 @@ class Change(changes.Transaction):
     ) -> None:
         super().__init__(context, session)
         self._routers = routers
+        # An edit of a policy or a group has its errors name the connection.
+        self.naming: _router_rules.Naming = contextlib.nullcontext
+        # The next write ends this stack, before the routers are checked.
+        self.around_write = contextlib.ExitStack()
         self._driver_of = functools.cache(
             functools.partial(configured.driver_of, session)
         )
@@ -66,8 +70,9 @@ class Change(changes.Transaction):
     def writing(self, may_refuse: bool = True) -> Iterator[None]:
         """Surround a write. A fact from outside the API is never refused."""
         before = {id_: self._read(id_) for id_ in self._routers}
-        yield
-        self.session.flush()
+        with self.around_write:
+            yield
+            self.session.flush()
         for router_id, old in before.items():
             new = self._read(router_id)
             drivers = self._note_effects(router_id, old, new)
@@ -123,7 +128,7 @@ class Change(changes.Transaction):
                 h for each in drivers for h in each.hosts(admin, router_id)
             }
             offers = _agent_hosts.capabilities(self.session, hosts)
-        _router_rules.check_router(old, new, offers.values())
+        _router_rules.check_router(old, new, offers.values(), self.naming)
 
     def _raise_generations(self, old: RouterVpn, new: RouterVpn) -> None:
         if not (ids := _router_rules.changed(old, new)):
@@ -144,14 +149,17 @@ def change(
     policies: Iterable[tuple[resources.Kind[Any], str]] = (),
     groups: Iterable[str] = (),
     routers: Collection[str] = (),
+    edited: tuple[resources.Kind[Any], str] | None = None,
 ) -> Iterator[Change]:
     """Open the transaction, with the routers' VPNs locked.
 
     `policies` and `groups` are those that the change starts to use. They stay
-    as they are until the commit.
+    as they are until the commit. `edited` is one that it changes.
     """
     with changes.transaction(context) as outer:
         session = outer.session
+        if edited:
+            resources.hold(session, edited[0], [edited[1]], to_change=True)
         for kind, policy_id in sorted(
             policies, key=lambda p: (p[0].name, p[1])
         ):

@@ -4,8 +4,10 @@ They compare the router before a change with the router after it, so they do
 not depend on which resource was edited.
 """
 
+from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
+import contextlib
 
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.db.hosting import StoredConnection
@@ -15,7 +17,16 @@ from neutron_vpnaas.server.resources import _pair_limits
 
 # All connections of a router, by id.
 RouterVpn = Mapping[str, StoredConnection]
+# It takes a connection's id, and surrounds the checks of that connection.
+Naming = Callable[[str], contextlib.AbstractContextManager[object]]
 
+# Heat replaces a connection to change any of these, so a difference in one
+# makes a twin and no duplicate.
+_TWIN_FIELDS = (
+    *("vpnservice_id", "ikepolicy_id", "ipsecpolicy_id", "peer_hostname"),
+    *("peer_address", "peer_id", "local_id", "psk", "mtu", "initiator"),
+    *("dpd_action", "dpd_interval", "dpd_timeout"),
+)
 # These columns make no difference to a tunnel.
 _BOOKKEEPING = frozenset(
     {
@@ -44,29 +55,40 @@ def has_new_subnets(before: RouterVpn, after: RouterVpn) -> bool:
 
 def newly_required(before: RouterVpn, after: RouterVpn) -> frozenset[str]:
     """Name the capabilities that the change asks of the router's hosts."""
-    needed: set[str] = set()
-    for id_, stored in after.items():
-        had = before[id_].capabilities if id_ in before else ()
-        needed |= stored.capabilities.difference(had)
-    return frozenset(needed)
+    needs = (_newly_required(before.get(k), v) for k, v in after.items())
+    return frozenset().union(*needs)
+
+
+def _newly_required(
+    old: StoredConnection | None, new: StoredConnection
+) -> frozenset[str]:
+    needed = new.capabilities.difference(old.capabilities if old else ())
+    # An older agent that gets the router later has only the new key.
+    expiry = new.connection.get("previous_psk_expires_at")
+    if old and expiry and expiry != old.connection["previous_psk_expires_at"]:
+        needed |= {_capabilities.PREVIOUS_KEY}
+    return needed
 
 
 def check_router(
     before: RouterVpn,
     after: RouterVpn,
     host_capabilities: Iterable[frozenset[str]],
+    naming: Naming = contextlib.nullcontext,
 ) -> None:
     """Refuse only what the change makes worse, so old rows stay editable."""
+    offers = list(host_capabilities)
     for id_ in changed(before, after):
         old, new = before.get(id_), after[id_]
         others = [stored for key, stored in after.items() if key != id_]
-        if old is None or _identity(old) != _identity(new):
-            _check_unique(new, others)
-        _pair_limits.check(old, new, others)
-    needed = newly_required(before, after)
-    for offered in host_capabilities:
-        if why := _capabilities.refusal(needed, offered):
-            raise exceptions.VPNFeatureNotAvailable(why=why)
+        with naming(id_):
+            if old is None or _identity(old) != _identity(new):
+                _check_unique(new, others)
+            _pair_limits.check(old, new, others)
+            needed = _newly_required(old, new)
+            for offered in offers:
+                if why := _capabilities.refusal(needed, offered):
+                    raise exceptions.VPNFeatureNotAvailable(why=why)
 
 
 def key_ranks(before: RouterVpn, after: RouterVpn) -> dict[str, int]:
@@ -103,17 +125,11 @@ def _check_unique(
 
 
 def _identity(stored: StoredConnection) -> object:
-    """Give what a duplicate has in common with its original.
-
-    A connection with other policies is no duplicate, since that is how a
-    policy is replaced without a gap. Dynamic peers differ by their identities.
-    """
-    row = stored.connection
-    policies = row["ikepolicy_id"], row["ipsecpolicy_id"]
-    peer = row["peer_address"].lower()
-    if peer in ("0.0.0.0", "::"):
-        peer = peer, row["peer_id"].lstrip("@").lower()
-    return peer, policies, _subnets(stored)
+    """Give what a duplicate has in common with its original."""
+    # Clients send an empty local_id in several ways.
+    fields = [stored.connection.get(name) or None for name in _TWIN_FIELDS]
+    is_inline = stored.service.get("subnet_id")
+    return fields, _subnets(stored), stored.peer_cidrs if is_inline else ()
 
 
 def _subnets(stored: StoredConnection) -> object:

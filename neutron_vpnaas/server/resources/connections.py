@@ -1,29 +1,26 @@
 """Creating, changing and deleting IPsec site connections."""
 
-from collections.abc import Collection
 from collections.abc import Iterator
 import contextlib
-import dataclasses
-import ipaddress
 from typing import Any
 
+from neutron import policy
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
-from neutron_lib.exceptions import vpn as errors
 from oslo_utils import timeutils
-from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
+from neutron_vpnaas import policies
+from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
-from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.resources import _change_path
-from neutron_vpnaas.server.resources import policies
-from neutron_vpnaas.server.resources import validation
+from neutron_vpnaas.server.resources import _connection_rules
+from neutron_vpnaas.server.resources import changes
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
 
@@ -37,32 +34,9 @@ _DEFAULTS = {
     "status": constants.PENDING_CREATE,
     "strict": True,
 }
-_POLICIES: dict[str, resources.Kind[Any]] = {
-    "ikepolicy_id": resources.IKE_POLICY,
-    "ipsecpolicy_id": resources.IPSEC_POLICY,
-}
-_GROUPS = ("local_ep_group_id", "peer_ep_group_id")
-_SUBNETS = frozenset({"peer_cidrs", *_GROUPS})
-
-
-@dataclasses.dataclass(frozen=True)
-class _Locked:
-    """A service, locked with its router for one transaction."""
-
-    context: Context
-    session: Session
-    service: models.VPNService
-    driver: providers.Driver
-
-    @classmethod
-    def of(
-        cls,
-        context: Context,
-        change: _change_path.Change,
-        service: models.VPNService,
-    ) -> "_Locked":
-        driver = change.driver_of(service.id)
-        return cls(context, change.session, service, driver)
+_ROTATION_FIELDS = ("id", "generation", "previous_key_expires_at")
+# A change of these ends the grace period of a previous key.
+_PEER = frozenset({"peer_address", "peer_id", "local_id"})
 
 
 class Connections:
@@ -88,8 +62,8 @@ class Connections:
         with self._change(context, service, values) as (change, service):
             if not resources.may_use(context, service.project_id):
                 raise resources.SERVICE.missing(service.id)
-            _check_policies(context, values)
-            _check(_Locked.of(context, change, service), values, values.keys())
+            locked = _connection_rules.Locked.of(context, change, service)
+            _connection_rules.check(locked, values, values.keys())
             connection = models.IPsecSiteConnection(**_stored(values))
             return change.create(_KIND, connection, body)
 
@@ -105,13 +79,29 @@ class Connections:
         values = _values(wanted, service)
         with self._change(context, service, values) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
-            current = dict(connection) | {
-                "peer_cidrs": [entry.cidr for entry in connection.peer_cidrs]
-            }
+            current = _connection_rules.values_of(connection)
             values = {k: v for k, v in values.items() if current[k] != v}
-            locked = _Locked.of(context, change, service)
-            _check(locked, current | values, values.keys())
+            if "psk" in body or _PEER & values.keys():
+                values |= changes.differing(connection, _previous_keys.NONE)
+            locked = _connection_rules.Locked.of(context, change, service)
+            _connection_rules.check(locked, current | values, values.keys())
             return change.update(_KIND, connection, _stored(values), body)
+
+    @retried
+    def rotate_key(
+        self, context: Context, connection_id: str, key: str, grace_period: int
+    ) -> View:
+        connection, service = _find(context, connection_id)
+        shown = views.render(_KIND, connection)
+        if not policy.check(context, f"get_{_KIND.name}", shown):
+            raise _KIND.missing(connection_id)
+        policy.enforce(context, policies.ROTATE_KEY, shown)
+        with self._change(context, service, {}) as (change, service):
+            connection = resources.get_to_change(context, _KIND, connection_id)
+            values = _previous_keys.columns(connection, key, grace_period)
+            values = changes.differing(connection, values)
+            shown = change.update(_KIND, connection, values, {"psk": key})
+        return {name: shown[name] for name in _ROTATION_FIELDS}
 
     @retried
     def delete(self, context: Context, connection_id: str) -> None:
@@ -137,10 +127,14 @@ class Connections:
             self._providers,
             policies=[
                 (kind, values[field])
-                for field, kind in _POLICIES.items()
+                for field, kind in _connection_rules.POLICIES.items()
                 if field in values
             ],
-            groups=[values[field] for field in _GROUPS if values.get(field)],
+            groups=[
+                values[field]
+                for field in _connection_rules.GROUPS
+                if values.get(field)
+            ],
             routers=[service.router_id],
         ) as change:
             # An admin may have put a connection on another project's service.
@@ -181,82 +175,3 @@ def _stored(values: dict[str, Any]) -> dict[str, Any]:
             for position, cidr in enumerate(values["peer_cidrs"])
         ]
     return stored
-
-
-def _check_policies(context: Context, values: dict[str, Any]) -> None:
-    ipsec = resources.get_to_use(
-        context, resources.IPSEC_POLICY, values["ipsecpolicy_id"]
-    )
-    validation.check_transform(ipsec.transform_protocol)
-    ike = resources.get_to_use(
-        context, resources.IKE_POLICY, values["ikepolicy_id"]
-    )
-    validation.check_ike_policy(ike)
-    policies.check_allowed(ike)
-    policies.check_allowed(views.render(resources.IPSEC_POLICY, ipsec))
-
-
-def _check(
-    locked: _Locked, values: dict[str, Any], changed: Collection[str]
-) -> None:
-    """Apply the rules that a change touches.
-
-    A connection that older rules let in can thus still be renamed, turned
-    off or mended one field at a time.
-    """
-    touched = set(changed)
-    selectors = None
-    # The least MTU depends on the subnets' IP version.
-    if touched & {"mtu", *_SUBNETS}:
-        selectors = _selectors(locked, values, touched)
-        locked.driver.check_networks(selectors.local | selectors.peer)
-    if touched & {"dpd_interval", "dpd_timeout"}:
-        validation.check_dpd(values["dpd_interval"], values["dpd_timeout"])
-    if selectors:
-        validation.check_mtu(values["mtu"], selectors.ip_version)
-    if touched & {"peer_address", *_SUBNETS}:
-        mode = locked.session.get_one(
-            models.IPsecPolicy, values["ipsecpolicy_id"]
-        ).encapsulation_mode
-        if mode == "transport":
-            validation.check_transport(
-                values["peer_address"], _selectors(locked, values, touched)
-            )
-    if "peer_address" in touched:
-        version = ipaddress.ip_address(values["peer_address"]).version
-        locked.driver.check_gateway(locked.session, locked.service.router_id)
-        if not locked.service[f"external_v{version}_ip"]:
-            raise errors.ExternalNetworkHasNoSubnet(
-                router_id=locked.service.router_id, ip_version=f"IPv{version}"
-            )
-
-
-def _selectors(
-    locked: _Locked, values: dict[str, Any], changed: Collection[str]
-) -> validation.Selectors:
-    subnet_id = locked.service.subnet_id
-    validation.check_style(
-        bool(subnet_id),
-        values["peer_cidrs"],
-        *(values[field] for field in _GROUPS),
-    )
-    attached = neutron_facts.router_subnets(
-        locked.session, locked.service.router_id
-    )
-    if subnet_id:
-        return validation.selectors_of_subnet(
-            attached, subnet_id, values["peer_cidrs"]
-        )
-    groups = []
-    for field in _GROUPS:
-        # Only a newly named group has to be the caller's own.
-        if field in changed:
-            get, viewer = resources.get_to_use, locked.context
-        else:
-            get, viewer = resources.get, locked.context.elevated()
-        group = get(viewer, resources.GROUP, values[field])
-        endpoints = [entry.endpoint for entry in group.endpoints]
-        groups.append(
-            validation.Group(group.id, group.endpoint_type, endpoints)
-        )
-    return validation.selectors_of_groups(attached, *groups)

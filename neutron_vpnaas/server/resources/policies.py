@@ -4,15 +4,15 @@ from typing import Any
 
 from neutron_lib.context import Context
 from neutron_lib.exceptions import vpn as errors
-from oslo_config import cfg
 
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.extensions.schema import attributes
+from neutron_vpnaas.server.resources import _connection_rules
+from neutron_vpnaas.server.resources import _shared_edits
 from neutron_vpnaas.server.resources import changes
-from neutron_vpnaas.server.resources import validation
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
 
@@ -27,8 +27,7 @@ _IN_USE: dict[type[models.Resource], type[Exception]] = {
 
 def check_allowed(policy: Any) -> None:
     """Refuse a policy, or changes to one, with a denied algorithm."""
-    denied = [name.lower() for name in cfg.CONF.vpnaas.denied_algorithms]
-    validation.check_algorithms(policy, denied)
+    _connection_rules.check_allowed(policy)
 
 
 @retried
@@ -39,18 +38,15 @@ def create(context: Context, kind: _Kind, body: View) -> View:
         return change.create(kind, kind.model(**values), body)
 
 
-@retried
 def update(context: Context, kind: _Kind, policy_id: str, body: View) -> View:
     if mode := body.pop(attributes.NEGOTIATION_MODE_ALIAS, None):
         body.setdefault("phase1_negotiation_mode", mode)
-    with changes.transaction(context) as change:
-        policy = resources.get_to_change(context, kind, policy_id)
-        values = changes.differing(policy, _columns(kind, body))
-        if values.keys() - changes.LABELS:
-            _check_unused(change, kind, policy)
-            shown = views.render(kind, policy)
-            check_allowed({k: v for k, v in body.items() if shown.get(k) != v})
-        view = change.update(kind, policy, values, body)
+
+    def edit(change: changes.Transaction, policy: Any) -> dict[str, Any]:
+        check_allowed(_added(views.render(kind, policy), body))
+        return changes.differing(policy, _columns(kind, body))
+
+    view = _shared_edits.update(context, kind, policy_id, body, edit)
     # Tempest expects a lifetime sent as a string to come back as one.
     return view | {"lifetime": view["lifetime"] | body.get("lifetime", {})}
 
@@ -61,6 +57,17 @@ def delete(context: Context, kind: _Kind, policy_id: str) -> None:
         policy = resources.get_to_change(context, kind, policy_id)
         _check_unused(change, kind, policy)
         change.delete(kind, policy)
+
+
+def _added(shown: View, body: View) -> View:
+    """Give the values of a request that the policy does not have yet."""
+    added = {k: v for k, v in body.items() if shown.get(k) != v}
+    added["additional_proposals"] = [
+        each
+        for each in body.get("additional_proposals") or ()
+        if each not in shown["additional_proposals"]
+    ]
+    return added
 
 
 def _columns(kind: _Kind, body: View) -> dict[str, Any]:

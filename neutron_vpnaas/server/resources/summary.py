@@ -5,6 +5,7 @@ from neutron_vpnaas.db import models
 from neutron_vpnaas.model.reasons import Cause
 
 _EXPLAINED = 3
+_WHILE_ACTIVE = (Cause.PARTIAL.code, Cause.PENDING.code)
 _WITH_ANY_STATUS = (Cause.SECOND_IKE_SA.code, Cause.SAME_SUBNETS.code)
 
 
@@ -36,7 +37,7 @@ def of_service(service: models.VPNService) -> str:
 def reason(row: models.IPsecSiteConnection) -> tuple[str | None, str | None]:
     # A server of release 29.0.0 changes the status, and leaves the reason.
     is_up = row.status == constants.ACTIVE
-    fits = is_up == (row.status_reason == Cause.PARTIAL.code)
+    fits = is_up == (row.status_reason in _WHILE_ACTIVE)
     if not (fits or row.status_reason in _WITH_ANY_STATUS):
         return None, None
     return row.status_reason, row.status_detail

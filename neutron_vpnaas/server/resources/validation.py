@@ -57,8 +57,13 @@ def check_algorithms(
     policy: Mapping[str, Any], denied: Collection[str]
 ) -> None:
     for field in constants.ALGORITHM_FIELDS:
-        if (value := policy.get(field)) in denied:
-            raise exceptions.VPNAlgorithmDenied(field=field, value=value)
+        for proposal in _proposals(policy):
+            if (value := proposal.get(field)) in denied:
+                raise exceptions.VPNAlgorithmDenied(field=field, value=value)
+
+
+def _proposals(policy: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [policy, *(policy.get("additional_proposals") or ())]
 
 
 def check_transform(protocol: str) -> None:
@@ -69,13 +74,25 @@ def check_transform(protocol: str) -> None:
 
 
 def check_ike_policy(policy: Mapping[str, Any]) -> None:
-    why = limits.ikev1_refusal(
-        policy["encryption_algorithm"], policy["auth_algorithm"]
+    if policy["ike_version"] != "v1":
+        return
+    for each in _proposals(policy):
+        if why := limits.ikev1_refusal(
+            each["encryption_algorithm"], each["auth_algorithm"]
+        ):
+            raise exceptions.VPNCombinationNotSupported(
+                why=f"{why}; give the policy ike_version v2"
+            )
+
+
+def check_groups(ike: Mapping[str, Any], ipsec: Mapping[str, Any]) -> None:
+    """Check the Diffie-Hellman groups of two policies' proposals."""
+    why = limits.groups_refusal(
+        ike["phase1_negotiation_mode"] == "aggressive",
+        *([each["pfs"] for each in _proposals(one)] for one in (ike, ipsec)),
     )
-    if why and policy["ike_version"] == "v1":
-        raise exceptions.VPNCombinationNotSupported(
-            why=f"{why}; give the policy ike_version v2"
-        )
+    if why and ike["ike_version"] == "v1":
+        raise exceptions.VPNCombinationNotSupported(why=why)
 
 
 def check_transport(peer_address: str, selectors: Selectors) -> None:

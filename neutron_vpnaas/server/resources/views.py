@@ -10,6 +10,7 @@ from neutron_lib.db import utils as db_utils
 from neutron_vpnaas import constants
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _pfs
+from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.server.resources import summary
@@ -75,7 +76,10 @@ def _composed(row: models.Resource) -> View:
             return {"status_detail": summary.of_service(row)}
         case models.IKEPolicy() | models.IPsecPolicy():
             units, value = row.lifetime_units, row.lifetime_value
-            view: View = {"lifetime": {"units": units, "value": value}}
+            view: View = {
+                "lifetime": {"units": units, "value": value},
+                "additional_proposals": list(row.additional_proposals or ()),
+            }
             if isinstance(row, models.IPsecPolicy):
                 view["pfs"] = _pfs.of(row)
             return view
@@ -92,6 +96,9 @@ def _composed(row: models.Resource) -> View:
                 "status_changed_at": timestamp(row.status_changed_at),
                 "generation": row.generation or 1,
                 "observed_generation": row.observed_generation,
+                "previous_key_expires_at": timestamp(
+                    _previous_keys.expiry(row)
+                ),
                 "peer_address": row.peer_hostname or row.peer_address,
                 "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
                 "dpd": {
@@ -115,5 +122,8 @@ def columns(model: type[models.Resource], body: View) -> dict[str, Any]:
             flat[f"{record}_{part}"] = value
     if model is models.IPsecPolicy and "pfs" in flat:
         flat |= _pfs.columns(flat["pfs"])
+    if "additional_proposals" in flat:
+        more = flat["additional_proposals"]
+        flat["additional_proposals"] = tuple(more) if more else None
     stored = model.__table__.columns
     return {name: value for name, value in flat.items() if name in stored}

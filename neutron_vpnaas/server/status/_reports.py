@@ -8,6 +8,7 @@ from neutron_lib.context import Context
 import sqlalchemy as sa
 
 from neutron_vpnaas.db import _agent_hosts
+from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
@@ -46,6 +47,12 @@ def take(
             recorder.store(rules.after_report(report, stored, host, upheld))
             for router_id, other in sorted(upheld):
                 _agent_hosts.note_dispute(recorder.session, other, router_id)
+            rotated = list(rules.finished_rotations(report, stored))
+            _previous_keys.forget(
+                recorder.session, {id_: number for _, id_, number in rotated}
+            )
+        for router_id in {router_id for router_id, _, _ in rotated}:
+            notifier.router_changed(context, driver, router_id)
         # Ask the host that reported ACTIVE to fetch. If it does not, its
         # statuses for that router expire.
         for router_id, other in upheld:

@@ -1,6 +1,7 @@
 """Deciding which statuses to store. Nothing here does I/O."""
 
 from collections.abc import Collection
+from collections.abc import Iterator
 from collections.abc import Mapping
 import dataclasses
 import reprlib
@@ -118,6 +119,28 @@ def after_report(
                 source = _source(host, fields, before)
                 changes.set_connection(before, status, reason, source)
     return changes
+
+
+def finished_rotations(
+    report: Mapping[str, Mapping[str, Any]],
+    stored: Mapping[str, statuses.Service],
+) -> Iterator[tuple[str, str, int]]:
+    """Give the router, id and generation of those that their new key carries.
+
+    An agent reports CHANGE_PENDING for as long as it needs the previous key.
+    """
+    for service_id in report.keys() & stored.keys():
+        service = stored[service_id]
+        for id_, fields in _connection_entries(report[service_id]).items():
+            state = service.connections.get(id_)
+            if (
+                state
+                and state.previous_psk_expires_at
+                and _status(fields) == constants.ACTIVE
+                and fields.get("status_reason") != Cause.PENDING.code
+                and (generation := wire.read_generation(fields))
+            ):
+                yield service.router_id, id_, generation
 
 
 def _connection_entries(entry: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -88,9 +88,9 @@ class FieldTest(case.L3TestCase):
                 self.user.update(
                     CONNECTIONS, connection_id, **{field: values[0]}
                 )
-        with self.refused(400, "HTTPBadRequest", "ikepolicy_id"):
+        with self.refused(400, "HTTPBadRequest", "vpnservice_id"):
             self.user.update(
-                CONNECTIONS, connection_id, ikepolicy_id=UNKNOWN_ID
+                CONNECTIONS, connection_id, vpnservice_id=UNKNOWN_ID
             )
 
 

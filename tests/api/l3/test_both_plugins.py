@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
 
@@ -23,4 +24,12 @@ class LocksTest(locks.Locks, case.L3TestCase):
 
 
 class FarEndsTest(far_ends.FarEnds, case.L3TestCase):
+    pass
+
+
+class EditsTest(edits.Edits, case.L3TestCase):
+    pass
+
+
+class RotationTest(edits.Rotation, case.L3TestCase):
     pass

@@ -14,6 +14,7 @@ COMMON = {
     "project_id": "alice",
     "tenant_id": "alice",
 }
+_NO_MORE = {"additional_proposals": []}
 POLICY = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-128",
@@ -58,11 +59,11 @@ class FieldsTest(case.L3TestCase):
 
     def test_ike_policy(self):
         own = {"ike_version": "v1", "phase1_negotiation_mode": "main"}
-        self._assert_defaults(IKE_POLICIES, POLICY | own)
+        self._assert_defaults(IKE_POLICIES, POLICY | own | _NO_MORE)
 
     def test_ipsec_policy(self):
         own = {"transform_protocol": "esp", "encapsulation_mode": "tunnel"}
-        self._assert_defaults(IPSEC_POLICIES, POLICY | own)
+        self._assert_defaults(IPSEC_POLICIES, POLICY | own | _NO_MORE)
 
     def test_endpoint_group(self):
         self._assert_defaults(GROUPS, {})
@@ -80,6 +81,7 @@ class FieldsTest(case.L3TestCase):
             "status": "PENDING_CREATE",
             "generation": 1,
             "observed_generation": None,
+            "previous_key_expires_at": None,
             "status_reason": None,
             "status_detail": None,
         }
@@ -140,19 +142,6 @@ class LifeCycleTest(case.L3TestCase):
         ):
             with self.refused(status, error_type, row["id"]):
                 self.user.delete(collection, row["id"])
-
-    def test_policy_in_use_takes_new_labels_only(self):
-        for collection, error_type in (
-            (IKE_POLICIES, "IKEPolicyInUse"),
-            (IPSEC_POLICIES, "IPsecPolicyInUse"),
-        ):
-            policy_id = self.create(collection)["id"]
-            self.connect(**{f"{rest.member_name(collection)}_id": policy_id})
-            reply = self.user.update(collection, policy_id, name="n", **POLICY)
-            self.assertEqual("n", reply["name"])
-            for change in ({"pfs": "group14"}, {"lifetime": {"value": 99}}):
-                with self.refused(409, error_type):
-                    self.user.update(collection, policy_id, **change)
 
     def test_stored_denied_algorithm_keeps_running_but_gets_no_new_use(self):
         self.configure("vpnaas", denied_algorithms=["3des", "group22"])

@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
 
@@ -23,4 +24,12 @@ class LocksTest(locks.Locks, case.OvnTestCase):
 
 
 class FarEndsTest(far_ends.FarEnds, case.OvnTestCase):
+    pass
+
+
+class EditsTest(edits.Edits, case.OvnTestCase):
+    pass
+
+
+class RotationTest(edits.Rotation, case.OvnTestCase):
     pass

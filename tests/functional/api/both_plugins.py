@@ -19,7 +19,8 @@ class Basics:
                 *("vpnaas", "vpn-endpoint-groups", "vpn-flavors"),
                 *("vpn-aes-ctr", "vpn-aes-ccm-gcm", "vpn-diagnostics"),
                 *("vpn-generations", "vpn-no-sha1-3des", "vpn-no-pfs"),
-                *("vpn-key-ids", "vpn-dynamic-peers"),
+                *("vpn-key-ids", "vpn-dynamic-peers", "vpn-live-edits"),
+                *("vpn-additional-proposals", "vpn-key-rotation"),
             },
             {alias for alias in aliases if alias.startswith("vpn")},
         )

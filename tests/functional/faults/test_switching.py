@@ -21,6 +21,7 @@ _OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
 _ADDED = (
     *("status_reason", "status_detail", "status_changed_at"),
     *("generation", "observed_generation"),
+    *("additional_proposals", "previous_key_expires_at"),
 )
 _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),

@@ -194,11 +194,19 @@ class StrongSwan(_FarEnd):
 
     def call_again(self, *rows):
         """Do at once what its DPD does after minutes."""
-        for row in rows:
-            request = {"ike": row["id"], "force": "yes", "timeout": -1}
-            with self._lock:
+
+        def serials():
+            return {sa["uniqueid"] for r in rows for sa in self.ike_sas(r)}
+
+        old = serials()
+        for serial in old:
+            request = {"ike-id": serial, "force": "yes", "timeout": -1}
+            with (
+                self._lock,
+                contextlib.suppress(vici.exception.CommandException),
+            ):
                 self._session.request("terminate", request)
-        waiting.wait_until(lambda: not any(map(self.ike_sas, rows)), "the end")
+        waiting.wait_until(lambda: not old & serials(), "the end of its SAs")
         with self._lock:
             self.initiate(*rows)
 

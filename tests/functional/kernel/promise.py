@@ -53,6 +53,10 @@ def whole(seen):
     return seen.is_whole
 
 
+def not_active(seen):
+    return bool(seen.code) and seen.status != "ACTIVE"
+
+
 def down(*words):
     """Make a judge that wants no traffic, and these words in the reason."""
     return lambda seen: (
@@ -135,6 +139,39 @@ class PromiseTestCase(transit_bed.TransitTestCase):
                 carried,
             )
         return found
+
+    @contextlib.contextmanager
+    def streaming(self, *rows):
+        """Send 20 packets a second for each, and count its losses by id."""
+        sender = network.socket_at(
+            "vm", _SOURCES[rows[0]["local_cidrs"][0]][0]
+        )
+        targets = {min(corners(row))[1]: row["id"] for row in rows}
+        lost, stop = dict.fromkeys(targets.values(), 0), threading.Event()
+
+        def collect(seconds):
+            end = time.monotonic() + seconds
+            while select.select(
+                [sender], (), (), max(end - time.monotonic(), 0)
+            )[0]:
+                lost[targets[sender.recvfrom(64)[1][0]]] -= 1
+
+        def send():
+            while not stop.is_set():
+                for target, id_ in targets.items():
+                    lost[id_] += 1
+                    sender.sendto(b"stream", (target, _PORT))
+                collect(0.05)
+            collect(1)
+
+        thread = threading.Thread(target=send)
+        thread.start()
+        try:
+            yield lost
+        finally:
+            stop.set()
+            thread.join()
+            sender.close()
 
     def _answered(self, wanted, size):
         token = os.urandom(size)

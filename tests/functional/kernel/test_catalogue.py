@@ -161,6 +161,7 @@ class Vici12Test(_Catalogue, promise.PromiseTestCase):
 
 
 @selection.long("It takes minutes in user-mode Linux.")
+@selection.ci("This one is quick.", "test_each_wrong_setting_with_ikev2")
 @guest.in_guest
 class Vici13Test(_Catalogue, promise.PromiseTestCase):
     daemon, release = "vici", 13

@@ -29,6 +29,8 @@ class _FarEnds:
         self.far.initiate(*(theirs for _, theirs in answering))
 
     def diagnose(self, row):
+        # The first packets may have taken an SA that was rekeyed since.
+        self.look(row)
         connection = self.agent.running(transit_bed.ROUTER, row["id"])
         found = self.agent.inspect(transit_bed.ROUTER, connection)
         return wire.write_diagnostics(connection, found)

@@ -81,6 +81,7 @@ class Server:
         return protocols.Snapshot(
             wire.read_desired(self.services),
             wire.read_statuses(self.services) | self.statuses,
+            reasons=dict(self.reasons),
         )
 
     def fetch_transit(self, router_id):

@@ -3,14 +3,15 @@
 KEY = "the lab's key"
 
 
-def render(far, end, pairs=None, key=KEY, esp="aes256-sha256-modp2048"):
+def render(far, end, pairs=None, key=KEY, esp=None, cipher="aes256"):
     """`pairs` holds (its subnet, ours); each becomes a child: c0, c1, ..."""
+    ike = f"{cipher}-sha256-modp2048"
     children = "".join(
         f"""
         c{number} {{
             local_ts = {local}
             remote_ts = {remote}
-            esp_proposals = {esp}
+            esp_proposals = {esp or ike}
         }}"""
         for number, (local, remote) in enumerate(
             pairs or [(far.cidrs[0], end.cidrs[0])]
@@ -21,7 +22,7 @@ connections {{
   cloud {{
     version = 2
     remote_addrs = {end.address}
-    proposals = aes256-sha256-modp2048
+    proposals = {ike}
     local {{
         auth = psk
         id = {far.address}

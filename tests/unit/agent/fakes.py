@@ -54,6 +54,14 @@ def connection(
     return dataclasses.replace(plain, **changes)
 
 
+def at_site(number, id, identity, **changes):
+    """Return a connection with a gateway, a subnet and a key of its own."""
+    peer = end(
+        f"192.0.2.{10 + number}", f"10.9.{number}.0/24", identity=identity
+    )
+    return connection(id, peer=peer, psk=id, **changes)
+
+
 def router(id, *connections):
     service = model.Service(f"service-of-{id}", ("192.0.2.1",), connections)
     return model.Router(id, (service,))

@@ -46,11 +46,13 @@ def _digests(digest: str) -> _backend.Digests:
 class Backend:
     capabilities: frozenset[str] = frozenset()
     flushes_policies = True
+    keeps_old_sas = False
 
     def __init__(self, kind: conf_daemon.Backend) -> None:
         self.kind = kind
         self.name, self.log, self.rules = kind.name, kind.log, kind.rules
         self.find, self.key_scope = kind.find, kind.key_scope
+        self.rekeys_with_pfs = kind.rekeys_with_pfs
 
     def start(self, wake: protocols.Wake) -> None:
         self.watcher = logwatch.LogWatcher(wake)
@@ -167,6 +169,12 @@ class _Control:
 
     def children(self) -> _backend.Children:
         return self._children
+
+    def kept(self) -> _backend.Kept:
+        return _backend.Kept()
+
+    def revoked(self) -> Sequence[model.Pair]:
+        return ()
 
     def rekey(self, child: _backend.Child) -> None:
         try:

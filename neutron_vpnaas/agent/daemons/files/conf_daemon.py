@@ -60,6 +60,9 @@ class Backend(Protocol):
 
     def key_scope(self, connection: model.SiteConnection) -> object: ...
 
+    def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
+        """Say whether the daemon's first rekey offers the policy's PFS."""
+
     def describe(self, connection: model.SiteConnection) -> str:
         """Give its text in the daemon's files, or raise Failure."""
 

@@ -137,6 +137,20 @@ def connection_variables(
     }
 
 
+def require_proposals(
+    connection: model.SiteConnection, row: Variables, text: str
+) -> None:
+    """Refuse the text of a template that ignores additional proposals."""
+    for name, policy in (
+        ("ike_proposal", connection.ike),
+        ("ipsec_proposal", connection.ipsec),
+    ):
+        if len(policy.proposals) > 1 and row[name] not in text:
+            raise protocols.Failure(
+                "the operator's template does not take additional_proposals"
+            )
+
+
 def _harmless(value: Any) -> Any:
     """Copy it, with no text that could end a line, a word or a quotation."""
     if isinstance(value, str):

@@ -57,6 +57,7 @@ class Libreswan:
                 ("libreswan.secrets.j2", "ipsec_secret_template"),
             )
         )
+        self._release: tuple[int, ...] = ()
         self._narrowings = functools.lru_cache(_MOST_ROUTERS)(
             _narrowing.Narrowings
         )
@@ -75,7 +76,8 @@ class Libreswan:
             "libnss3-tools (Debian) or nss-tools",
         )
         version = host.version(daemon, "--version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) > _NEWEST_TESTED:
+        self._release = tuple(map(int, re.findall(r"\d+", version)[:2]))
+        if self._release > _NEWEST_TESTED:
             LOG.warning(
                 "Libreswan %s is newer than any that was tested. If it words "
                 "its log differently, a tunnel that is down may not say why",
@@ -90,10 +92,19 @@ class Libreswan:
     def key_scope(self, connection: model.SiteConnection) -> object:
         return keys.by_both_ends(connection)
 
+    def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
+        """Release 4 rekeys its first SA with the group of the IKE SA."""
+        own = connection.ipsec.proposals[0]
+        groups = {each.group for each in connection.ike.proposals}
+        return (
+            self._release >= (5,) or not own.has_pfs or groups == {own.group}
+        )
+
     def describe(self, connection: model.SiteConnection) -> str:
         if reason := dialect.refusal(connection):
             raise protocols.Failure(reason)
         conns = _render(self._conns, [connection])
+        templating.require_proposals(connection, _variables(connection), conns)
         has_pfs = connection.ipsec.proposals[0].has_pfs
         # Without this setting, pluto would use the group of the IKE policy.
         if not (has_pfs or re.search(r"^\s+pfs *= *no", conns, re.MULTILINE)):

@@ -23,6 +23,8 @@ class Child:
     name: str
     ike_name: str
     ike_serial: int
+    # Only charon's VICI lists these.
+    selectors: tuple = (["10.0.0.0/8"], ["10.0.0.0/8"])
 
 
 class Daemon:
@@ -172,6 +174,21 @@ class Charon(Daemon):
         super().__init__(folder)
         self.keys, self.sections, self.tasks = {}, {}, []
         self._clients, self._listeners = [], []
+        # If this is set, the peer agrees to the very subnets that are asked
+        # for, and takes only these keys.
+        self.peer_keys = None
+
+    def establish(self, name, ike_name):
+        if self.peer_keys is None:
+            return super().establish(name, ike_name)
+        if self.peer_keys.isdisjoint(self.keys.values()):
+            return None
+        before = set(self.children)
+        super().establish(name, ike_name)
+        section = self.sections[ike_name]["children"][name]
+        for serial in self.children.keys() - before:
+            sides = section["local_ts"], section["remote_ts"]
+            self.children[serial].selectors = sides
 
     def launch(self):
         super().launch()
@@ -230,7 +247,8 @@ class Charon(Daemon):
             for name, conn in self.sections.items():
                 children = {child: {} for child in conn["children"]}
                 unique = b"UNIQUE_" + conn["unique"].upper()
-                yield {name: {"children": children, "unique": unique}}
+                more = {"unique": unique, "local-1": conn["local"]}
+                yield {name: {"children": children, **more}}
         elif command == "list-sas":
             for serial, name in self.ike_sas.items():
                 yield {name: self._ike_sa(serial, "child" not in request)}
@@ -245,8 +263,8 @@ class Charon(Daemon):
                 str(k): {
                     **{"name": v.name, "uniqueid": k, "state": "INSTALLED"},
                     **{
-                        "local-ts": ["10.0.0.0/8"],
-                        "remote-ts": ["10.0.0.0/8"],
+                        "local-ts": v.selectors[0],
+                        "remote-ts": v.selectors[1],
                     },
                     **{"bytes-in": 7, "bytes-out": 9, "rekey-time": 300},
                     **{"packets-in": 1, "packets-out": 2},

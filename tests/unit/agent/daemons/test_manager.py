@@ -18,8 +18,8 @@ from tests.unit.agent.daemons import case
 from tests.unit.agent.daemons.case import ROUTER
 
 A, B = case.connection("a"), case.connection("b", 1)
-# It has the peer of A, and another key.
-RIVAL = case.connection("b", psk="another")
+# It is another site with the peer_id of A, and has another key.
+RIVAL = case.connection("b", 1, psk="another", peer_id="172.24.4.100")
 
 
 def ranked(connection, rank):

@@ -99,10 +99,8 @@ class RefusalTest(unittest.TestCase):
             ("dn", "O=a, CN=b", "/O=a/CN=B"),
         ):
             first, second = (
-                fakes.connection(
-                    id_, peer=far_end(model.Identity(kind, text)), psk=id_
-                )
-                for id_, text in (("c1", one), ("c2", other))
+                fakes.at_site(site, f"c{site}", model.Identity(kind, text))
+                for site, text in enumerate((one, other), 1)
             )
             refused = keys.clashes([first, second], keys.by_peer)
             self.assertEqual({"c2"}, refused.keys())

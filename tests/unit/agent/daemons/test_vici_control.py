@@ -44,7 +44,7 @@ class ViciTest(case.HostTestCase):
         cidrs = [*map(str, narrow.traffic.peer), "10.99.0.0/24"]
         self.settle(narrow)
         sas = self.daemon.sas("b")
-        rival = case.connection("a", psk="another")
+        rival = case.connection("a", 1, psk="another", peer_id="172.24.4.100")
         outcome = self.apply(rival, case.connection("b", peer_cidrs=cidrs))
         self.assertEqual({"a"}, outcome.refused.keys())
         self.assertEqual(sas, self.daemon.sas("b"))

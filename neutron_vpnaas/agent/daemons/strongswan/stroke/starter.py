@@ -115,6 +115,9 @@ class Starter:
     def key_scope(self, connection: model.SiteConnection) -> object:
         return keys.by_peer(connection)
 
+    def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
+        return True
+
     def describe(self, connection: model.SiteConnection) -> str:
         reason = dialect.refusal(connection, self._userspace_esp)
         if self._has_fixed_plugins and not reason:
@@ -124,10 +127,9 @@ class Starter:
         if self._conf.strongswan.strongswan_config_template:
             # Find a mistake in it now, and not after the daemon is stopped.
             self._settings.for_stroke(_service([connection]), self.log, True)
-        return "".join(
-            self._render(template, [connection])
-            for template in (self._conns, self._secrets)
-        )
+        conns = self._render(self._conns, [connection])
+        templating.require_proposals(connection, _variables(connection), conns)
+        return conns + self._render(self._secrets, [connection])
 
     def launch(
         self, place: conf_daemon.Place, connections: conf_daemon.Connections

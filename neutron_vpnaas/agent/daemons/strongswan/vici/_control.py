@@ -1,6 +1,5 @@
 """Gives the manager its backend for strongSwan through VICI."""
 
-import collections
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ import logging
 import math
 import random
 import time
+from typing import cast
 
 from oslo_config import cfg
 
@@ -28,7 +28,9 @@ from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
+from neutron_vpnaas.agent.daemons.strongswan.vici import _record
 from neutron_vpnaas.agent.daemons.strongswan.vici import _sharing
+from neutron_vpnaas.agent.daemons.strongswan.vici import _usage
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon_events
 from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
@@ -62,10 +64,12 @@ class Backend:
     rules: Sequence[ike_events.Rule] = charon_log.RULES
     capabilities: frozenset[str] = frozenset()
     flushes_policies = False
+    keeps_old_sas = True
     key_scope = staticmethod(keys.by_peer)
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
+        self.patience = conf.ipsec.pending_change_timeout
         self._userspace_esp = conf.strongswan.esp == "userspace"
         self.charon_settings = charon_settings.Settings(conf)
         self.logs: logwatch.LogWatcher | None = None
@@ -95,6 +99,9 @@ class Backend:
         _plugins.require(self._userspace_esp, fixed_list=True)
         version = host.version("swanctl", "--help")
         return f"strongSwan {version} ({program}), through VICI"
+
+    def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
+        return True
 
     def render(
         self, connection: model.SiteConnection, salt: bytes
@@ -128,12 +135,14 @@ class _Control:
         self._loader, self._listing = _loader.Loader(), _listing.Listing()
         self._probes = strongswan_dpd.Probes()
         self._succession = _sharing.Succession()
+        self._record = _record.Record(daemon.folder.path)
+        self._users = _usage.Users(self._record, backend.patience)
+        self._usage, self._kept = _usage.Usage(), _backend.Kept()
         self._children: dict[str, list[strongswan_sas.ChildSa]] = {}
         # By the two identities, the conn that last began an IKE SA, and when.
         self._begun: dict[object, tuple[str, float]] = {}
-        # The watcher's token and the current SAs, as of the last pass.
+        # The watcher's token, as of the last pass.
         self._token: object = None
-        self._sas: list[strongswan_sas.IkeSa] = []
 
     @property
     def _charon(self) -> charon.Charon:
@@ -187,32 +196,42 @@ class _Control:
         token = self._backend.watcher.token(self._id)
         had_events, self._token = token != self._token, token
         listed = self._listing.sas(self._charon, token)
-        sas = self._sas = self._end_outdated(
-            plan.except_for(changes.reset), listed
+        unloaded = cast(Sequence[Rendered], changes.unloaded)
+        usage = self._usage = self._users.step(
+            plan.rendered, unloaded, listed, changes, time.time()
         )
+        self._record.save()
+        sas = usage.sas
         is_closing = _count_children(sas) < _count_children(listed)
-        now, thinned = time.monotonic(), _thinned(listed, sas)
+        now, own = time.monotonic(), _with_children_of(plan.rendered, sas)
         steps = (
-            self._probes.step(plan.rendered, sas, now),
-            self._succession.step(plan.rendered, sas, thinned, now),
+            self._probes.step([*plan.rendered, *unloaded], sas, now),
+            self._succession.step(
+                plan.rendered, own, _thinned(listed, own), now
+            ),
         )
-        for unique_id in {id_ for step in steps for id_ in step.abandon}:
+        self._kept = usage.kept(unloaded, frozenset(self._succession.waiting))
+        abandoned = {id_ for step in steps for id_ in step.abandon}
+        for unique_id in abandoned.union(usage.ike_sas_to_end):
             self._charon.terminate_ike(unique_id)
-        waits = [step.look_again for step in steps]
+        for unique_id in usage.children_to_end:
+            self._charon.terminate_child(unique_id)
+        waits = [*usage.waits, *(step.look_again for step in steps)]
         waits.append(_CLOSING_POLL if is_closing else None)
-        shortfalls, self._children = {}, {}
-        sas_of = _by_connection(sas)
-        for each in plan.rendered:
-            id_ = each.connection.id
-            self._children[id_] = each.carrying(sas_of[id_])
-            shortfalls[id_] = each.shortfall(sas_of[id_])
+        self._children = {
+            each.connection.id: usage.children(each) for each in plan.rendered
+        }
+        shortfalls = {
+            each.connection.id: each.subnets.shortfall(usage.children(each))
+            for each in plan.rendered
+        }
         gaps = {id_: each.absent for id_, each in shortfalls.items()}
         is_growing = had_events and any(gaps.values())
         if is_growing and _count_children(sas) > _MANY_CHILDREN:
             self._backend.watcher.mute_children(self._id, _BULK_POLL)
             waits.append(_BULK_POLL)
         return protocols.Outcome(
-            _connections_up(sas),
+            frozenset(k for k, v in self._children.items() if v),
             plan.refused,
             look_again=min((w for w in waits if w is not None), default=None),
             gaps=gaps,
@@ -222,6 +241,12 @@ class _Control:
 
     def children(self) -> _backend.Children:
         return self._children
+
+    def kept(self) -> _backend.Kept:
+        return self._kept
+
+    def revoked(self) -> Sequence[model.Pair]:
+        return self._record.revoked
 
     def rekey(self, child: _backend.Child) -> None:
         self._charon.rekey_child(child.unique_id)
@@ -242,7 +267,8 @@ class _Control:
             if (wait := self._wait_for_turn(rendered, now)) > 0:
                 waits.append(wait)
                 continue
-            sas = self._succession.as_seen_by(rendered, self._sas)
+            used = self._usage.as_seen_by(rendered)
+            sas = self._succession.as_seen_by(rendered, used)
             step = each.step(sas, now, replaced)
             if step.initiate and all(s.name != rendered.ike_name for s in sas):
                 self._begun[rendered.identities] = rendered.ike_name, now
@@ -263,25 +289,44 @@ class _Control:
     def keep_only(
         self, ids: set[str], wanted: Callable[[], Sequence[Rendered]]
     ) -> None:
-        self._loader.keep_only(self._charon, ids, wanted)
+        spared = {each for id_ in ids for each in self._used_by(id_)}
+        self._loader.keep_only(self._charon, ids, wanted, spared)
 
     def owner(self, name: str) -> str:
         return self._loader.plan.owner(name)
 
     def up(self) -> frozenset[str]:
-        return _connections_up(self._charon.sas())
+        children = [
+            child
+            for sa in self._charon.sas()
+            for child in sa.children
+            if child.carrying
+        ]
+        live = {child.unique_id for child in children}
+        return frozenset(
+            strongswan_config.connection_id(child.name) for child in children
+        ).union(id_ for id_ in self._children if live & self._used_by(id_))
 
     def inspect(self, connection: model.SiteConnection) -> model.Inspection:
-        rendered = self._loader.plan.rendered
         own = {
             name
-            for each in rendered
+            for each in self._loader.plan.rendered
             if each.connection.id == connection.id
             for name in (each.ike_name, each.own_ike_name)
         }
+        prefix, used = f"{connection.id}_", self._used_by(connection.id)
+        sas = []
         with contextlib.closing(charon.Charon(self._socket)) as session:
-            sas = [sa for name, sa in session.listing() if name in own]
-        return strongswan_sas.inspect(sas, f"{connection.id}_")
+            for name, sa in session.listing():
+                children = {
+                    key: child
+                    for key, child in sa["child-sas"].items()
+                    if child["name"].decode().startswith(prefix)
+                    or child["uniqueid"].decode() in used
+                }
+                if children or name in own:
+                    sas.append({**sa, "child-sas": children})
+        return strongswan_sas.inspect(sas, "")
 
     def close(self, is_hung: bool) -> None:
         """Tell the peers, since on SIGTERM charon may exit before it has."""
@@ -313,7 +358,10 @@ class _Control:
         self, ike_name: str, pieces: Mapping[str, strongswan_config.Section]
     ) -> None:
         """Load them for a moment. charon uses the IKE SA of an equal conn."""
-        name, conn = f"{ike_name}-parts", self._loader.plan.conns[ike_name]
+        name = f"{ike_name}-parts"
+        conn = self._loader.section(
+            ike_name, self._loader.plan.conns[ike_name]
+        )
         self._charon.load_conn(name, {**conn, "children": dict(pieces)})
         try:
             for child_name in pieces:
@@ -321,40 +369,30 @@ class _Control:
         finally:
             self._charon.unload_conn(name)
 
-    def _end_outdated(
-        self, plan: strongswan_config.Plan, sas: Sequence[strongswan_sas.IkeSa]
-    ) -> list[strongswan_sas.IkeSa]:
-        """End the SAs that the plan does not name, and return the others."""
-        conns = plan.conns
-        wanted = {name for conn in conns.values() for name in conn["children"]}
-        current = []
-        for sa in sas:
-            children: list[strongswan_sas.ChildSa] = []
-            others: list[strongswan_sas.ChildSa] = []
-            for child in sa.children:
-                is_wanted = strongswan_config.whole_name(child.name) in wanted
-                (children if is_wanted else others).append(child)
-            # A wanted child shows that only its IKE SA's timers are outdated.
-            if sa.name not in conns and not children:
-                if sa.name != strongswan_sas.UNNAMED:
-                    self._charon.terminate_ike(sa.unique_id)
-                continue
-            for child in others:
-                if not child.closing:
-                    self._charon.terminate_child(child.unique_id)
-            current.append(dataclasses.replace(sa, children=tuple(children)))
-        return current
+    def _used_by(self, connection_id: str) -> set[str]:
+        """Give the unique ids of its child SAs, as of the last pass."""
+        return {
+            child.unique_id
+            for found in (self._children, self._kept.children)
+            for child in found.get(connection_id, ())
+        }
 
 
-def _by_connection(
-    sas: Sequence[strongswan_sas.IkeSa],
-) -> Mapping[str, list[strongswan_sas.IkeSa]]:
-    """Give the IKE SAs in which each connection has children."""
-    found = collections.defaultdict(list)
+def _with_children_of(
+    rendered: Sequence[Rendered], sas: Sequence[strongswan_sas.IkeSa]
+) -> list[strongswan_sas.IkeSa]:
+    """Give their IKE SAs, with only the children that have their names."""
+    conns = {each.ike_name for each in rendered}
+    names = {name for each in rendered for name in each.children}
+    found = []
     for sa in sas:
-        names = (child.name for child in sa.children)
-        for id_ in set(map(strongswan_config.connection_id, names)):
-            found[id_].append(sa)
+        children = tuple(
+            child
+            for child in sa.children
+            if strongswan_config.whole_name(child.name) in names
+        )
+        if children or sa.name in conns:
+            found.append(dataclasses.replace(sa, children=children))
     return found
 
 
@@ -369,12 +407,3 @@ def _thinned(
 
 def _count_children(sas: Sequence[strongswan_sas.IkeSa]) -> int:
     return sum(len(sa.children) for sa in sas)
-
-
-def _connections_up(sas: Sequence[strongswan_sas.IkeSa]) -> frozenset[str]:
-    return frozenset(
-        strongswan_config.connection_id(child.name)
-        for sa in sas
-        for child in sa.children
-        if child.carrying
-    )

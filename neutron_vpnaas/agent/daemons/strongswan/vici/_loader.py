@@ -10,6 +10,7 @@ from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 
+Section = strongswan_config.Section
 Wanted = Sequence[strongswan_config.Rendered]
 
 
@@ -22,6 +23,19 @@ class Loader:
         # What that plan was made from, if charon took all of it.
         self._held: Wanted | None = None
         self._listed: Mapping[str, strongswan_config.Outline] = {}
+        # The conns that an earlier release has loaded. With another setting,
+        # they would no longer fit their IKE SAs.
+        self._earlier: frozenset[str] = frozenset()
+
+    def section(self, name: str, conn: Section) -> Section:
+        """Set the conn apart from all others, by a setting that only EAP uses.
+
+        charon would otherwise initiate within the IKE SA of any equal conn,
+        even one that has another key.
+        """
+        if name in self._earlier:
+            return conn
+        return {**conn, "local": {**conn["local"], "aaa_id": name}}
 
     def loaded(self, session: charon.Charon) -> dict[str, _backend.Digests]:
         rendered = self.plan.rendered
@@ -32,7 +46,7 @@ class Loader:
             and session.keys() == {each.key_name for each in rendered}
         ):
             return known
-        self._held, self._listed = None, session.conns()
+        self._held, self._listed = None, self._conns(session)
         names = collections.defaultdict[str, set[str]](set)
         for outline in self._listed.values():
             for name in outline.children:
@@ -55,7 +69,7 @@ class Loader:
             children = {c for each in listed.values() for c in each.children}
             plan = strongswan_config.combine(wanted, children)
             self._held = None
-            self.plan = _load(session, plan, listed, changed)
+            self.plan = _load(session, plan, listed, changed, self.section)
             if self.plan.refused != plan.refused:
                 return self.plan
         self._held = wanted
@@ -66,17 +80,19 @@ class Loader:
         session: charon.Charon,
         ids: Set[str],
         wanted: Callable[[], Wanted],
+        spared: Set[str],
     ) -> None:
         """Unload the connections that have other ids, and end their SAs.
 
         `wanted` is called only if a shared conn must lose some children.
+        `spared` has the unique ids of SAs that the kept connections use.
         """
 
         def is_kept(child_name: str) -> bool:
             return strongswan_config.connection_id(child_name) in ids
 
-        self._held = None
-        for name, outline in session.conns().items():
+        self._held, unloaded = None, set()
+        for name, outline in self._conns(session).items():
             kept = set(filter(is_kept, outline.children))
             if kept == outline.children:
                 continue
@@ -86,14 +102,30 @@ class Loader:
             if conn := conns.get(name):
                 children = conn["children"]
                 children = {k: v for k, v in children.items() if k in kept}
-                session.load_conn(name, {**conn, "children": children})
+                conn = {**conn, "children": children}
+                session.load_conn(name, self.section(name, conn))
             else:
                 session.unload_conn(name)
-                session.terminate_conn(name)
+                unloaded.add(name)
         for sa in session.sas():
-            for child in sa.children:
-                if not (is_kept(child.name) or child.closing):
+            others = [
+                child
+                for child in sa.children
+                if not (is_kept(child.name) or child.unique_id in spared)
+            ]
+            if sa.name in unloaded and len(others) == len(sa.children):
+                session.terminate_ike(sa.unique_id)
+                continue
+            for child in others:
+                if not child.closing:
                     session.terminate_child(child.unique_id)
+
+    def _conns(
+        self, session: charon.Charon
+    ) -> dict[str, strongswan_config.Outline]:
+        conns = session.conns()
+        self._earlier |= {k for k, v in conns.items() if not v.has_own_name}
+        return conns
 
 
 def _load(
@@ -101,6 +133,7 @@ def _load(
     plan: strongswan_config.Plan,
     loaded: Mapping[str, strongswan_config.Outline],
     changed: Set[str],
+    section: Callable[[str, Section], Section],
 ) -> strongswan_config.Plan:
     """Unload old conns and keys, then load new keys, then new conns.
 
@@ -124,7 +157,7 @@ def _load(
     for name, conn in plan.conns.items():
         if name in due or loaded.get(name) != strongswan_config.outline(conn):
             try:
-                session.load_conn(name, conn)
+                session.load_conn(name, section(name, conn))
             except charon.Refused as refusal:
                 kept = loaded[name].children if name in loaded else frozenset()
                 plan = plan.without(name, kept, f"charon said: {refusal}")

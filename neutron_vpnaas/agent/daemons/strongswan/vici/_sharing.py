@@ -32,11 +32,11 @@ def share(wanted: Sequence[Rendered]) -> list[Rendered]:
         rest = {k: v for k, v in each.ike.items() if k not in _LIFETIME + _DPD}
         groups[each.key_name, json.dumps(rest)].append(each)
     shared = {
-        each.connection.id: each
+        (each.connection.id, each.key_name): each
         for group in groups.values()
         for each in _with_common_timers(group)
     }
-    return [shared[each.connection.id] for each in wanted]
+    return [shared[each.connection.id, each.key_name] for each in wanted]
 
 
 def _with_common_timers(group: list[Rendered]) -> list[Rendered]:
@@ -75,6 +75,8 @@ class Succession:
         # The unique ids of the SAs that an earlier release has set up for
         # single connections. They stay until a new connection needs an SA.
         self.spared: set[str] = set()
+        # The ids of the connections that need a successor.
+        self.waiting: set[str] = set()
         # The names of the children that were wanted when the agent started.
         self._first: set[str] | None = None
 
@@ -88,7 +90,7 @@ class Succession:
         """`outdated` has the IKE SAs that have had a child which is gone."""
         earlier, self._since, self.spared = self._since, {}, set()
         names = {each.ike_name for each in rendered}
-        abandon, waits = [], []
+        abandon, waits, self.waiting = [], [], set()
         if self._first is None:
             self._first = {name for r in rendered for name in r.children}
         for sa in (each for each in sas if each.name not in names):
@@ -111,6 +113,7 @@ class Succession:
                 abandon.append(sa.unique_id)
             else:
                 waits.append(since + OVERLAP - now)
+                self.waiting.update(each.connection.id for each in group)
         return initiator.Step(tuple(abandon), (), min(waits, default=None))
 
     def as_seen_by(self, rendered: Rendered, sas: IkeSas) -> IkeSas:

@@ -73,6 +73,7 @@ class Charon:
             name: strongswan_config.Outline(
                 frozenset(conn["children"]),
                 conn["unique"].decode().removeprefix("UNIQUE_").lower(),
+                "aaa_id" in conn.get("local-1", ()),
             )
             for listed in list(self._session.list_conns())
             for name, conn in listed.items()

@@ -50,6 +50,8 @@ class Initiator:
         self._crossed_since: float | None = None
         self._offered_wide = False
         self._most_children = 0
+        # The children that were missing at the first step, if others were up.
+        self._added: set[str] | None = None
 
     def step(
         self,
@@ -62,6 +64,8 @@ class Initiator:
         names = self._rendered.pair_children
         shortfall = self._rendered.shortfall(sas)
         missing = tuple(names[pair] for pair in shortfall.absent)
+        if self._added is None:
+            self._added = set(missing) if len(missing) < len(names) else set()
         pieces = self._pieces(shortfall.narrowed, sas)
         is_whole = not (missing or pieces)
         is_due = self._timer.is_due(is_whole, now)
@@ -148,6 +152,10 @@ class Initiator:
     ) -> tuple[str, ...]:
         """Offer all pairs as one child first: some gateways take only one."""
         wide = self._rendered.wide_child
+        if wide and self._added and self._added.isdisjoint(missing):
+            # The SAs for added subnets have displaced the earlier one.
+            self._added = set()
+            return (wide,)
         wide_was_refused = self._offered_wide and any(
             sa.established for sa in sas
         )

@@ -67,6 +67,23 @@ class Rendered:
             config |= {hashlib.sha256(text).hexdigest()}
         return _backend.Digests(config, names)
 
+    @functools.cached_property
+    def child_settings(self) -> str:
+        """Give a digest of what its children have in common."""
+        section = _named(next(iter(self.children.values())))
+        settings = {k: v for k, v in section.items() if not k.endswith("_ts")}
+        return _digest(settings)
+
+    @functools.cached_property
+    def ends(self) -> str:
+        """Give a digest of the two addresses and identities."""
+        names = ("local_addrs", "remote_addrs", "local", "remote")
+        return _digest({name: self.ike[name] for name in names})
+
+    @property
+    def sides(self) -> _coverage.Sides:
+        return _coverage.Sides(*self.connection.selectors)
+
     @property
     def identities(self) -> tuple[model.Identity, model.Identity]:
         return (
@@ -84,7 +101,7 @@ class Rendered:
     ) -> _coverage.Shortfall:
         # Compare selectors and not names, since a far end may narrow a child
         # and still report success.
-        return self._subnets.shortfall(self.carrying(sas))
+        return self.subnets.shortfall(self.carrying(sas))
 
     def carrying(
         self, sas: Sequence[strongswan_sas.IkeSa]
@@ -104,7 +121,7 @@ class Rendered:
         return f"{name}{_PIECE}{digest}", {**self.children[name], **selectors}
 
     @functools.cached_property
-    def _subnets(self) -> _coverage.Coverage:
+    def subnets(self) -> _coverage.Coverage:
         return _coverage.Coverage(*self.connection.selectors)
 
 
@@ -114,6 +131,8 @@ class Outline:
 
     children: frozenset[str]
     unique: str
+    # Whether it has its own name in a setting. Earlier releases left that out.
+    has_own_name: bool = dataclasses.field(default=True, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -266,6 +285,11 @@ def render(connection: model.SiteConnection, salt: bytes) -> Rendered:
         children=children,
         pair_children=pair_children,
     )
+
+
+def _digest(section: Section) -> str:
+    text = json.dumps(section, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _named(section: Section) -> Section:

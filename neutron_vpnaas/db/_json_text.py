@@ -1,0 +1,23 @@
+"""A column for a short list, which is stored as JSON text."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+
+class JsonText(sa.TypeDecorator[tuple[Any, ...]]):
+    """An empty list is stored as NULL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(
+        self, value: Any, dialect: sa.Dialect
+    ) -> str | None:
+        return json.dumps(value) if value else None
+
+    def process_result_value(
+        self, value: str | None, dialect: sa.Dialect
+    ) -> tuple[Any, ...] | None:
+        return tuple(json.loads(value)) if value else None

@@ -1,0 +1,156 @@
+"""The checks of one connection that need the database."""
+
+from collections.abc import Collection
+import dataclasses
+import ipaddress
+from typing import Any
+
+from neutron_lib.context import Context
+from neutron_lib.exceptions import vpn as errors
+from oslo_config import cfg
+from sqlalchemy.orm import Session
+
+from neutron_vpnaas.db import models
+from neutron_vpnaas.db import resources
+from neutron_vpnaas.server import neutron_facts
+from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.resources import _change_path
+from neutron_vpnaas.server.resources import validation
+from neutron_vpnaas.server.resources import views
+
+POLICIES: dict[str, resources.Kind[Any]] = {
+    "ikepolicy_id": resources.IKE_POLICY,
+    "ipsecpolicy_id": resources.IPSEC_POLICY,
+}
+GROUPS = ("local_ep_group_id", "peer_ep_group_id")
+_SUBNETS = frozenset({"peer_cidrs", *GROUPS})
+
+
+@dataclasses.dataclass(frozen=True)
+class Locked:
+    """A service, locked with its router for one transaction."""
+
+    context: Context
+    session: Session
+    service: models.VPNService
+    driver: providers.Driver
+
+    @classmethod
+    def of(
+        cls,
+        context: Context,
+        change: _change_path.Change,
+        service: models.VPNService,
+    ) -> "Locked":
+        driver = change.driver_of(service.id)
+        return cls(context, change.session, service, driver)
+
+
+def values_of(connection: models.IPsecSiteConnection) -> dict[str, Any]:
+    cidrs = [entry.cidr for entry in connection.peer_cidrs]
+    return dict(connection) | {"peer_cidrs": cidrs}
+
+
+def check_allowed(policy: Any) -> None:
+    """Refuse a policy, or changes to one, with a denied algorithm."""
+    denied = [name.lower() for name in cfg.CONF.vpnaas.denied_algorithms]
+    validation.check_algorithms(policy, denied)
+
+
+def _check_policies(
+    locked: Locked,
+    values: dict[str, Any],
+    touched: Collection[str],
+    is_new_use: bool,
+) -> None:
+    shown = {}
+    for field in ("ipsecpolicy_id", "ikepolicy_id"):
+        is_new = is_new_use and field in touched
+        row = _get(locked, POLICIES[field], values[field], is_new)
+        shown[field] = views.render(POLICIES[field], row)
+    ike, ipsec = shown["ikepolicy_id"], shown["ipsecpolicy_id"]
+    if "ipsecpolicy_id" in touched:
+        validation.check_transform(ipsec["transform_protocol"])
+    if "ikepolicy_id" in touched:
+        validation.check_ike_policy(ike)
+    validation.check_groups(ike, ipsec)
+    for field in POLICIES:
+        if is_new_use and field in touched:
+            check_allowed(shown[field])
+
+
+def _get(
+    locked: Locked, kind: resources.Kind[Any], row_id: str, is_new: bool
+) -> Any:
+    """Only what a connection begins to use has to be the caller's own."""
+    if is_new:
+        return resources.get_to_use(locked.context, kind, row_id)
+    return resources.get(locked.context.elevated(), kind, row_id)
+
+
+def check(
+    locked: Locked,
+    values: dict[str, Any],
+    changed: Collection[str],
+    is_new_use: bool = True,
+) -> None:
+    """Apply the rules that a change touches.
+
+    A connection that older rules let in can thus still be renamed, turned
+    off or mended one field at a time. `is_new_use` is false if the policy or
+    group in a changed field was edited, and not exchanged.
+    """
+    touched = set(changed)
+    named = touched if is_new_use else set()
+    if touched & POLICIES.keys():
+        _check_policies(locked, values, touched, is_new_use)
+    selectors = None
+    # The least MTU depends on the subnets' IP version.
+    if touched & {"mtu", *_SUBNETS}:
+        selectors = _selectors(locked, values, named)
+        locked.driver.check_networks(selectors.local | selectors.peer)
+    if touched & {"dpd_interval", "dpd_timeout"}:
+        validation.check_dpd(values["dpd_interval"], values["dpd_timeout"])
+    if selectors:
+        validation.check_mtu(values["mtu"], selectors.ip_version)
+    if touched & {"peer_address", "ipsecpolicy_id", *_SUBNETS}:
+        mode = locked.session.get_one(
+            models.IPsecPolicy, values["ipsecpolicy_id"]
+        ).encapsulation_mode
+        if mode == "transport":
+            validation.check_transport(
+                values["peer_address"], _selectors(locked, values, named)
+            )
+    if "peer_address" in touched:
+        version = ipaddress.ip_address(values["peer_address"]).version
+        locked.driver.check_gateway(locked.session, locked.service.router_id)
+        if not locked.service[f"external_v{version}_ip"]:
+            raise errors.ExternalNetworkHasNoSubnet(
+                router_id=locked.service.router_id, ip_version=f"IPv{version}"
+            )
+
+
+def _selectors(
+    locked: Locked, values: dict[str, Any], changed: Collection[str]
+) -> validation.Selectors:
+    subnet_id = locked.service.subnet_id
+    validation.check_style(
+        bool(subnet_id),
+        values["peer_cidrs"],
+        *(values[field] for field in GROUPS),
+    )
+    attached = neutron_facts.router_subnets(
+        locked.session, locked.service.router_id
+    )
+    if subnet_id:
+        return validation.selectors_of_subnet(
+            attached, subnet_id, values["peer_cidrs"]
+        )
+    groups = []
+    for field in GROUPS:
+        group = _get(locked, resources.GROUP, values[field], field in changed)
+        endpoints = [entry.endpoint for entry in group.endpoints]
+        groups.append(
+            validation.Group(group.id, group.endpoint_type, endpoints)
+        )
+    return validation.selectors_of_groups(attached, *groups)

@@ -1,0 +1,1 @@
+"""OpenTofu, Heat and Horizon, used by plain members through Keystone."""
