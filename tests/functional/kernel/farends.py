@@ -226,6 +226,15 @@ class StrongSwan(_FarEnd):
             ):
                 self._session.request("terminate", request)
 
+    def spis(self, row=None):
+        """Leave out the rekeyed SAs, which stay in the kernel for a time."""
+        return {
+            child["spi-in"]
+            for sa in self.ike_sas(row)
+            for child in sa["child-sas"].values()
+            if child["state"] == b"INSTALLED"
+        }
+
     def ike_sas(self, row=None):
         with self._lock:
             listed = list(self._session.list_sas(row and {"ike": row["id"]}))

@@ -98,22 +98,13 @@ class _Edits:
         old = [row for row, _ in cases]
         new = [_edited(*case) for case in cases]
         self.start(bystander, *old)
-
-        def spis_of(row):
-            return {
-                child["spi-in"]
-                for sa in self.far.ike_sas(row)
-                for child in sa["child-sas"].values()
-                if child["state"] == b"INSTALLED"
-            }
-
-        before = set().union(*map(spis_of, old))
+        before = set().union(*map(self.far.spis, old))
 
         def has_old_sas(row):
             # With IKEv1, a new IKE SA takes over the IPsec SAs of the old one.
             is_v2 = row["ikepolicy"]["ike_version"] == "v2"
             has_two = self.is_seamless and len(self.far.ike_sas(row)) > 1
-            return is_v2 and (before & spis_of(row) or has_two)
+            return is_v2 and (before & self.far.spis(row) or has_two)
 
         with (
             self.losing_at_most(0, [bystander], always=True),

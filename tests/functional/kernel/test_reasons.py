@@ -163,9 +163,12 @@ class _Reasons:
         )
         self.assertNotIn("IPsec SA is est", str(self.diagnose(nets)["events"]))
         self.want(first, second)
+        # The first packets may have taken an SA that was rekeyed since.
+        for _ in range(3):
+            self.assert_carries(first, second)
         before = self.diagnose(first)["packets_out"]
         self.assertGreater(before, 0)
-        both = {state.spi for state in self.far_states(first)}
+        both = self.far.spis()
         with self.no_gap(second):
             self.agent.reset(transit_bed.ROUTER, first["id"])
             waiting.wait_until(
@@ -173,7 +176,7 @@ class _Reasons:
                 "the old SA to go",
             )
             self.assert_carries(first, second)
-        kept = both & {state.spi for state in self.far_states(first)}
+        kept = both & self.far.spis()
         self.assertEqual((2, 1), (len(both), len(kept)))
 
     def diagnose(self, row):

@@ -19,6 +19,8 @@ _BAD_ID = "received INVALID_ID_INFORMATION"
 # The third retransmission comes five seconds after the request.
 _RESENT = "(sending )?retransmit 3 of request (with )?message ID"
 _DELETE = "received DELETE for IKE_SA"
+# A refusal is unreadable with another key, or if Libreswan 4 sends it.
+_UNREADABLE = "ignore malformed INFORMATIONAL"
 _answering = functools.partial(Rule, answering=True)
 
 RULES = (
@@ -44,7 +46,8 @@ RULES = (
     Rule(_NO_PROPOSAL, Cause.IPSEC_PROPOSAL),
     Rule("requested DH group not acceptable", Cause.IKE_PROPOSAL, Stage.EARLY),
     Rule("received AUTHENTICATION_FAILED", Cause.KEY_OR_IDENTITY),
-    Rule("ignore malformed INFORMATIONAL", Cause.KEY, Stage.EARLY),
+    Rule(_UNREADABLE, Cause.KEY_OR_IDENTITY, Stage.EARLY),
+    Rule(_UNREADABLE, Cause.HUNG_UP, Stage.GREETED),
     Rule(_BAD_ID, Cause.IDENTITY, Stage.EARLY),
     Rule(f"{_BAD_ID}|received TS_UNACCEPTABLE", Cause.SUBNETS),
     Rule("received NO_ADDITIONAL_SAS", Cause.ONE_SA),

@@ -79,7 +79,7 @@ class EventLogTest(unittest.TestCase):
         self.assertTrue(self.hear(1, "c1", OURS, RESENT))
         self.assertTrue(self.hear(1, "c1", "ignore malformed INFORMATIONAL"))
         self.assertFalse(self.hear(1, "c1", RESENT))
-        self.assertEqual({"c1": Cause.KEY}, self.causes())
+        self.assertEqual({"c1": Cause.KEY_OR_IDENTITY}, self.causes())
 
     def test_cause_goes_with_a_change_or_a_success(self):
         self.hear(1, "c1", OURS, REFUSED)
