@@ -115,6 +115,10 @@ class _Edits:
                 self.assert_waits(new)
             self.far.accept(*new)
             self.want(bystander, *new)
+            if not self.is_seamless:
+                # Until the edit is applied, the old tunnels look whole.
+                rotated = [row for row in new if "previous_psk" in row]
+                self.assert_settles(*((row, pending) for row in rotated))
             self.call_until_up(*zip(new, new, strict=True))
             self.assert_settles(*((row, whole) for row in new))
             waiting.wait_until(
