@@ -21,6 +21,8 @@ PENDING_CREATE = "PENDING_CREATE"
 # This marks a pair that the leak filter drops in both directions.
 REVOKED = "revoked"
 
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
 OVN_AGENT_TYPE = "VPN Agent"
 OVN_AGENT_BINARY = "neutron-ovn-vpn-agent"
 

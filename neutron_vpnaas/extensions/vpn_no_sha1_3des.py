@@ -5,26 +5,11 @@ definition would refuse the templates that do name sha1, and the library of
 Neutron 28 lacks it.
 """
 
-from neutron_lib.api import extensions
+from neutron_vpnaas.extensions.schema import _descriptor
 
 
-class Vpn_no_sha1_3des(extensions.ExtensionDescriptor):
-    @classmethod
-    def get_name(cls) -> str:
-        return "VPN remove deprecated sha1 and 3des"
-
-    @classmethod
-    def get_alias(cls) -> str:
-        return "vpn-no-sha1-3des"
-
-    @classmethod
-    def get_description(cls) -> str:
-        return "Policies get sha256 unless they name a hash"
-
-    @classmethod
-    def get_updated(cls) -> str:
-        return "2025-03-30T09:00:00-00:00"
-
-    @classmethod
-    def get_required_extensions(cls) -> list[str]:
-        return ["vpnaas"]
+class Vpn_no_sha1_3des(_descriptor.Descriptor):
+    title = "VPN remove deprecated sha1 and 3des"
+    alias = "vpn-no-sha1-3des"
+    description = "Policies get sha256 unless they name a hash"
+    updated = "2025-03-30T09:00:00-00:00"

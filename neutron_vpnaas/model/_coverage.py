@@ -118,13 +118,7 @@ class Coverage:
 def _outside(pair: Pair, sas: Iterable[Selectors]) -> Iterator[Pair]:
     """Give the parts of the pair that no SA carries, by halving it."""
     local, peer = pair
-    touching = [
-        sa
-        for sa in sas
-        if not sa.has_ports
-        and any(map(local.overlaps, sa.local))
-        and any(map(peer.overlaps, sa.peer))
-    ]
+    touching = [sa for sa in sas if not sa.has_ports and overlaps(sa, [pair])]
     if not touching:
         yield pair
         return

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 import enum
 import time
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 
 _MOST_NAMED = 4
@@ -232,7 +233,7 @@ def pending(
     until: float, why: model.Reason, missing: Sequence[model.Pair]
 ) -> model.Reason:
     """`until` is when the old SAs end, in Unix time."""
-    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(until))
+    moment = time.strftime(constants.TIME_FORMAT, time.gmtime(until))
     parts = [Cause.PENDING.explain(more=moment), why]
     if missing:
         parts.append(Cause.PARTIAL.explain(more=some_pairs(missing)))

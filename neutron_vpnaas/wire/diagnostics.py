@@ -4,10 +4,11 @@ import dataclasses
 import time
 from typing import Any
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.model import _coverage
 
-TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+TIME_FORMAT = constants.TIME_FORMAT
 _MOST_MISSING = 1024
 
 

@@ -222,10 +222,11 @@ def _changing(
     Their peers have no reason to call, since they have SAs that work.
     """
     up = outcome.up.union(kept.children)
+    with_old_sas = kept.retimed.union(kept.until)
     return {
         each.id
         for each in callers
-        if each.id in kept.retimed.union(kept.until)
+        if each.id in with_old_sas
         or (
             each.id not in up
             and any(

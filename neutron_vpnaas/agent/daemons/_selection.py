@@ -5,6 +5,7 @@ from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import functools
 import time
 
 from neutron_vpnaas import model
@@ -27,14 +28,14 @@ class Selection:
     # The connections whose key has the turn, with that key.
     active: Connections
 
-    @property
+    @functools.cached_property
     def connections(self) -> list[model.SiteConnection]:
         """Give each connection once, with the key that is loaded if any."""
         rendered = (*self.changes.unloaded, *self.wanted)
         found = {each.connection.id: each.connection for each in rendered}
         return list(found.values())
 
-    @property
+    @functools.cached_property
     def key_expiries(self) -> dict[str, float]:
         """Give by id when the previous key stops working, in Unix time."""
         return {

@@ -139,9 +139,10 @@ class Users:
             for each in loaded
             if each.connection.id not in changes.reset
         }
+        spared = conns | {strongswan_sas.UNNAMED}
         for sa in sas:
             children = [c for c in sa.children if c.unique_id in staying]
-            if not (children or sa.name in (*conns, strongswan_sas.UNNAMED)):
+            if not (children or sa.name in spared):
                 usage.ike_sas_to_end.append(sa.unique_id)
                 continue
             usage.children_to_end += [
