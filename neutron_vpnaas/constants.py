@@ -12,6 +12,8 @@ RPC_VERSION_SYNC = "1.2"
 RPC_VERSION_REPORT = "1.3"
 # This adds the server's stepped_down.
 RPC_VERSION_STEP_DOWN = "1.4"
+# This adds the server's report_usage.
+RPC_VERSION_USAGE = "1.5"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"
@@ -20,6 +22,12 @@ PENDING_CREATE = "PENDING_CREATE"
 
 # This marks a pair that the leak filter drops in both directions.
 REVOKED = "revoked"
+
+# The values of route_mode. The first means a policy-based connection.
+STATIC, ROUTED, BGP = "static", "routed", "bgp"
+MAX_TUNNELS = 2
+# The names of the XFRM interfaces of route-based tunnels begin with this.
+TUNNEL_DEVICE_PREFIX = "vpn-"
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 

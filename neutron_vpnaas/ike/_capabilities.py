@@ -22,6 +22,12 @@ _NO_PFS, _KEY_IDS = f"pfs={constants.NO_PFS}", "identity=keyid"
 PROPOSALS, PREVIOUS_KEY = "additional_proposals", "rotate_key"
 # An agent without this one would initiate to 0.0.0.0.
 DYNAMIC_PEERS = "peer=dynamic"
+ROUTED = f"route_mode={constants.ROUTED}"
+BGP = f"route_mode={constants.BGP}"
+# Without these, a route-based tunnel must be its router's only tunnel.
+XFRM_INTERFACES = "xfrm_interfaces"
+CERTIFICATES = "auth_mode=certificate"
+PPK, ML_KEM = "ppk", "additional_key_exchange"
 # This release has these with every daemon.
 OF_EVERY_DAEMON = frozenset(
     {_NO_PFS, _KEY_IDS, DYNAMIC_PEERS, PROPOSALS, PREVIOUS_KEY}

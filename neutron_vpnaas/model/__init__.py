@@ -4,6 +4,7 @@ from neutron_vpnaas.model.connection import (
     DISTINGUISHED_NAME as DISTINGUISHED_NAME,
 )
 from neutron_vpnaas.model.connection import Address as Address
+from neutron_vpnaas.model.connection import Bgp as Bgp
 from neutron_vpnaas.model.connection import (
     DeadPeerDetection as DeadPeerDetection,
 )
@@ -16,6 +17,8 @@ from neutron_vpnaas.model.connection import Network as Network
 from neutron_vpnaas.model.connection import Pair as Pair
 from neutron_vpnaas.model.connection import PreSharedKey as PreSharedKey
 from neutron_vpnaas.model.connection import Proposal as Proposal
+from neutron_vpnaas.model.connection import RoutedTunnel as RoutedTunnel
+from neutron_vpnaas.model.connection import Routing as Routing
 from neutron_vpnaas.model.connection import SiteConnection as SiteConnection
 from neutron_vpnaas.model.connection import Subnets as Subnets
 from neutron_vpnaas.model.connection import Tunnel as Tunnel
@@ -35,3 +38,4 @@ from neutron_vpnaas.model.router import Withheld as Withheld
 from neutron_vpnaas.model.status import MAX_DETAIL as MAX_DETAIL
 from neutron_vpnaas.model.status import Reason as Reason
 from neutron_vpnaas.model.status import ServiceReport as ServiceReport
+from neutron_vpnaas.model.status import TunnelStatus as TunnelStatus

@@ -145,7 +145,7 @@ class PreSharedKey:
 
 @dataclasses.dataclass(frozen=True)
 class Subnets:
-    """The traffic of a policy-based connection. Both have one IP version."""
+    """The traffic of a connection. Both sides have one IP version."""
 
     local: tuple[Network, ...]
     peer: tuple[Network, ...]
@@ -153,6 +153,36 @@ class Subnets:
     @property
     def version(self) -> int:
         return self.local[0].version
+
+
+@dataclasses.dataclass(frozen=True)
+class Bgp:
+    local_asn: int
+    peer_asn: int
+    hold_time: int
+    max_prefixes: int
+    bfd: bool
+    multipath: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class RoutedTunnel:
+    """One tunnel of a route-based connection."""
+
+    # This is what the IKE daemon gets. It has an id of its own, this tunnel
+    # alone, and selectors for all addresses.
+    connection: "SiteConnection"
+    # The local and the peer's address within the tunnel. BGP needs them.
+    inside: tuple[Address, Address] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Routing:
+    """How a route-based connection leads its traffic into its tunnels."""
+
+    tunnels: tuple[RoutedTunnel, ...]
+    # Without BGP, the first tunnel that is up takes all the peer CIDRs.
+    bgp: Bgp | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -176,6 +206,18 @@ class SiteConnection:
     template_fields: Mapping[str, Any] = dataclasses.field(
         default_factory=dict, repr=False, compare=False
     )
+    # This is None for a policy-based connection.
+    routing: Routing | None = None
+    # Only the connection of a RoutedTunnel has this: the id of the XFRM
+    # interface to which its SAs are bound.
+    interface_id: int = 0
+
+    @property
+    def per_tunnel(self) -> tuple["SiteConnection", ...]:
+        """Give the connections that the IKE daemon gets for this one."""
+        if self.routing is None:
+            return (self,)
+        return tuple(each.connection for each in self.routing.tunnels)
 
     @property
     def tunnel(self) -> Tunnel:
@@ -205,7 +247,8 @@ class SiteConnection:
     def ike_settings(self) -> tuple[object, ...]:
         """Connections that agree on these and the key may share an IKE SA."""
         ike = self.ike
-        return self.tunnels, ike.version, ike.aggressive, ike.proposals
+        ends = self.tunnels, self.interface_id
+        return *ends, ike.version, ike.aggressive, ike.proposals
 
     def may_share_ike_sa(self, other: "SiteConnection") -> bool:
         return (
@@ -215,4 +258,6 @@ class SiteConnection:
 
     def shares_pairs_with(self, other: "SiteConnection") -> bool:
         sides = zip(self.selectors, other.selectors, strict=True)
-        return all(not set(own).isdisjoint(theirs) for own, theirs in sides)
+        return self.interface_id == other.interface_id and all(
+            not set(own).isdisjoint(theirs) for own, theirs in sides
+        )

@@ -179,6 +179,38 @@ class Cause(enum.Enum):
         "checking that all subnets are carried.",
         "Ask the operator to read the VPN agent's log.",
     )
+    TUNNEL_DOWN = (
+        "TUNNEL_DOWN",
+        "Only one of the two tunnels works.",
+        "",
+    )
+    BGP_STARTING = (
+        "NEGOTIATING",
+        "The tunnel is up, and its BGP session is being set up.",
+        "If this lasts, read the connection's routes and the peer's log.",
+    )
+    BGP_ASN = (
+        "BGP_ASN_MISMATCH",
+        "The tunnel is up, but the two ends disagree about an AS number.",
+        "Correct local_asn or peer_asn in bgp, or the peer's settings.",
+    )
+    BGP_SILENCE = (
+        "BGP_NO_ANSWER",
+        "The tunnel is up, but the peer keeps no BGP session in it.",
+        "Check the inside addresses at both ends, and that the peer runs "
+        "BGP and lets TCP port 179 pass.",
+    )
+    BGP_PREFIX_LIMIT = (
+        "BGP_PREFIX_LIMIT",
+        "The peer announces too many prefixes, and the rest are ignored.",
+        "Raise max_prefixes in bgp, or let the peer announce summaries.",
+    )
+    BGP_NO_ROUTES = (
+        "BGP_NO_ROUTES",
+        "The BGP session is up, but has taught no route.",
+        "Let the peer announce its subnets, and add them to the peer "
+        "endpoint group.",
+    )
     DISABLED = (
         "ADMIN_DOWN",
         "The connection or its VPN service is disabled.",

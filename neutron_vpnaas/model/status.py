@@ -13,12 +13,23 @@ class Reason:
 
     code: str
     detail: str
+    # A route-based connection has the status of each of its tunnels here. The
+    # detail names them all, so they need not be compared.
+    tunnels: tuple["TunnelStatus", ...] = dataclasses.field(
+        default=(), compare=False
+    )
 
     @classmethod
     def of(cls, code: str, detail: str) -> "Reason":
         """Make a reason that any database can store and any terminal show."""
         plain = detail.encode("ascii", "backslashreplace").decode()
         return cls(code, re.sub(r"[^ -~]", " ", plain)[:MAX_DETAIL])
+
+
+@dataclasses.dataclass(frozen=True)
+class TunnelStatus:
+    status: str
+    reason: Reason | None
 
 
 @dataclasses.dataclass(frozen=True)

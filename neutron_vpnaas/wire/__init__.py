@@ -16,6 +16,7 @@ from neutron_vpnaas.wire.status import read_generation as read_generation
 from neutron_vpnaas.wire.status import read_reason as read_reason
 from neutron_vpnaas.wire.status import read_reasons as read_reasons
 from neutron_vpnaas.wire.status import read_statuses as read_statuses
+from neutron_vpnaas.wire.status import read_tunnels as read_tunnels
 from neutron_vpnaas.wire.status import write_reports as write_reports
 from neutron_vpnaas.wire.transit import read_transit as read_transit
 from neutron_vpnaas.wire.transit import read_wiring as read_wiring

@@ -9,7 +9,9 @@ import collections
 from collections.abc import Iterable
 from collections.abc import Mapping
 import contextlib
+import dataclasses
 import datetime
+import hashlib
 import ipaddress
 import types
 from typing import Any
@@ -44,6 +46,7 @@ _IKE_POLICY = (*_POLICY, "ike_version", "phase1_negotiation_mode")
 _IPSEC_POLICY = (*_POLICY, "transform_protocol", "encapsulation_mode")
 _REVISION = ("observed_generation", "status_host", "key_rank")
 
+_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _NO_REVISIONS: Payload = types.MappingProxyType({})
 
 
@@ -165,7 +168,7 @@ def _service(
     for row in rows:
         key_rank = revisions.get(row["id"], {}).get("key_rank")
         try:
-            connections.append(_connection(row, service, key_rank))
+            connections.append(_of_any_mode(row, service, key_rank))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             reason = f"its stored values cannot be read: {error!r}"
             unreadable.append(model.Unreadable(row["id"], reason))
@@ -190,6 +193,77 @@ def _withheld(row: Payload, service_is_up: bool = True) -> model.Withheld:
         sides.append(tuple(sorted(networks, key=str)))
     enabled = bool(service_is_up and row.get("admin_state_up", True))
     return model.Withheld(row["id"], enabled, *sides)
+
+
+def _of_any_mode(
+    row: Payload, service: Payload, key_rank: int | None
+) -> model.SiteConnection:
+    mode = row.get("route_mode", constants.STATIC)
+    if mode == constants.STATIC:
+        return _connection(row, service, key_rank)
+    if mode not in (constants.ROUTED, constants.BGP):
+        raise ValueError(f"this agent does not know route_mode {mode}")
+    # Each tunnel has its own keys, and must not inherit those of the first.
+    common = {k: v for k, v in row.items() if "psk" not in k}
+    fields = common.pop("tunnels")
+    if not fields:
+        raise ValueError("it has no tunnel")
+    tunnels = tuple(
+        _routed_tunnel({**common, **each}, service, key_rank)
+        for each in fields
+    )
+    bgp = _bgp(row["bgp"]) if mode == constants.BGP else None
+    if bgp and not all(each.inside for each in tunnels):
+        raise ValueError("BGP needs inside addresses")
+    return dataclasses.replace(
+        tunnels[0].connection,
+        id=row["id"],
+        traffic=_traffic(row),
+        tunnels=tuple(each.connection.tunnel for each in tunnels),
+        routing=model.Routing(tunnels, bgp),
+        interface_id=0,
+    )
+
+
+def _routed_tunnel(
+    row: Payload, service: Payload, key_rank: int | None
+) -> model.RoutedTunnel:
+    connection = _connection(row, service, key_rank)
+    version, peer = connection.traffic.version, connection.tunnel.peer
+    anywhere = (ipaddress.ip_network(_ANYWHERE[version]),)
+    # The number does not depend on the tunnel's place in the list, so a tunnel
+    # keeps its SAs when the other is added or removed.
+    ends = f"{row['id']} {peer.address} {peer.identity.text}"
+    number = (
+        int.from_bytes(hashlib.sha256(ends.encode()).digest()[:4]) // 2 | 1
+    )
+    inside = None
+    if row.get("local_inside_address"):
+        near, far = (
+            ipaddress.ip_address(_without_zone(row[f"{end}_inside_address"]))
+            for end in ("local", "peer")
+        )
+        if {near.version, far.version} != {version}:
+            raise ValueError("its inside addresses have another IP version")
+        inside = near, far
+    own = dataclasses.replace(
+        connection,
+        id=f"{row['id']}-{number:08x}",
+        traffic=model.Subnets(anywhere, anywhere),
+        interface_id=number,
+    )
+    return model.RoutedTunnel(own, inside)
+
+
+def _bgp(fields: Payload) -> model.Bgp:
+    return model.Bgp(
+        local_asn=int(fields["local_asn"]),
+        peer_asn=int(fields["peer_asn"]),
+        hold_time=int(fields["hold_time"]),
+        max_prefixes=int(fields["max_prefixes"]),
+        bfd=bool(fields["bfd"]),
+        multipath=bool(fields["multipath"]),
+    )
 
 
 def _connection(
@@ -243,8 +317,6 @@ def _auth(row: Payload, rank: int | None) -> model.PreSharedKey:
 
 
 def _traffic(row: Payload) -> model.Subnets:
-    if (mode := row.get("route_mode", "static")) != "static":
-        raise ValueError(f"this agent does not know route_mode {mode}")
     local, peer = _networks(row["local_cidrs"]), _networks(row["peer_cidrs"])
     if len({cidr.version for cidr in local + peer}) > 1:
         raise ValueError("its subnets mix IPv4 and IPv6")

@@ -8,6 +8,7 @@ from neutron_vpnaas import model
 from neutron_vpnaas.wire.desired import Payload
 
 _CODE = re.compile(r"[A-Z][A-Z_]{0,63}")
+_STATUSES = (constants.ACTIVE, constants.DOWN, constants.ERROR)
 
 
 def read_statuses(services: Iterable[Payload]) -> dict[str, str]:
@@ -57,6 +58,24 @@ def read_reason(fields: Payload) -> model.Reason | None:
     return model.Reason.of(code, detail) if _CODE.fullmatch(code) else None
 
 
+def read_tunnels(fields: Payload) -> tuple[model.TunnelStatus, ...]:
+    """Give the statuses of the tunnels in a report's entry, in their order.
+
+    An entry has none if each tunnel has the connection's status and reason.
+    """
+    found = fields.get("tunnels")
+    if not (
+        isinstance(found, list)
+        and len(found) <= constants.MAX_TUNNELS
+        and all(isinstance(each, dict) for each in found)
+        and all(each.get("status") in _STATUSES for each in found)
+    ):
+        return ()
+    return tuple(
+        model.TunnelStatus(each["status"], read_reason(each)) for each in found
+    )
+
+
 def read_generation(fields: Payload) -> int | None:
     number = fields.get("generation")
     return number if type(number) is int and 0 < number < 2**31 else None
@@ -86,10 +105,19 @@ def _connection_entries(report: model.ServiceReport) -> dict[str, Payload]:
             "status": statuses.get(id_, constants.DOWN),
             "updated_pending_status": id_ in statuses,
         }
-        if reason:
-            entry["status_reason"] = reason.code
-            entry["status_detail"] = reason.detail
+        entry |= _reason_fields(reason)
+        if reason and reason.tunnels:
+            entry["tunnels"] = [
+                {"status": each.status, **_reason_fields(each.reason)}
+                for each in reason.tunnels
+            ]
         if generation := report.generations.get(id_):
             entry["generation"] = generation
         entries[id_] = entry
     return entries
+
+
+def _reason_fields(reason: model.Reason | None) -> dict[str, str]:
+    if reason is None:
+        return {}
+    return {"status_reason": reason.code, "status_detail": reason.detail}

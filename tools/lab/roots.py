@@ -15,6 +15,7 @@ from tools.lab import sandbox
 _SUITE = "bookworm"
 _NEXT_SUITE = "trixie"
 _GATEWAY_PACKAGES = (
+    "bird2",
     "conntrack",
     "iproute2",
     "iptables",

@@ -189,7 +189,7 @@ def shadowed(
     """Name those whose outgoing packets take a newer SA, to another peer."""
     by_cidr = collections.defaultdict(list)
     sas_of = functools.cache(lambda id_: _Newest(children.get(id_, ())))
-    for connection in connections:
+    for connection in (each for each in connections if not each.interface_id):
         for cidr in connection.selectors[1]:
             by_cidr[cidr].append(connection)
     for cidr, claimants in by_cidr.items():

@@ -52,7 +52,7 @@ class Diagnosis:
             causes[id_], seen[id_] = cause, sentence
         wait = outcome.look_again
         if clashes:
-            wait = min(wait or _clashes.SOON, _clashes.SOON)
+            wait = _clashes.SOON if wait is None else min(wait, _clashes.SOON)
         return dataclasses.replace(
             outcome, causes=causes, seen=seen, look_again=wait
         )

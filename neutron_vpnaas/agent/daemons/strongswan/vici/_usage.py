@@ -280,8 +280,12 @@ class Users:
         ]
 
     def _is_wanted(self, pairs: Sequence[model.Pair]) -> bool:
-        """Say whether any connection has a part of these."""
-        return any(_coverage.overlaps(r.sides, pairs) for r in self._rendered)
+        """Say whether any policy-based connection has a part of these."""
+        return any(
+            _coverage.overlaps(each.sides, pairs)
+            for each in self._rendered
+            if not each.connection.interface_id
+        )
 
     def _finished(
         self, usage: Usage, unchecked: Collection[str], now: float

@@ -36,7 +36,7 @@ _NAMED_SETTINGS = frozenset(
     | {"remote_addrs", "local", "remote", "auth", "id", "proposals", "mobike"}
     | {"rekey_time", "over_time", "rand_time", "dpd_delay", "dpd_timeout"}
     | {"keyingtries", "local_ts", "remote_ts", "ah_proposals", "esp_proposals"}
-    | {"mode", "life_time", "dpd_action"}
+    | {"mode", "life_time", "dpd_action", "if_id_in", "if_id_out"}
 )
 
 
@@ -303,7 +303,9 @@ def _named(section: Section) -> Section:
 def _ike(connection: model.SiteConnection) -> Section:
     policy, dpd = connection.ike, connection.dpd
     margin = _rekey_margin(policy.lifetime)
+    bound = ("if_id_in", "if_id_out") if connection.interface_id else ()
     return {
+        **dict.fromkeys(bound, connection.interface_id),
         "version": policy.version,
         "aggressive": "yes" if policy.aggressive else "no",
         "local_addrs": [str(connection.tunnel.local.address)],
