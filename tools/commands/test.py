@@ -18,6 +18,7 @@ import time
 from tools.commands import exits
 from tools.lab import cloud
 from tools.lab import errors
+from tools.lab import kernel
 from tools.lab import machine
 from tools.lab import network_node
 from tools.lab import released
@@ -153,7 +154,7 @@ def _install_lab() -> Tally:
         environments += [released.RELEASED, upstream.venv()]
         environments += [series.OLDEST.ours, series.OLDEST.client]
     cloud.install(*environments)
-    roots.next_release()
+    waiting.together(roots.next_release, kernel.xfrm_interface_module)
     if is_ci:
         network_node.install()
     return Tally()

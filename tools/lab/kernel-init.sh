@@ -17,6 +17,9 @@ prepare() {
         des_generic drbg sha512_generic; do
         modprobe -q $module
     done
+    if [ -e /root/xfrm_interface.ko ]; then
+        modprobe -a tunnel4 xfrm6_tunnel && insmod /root/xfrm_interface.ko || return
+    fi
     # This kernel has no nftables for IPv4.
     for tool in iptables ip6tables; do
         for suffix in '' -save -restore; do

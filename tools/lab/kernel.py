@@ -2,10 +2,13 @@
 
 import itertools
 import os
+from pathlib import Path
 import shlex
 
 from tools.lab import errors
+from tools.lab import kernel_modules
 from tools.lab import nodes
+from tools.lab import roots
 from tools.lab import venvs
 
 _PRELOAD = "/root/kernel-xsave.so"
@@ -23,6 +26,19 @@ def command_on(node: nodes.Node) -> list[str]:
         *("env", "TMPDIR=/dev/shm", f"LD_PRELOAD={_PRELOAD}", "linux.uml"),
         *("rw", "con=null", "con0=null,fd:1", "uml_dir=/tmp", "quiet"),
     ]
+
+
+def xfrm_interface_module() -> Path:
+    """Give the module that Debian 12's kernel lacks for XFRM interfaces."""
+    modules = kernel_modules.folder(roots.full())
+    [module] = modules.glob("*/kernel/net/xfrm/xfrm_interface.ko")
+    return module
+
+
+def add_xfrm_interfaces(node: nodes.Node) -> None:
+    """Let the guests of this Debian 12 node make XFRM interfaces."""
+    module = venvs.on_nodes(xfrm_interface_module())
+    node.run("cp", module, "/root/xfrm_interface.ko")
 
 
 def run(node: nodes.Node, *argv: str, timeout: float = 600) -> str:

@@ -150,14 +150,18 @@ class Cloud(cloud.Cloud):
         host.write("/etc/hosts", f"127.0.0.1 localhost\n127.0.1.1 {NAME}\n")
         host.shell(
             _BUILD_WHEEL,
-            *(_NEUTRON.program("pip"), _on_nodes(wheels), series.NEWEST.name),
+            *(
+                _NEUTRON.program("pip"),
+                venvs.on_nodes(wheels),
+                series.NEWEST.name,
+            ),
         )
         self.machine = virtual_machine.VirtualMachine(host)
         self.machine.build(
             networks,
             {
                 _NEUTRON.path: _NEUTRON.path,
-                _on_nodes(modules): "/usr/lib/modules",
+                venvs.on_nodes(modules): "/usr/lib/modules",
             },
         )
         self.machine.power_on()
@@ -230,9 +234,3 @@ class Cloud(cloud.Cloud):
     def _run_block(self, name: str) -> None:
         script = f"cd /root\n{manual.block(name)}"
         self.machine.run("bash", "-ec", script, timeout=600)
-
-
-def _on_nodes(cached: Path) -> str:
-    """Give the path under which nodes see something in the cache."""
-    entries = _NEUTRON.install().parent
-    return f"{venvs.ENTRIES}/{cached.relative_to(entries)}"

@@ -211,3 +211,8 @@ def _run(
             "UV_LINK_MODE": "copy",
         },
     )
+
+
+def on_nodes(cached: Path) -> str:
+    """Give the path under which nodes see something in the cache."""
+    return f"{ENTRIES}/{cached.relative_to(cache.FOLDER / 'entries')}"

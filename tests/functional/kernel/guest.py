@@ -63,6 +63,8 @@ def run_everywhere(owner, module, *arguments, timeout=1800):
         node = owner.add_node(f"debian{release}", venvs.OURS, ROOTS[release]())
         neutron.install_files(node, venvs.OURS)
         node.run("ln", "-s", released.RELEASED.path, str(RELEASED))
+        if release == 12:
+            kernel.add_xfrm_interfaces(node)
         program = ("python", "-Wignore", "-m", module, str(release))
         kernel.run(
             node,
