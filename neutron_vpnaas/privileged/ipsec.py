@@ -24,7 +24,8 @@ CHARON_LOG = "charon.log"
 # name in its config_base_dir.
 BASE_MARKER = ".neutron-vpnaas"
 
-_DAEMONS = {"charon", "charon-systemd", "pluto"}
+# BIRD has a folder of its own, so it is never taken for an IKE daemon.
+_DAEMONS = {"charon", "charon-systemd", "pluto", "bird"}
 # Marks a daemon as ours even after its folder or namespace has gone.
 _FOLDER_VARIABLE = "NEUTRON_VPNAAS_FOLDER"
 _MARK = re.compile(f"(?:^|\0){_FOLDER_VARIABLE}=([^\0]*)")
@@ -74,12 +75,19 @@ def start_charon(folder: str, namespace: str) -> None:
 def launch(
     home: pathlib.Path, namespace: str, log: pathlib.Path, argv: Sequence[str]
 ) -> None:
-    """Start a daemon that outlives us, with the folder's var/run as /run."""
+    """Start an IKE daemon as `spawn` does, in a namespace without SAs."""
     in_base_dir(str(home))
+    # A killed daemon's SAs go on forwarding, and no new one ends them.
+    namespaces.inside(namespace, xfrm.flush_daemon_state)
+    spawn(home, namespace, log, argv)
+
+
+def spawn(
+    home: pathlib.Path, namespace: str, log: pathlib.Path, argv: Sequence[str]
+) -> None:
+    """Start a daemon that outlives us, with the folder's var/run as /run."""
 
     def work() -> None:
-        # A killed daemon's SAs go on forwarding, and no new one ends them.
-        xfrm.flush_daemon_state()
         with log.open("ab") as output:
             subprocess.run(
                 [

@@ -5,6 +5,7 @@ import os
 import pathlib
 import secrets
 import shutil
+import socket
 
 from oslo_utils import uuidutils
 
@@ -95,3 +96,19 @@ def write(path: pathlib.Path, content: bytes, mode: int = 0o600) -> None:
         # The error of a failed write does not name the file.
         raise OSError(error.errno, error.strerror, str(path)) from None
     draft.replace(path)
+
+
+def connect(path: pathlib.Path, timeout: float) -> socket.socket:
+    """Connect to a daemon's control socket."""
+    # Going through the open folder lifts the 107-byte limit on the path.
+    folder = os.open(path.parent, os.O_PATH)
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.settimeout(timeout)
+        connection.connect(f"/proc/self/fd/{folder}/{path.name}")
+    except OSError:
+        connection.close()
+        raise
+    finally:
+        os.close(folder)
+    return connection

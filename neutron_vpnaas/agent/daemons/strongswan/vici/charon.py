@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 import contextlib
-import os
 import pathlib
 import socket
 import time
@@ -11,6 +10,7 @@ from typing import Any
 import vici
 import vici.exception
 
+from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 
@@ -146,18 +146,7 @@ class Charon:
 
 
 def connect(path: pathlib.Path) -> socket.socket:
-    # Going through the open folder lifts the 107-byte limit on the path.
-    folder = os.open(path.parent, os.O_PATH)
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        connection.settimeout(TIMEOUT)
-        connection.connect(f"/proc/self/fd/{folder}/{path.name}")
-    except OSError:
-        connection.close()
-        raise
-    finally:
-        os.close(folder)
-    return connection
+    return statedir.connect(path, TIMEOUT)
 
 
 @contextlib.contextmanager
