@@ -97,6 +97,10 @@ class Connection:
     traffic = property(
         lambda self: model.Subnets(self.local.cidrs, self.peer.cidrs)
     )
+    ppk, secrets_lost = None, False
+    shared_key = vars(model.SiteConnection)["shared_key"]
+    certificate = vars(model.SiteConnection)["certificate"]
+    credentials = vars(model.SiteConnection)["credentials"]
     tunnel = vars(model.SiteConnection)["tunnel"]
     selectors = vars(model.SiteConnection)["selectors"]
     pairs = vars(model.SiteConnection)["pairs"]
@@ -133,13 +137,13 @@ def connection_peer(connection: model.SiteConnection) -> End:
 
 
 def connection_psk(connection: model.SiteConnection) -> str:
-    return connection.auth.secret
+    return connection.shared_key.secret
 
 
 def connection_payload(connection: model.SiteConnection) -> wire.Payload:
     service = connection.template_fields
     rows = [
-        {**row, "psk": connection.auth.secret}
+        {**row, "psk": connection.shared_key.secret}
         for row in service.get("ipsec_site_connections", ())
     ]
     return {**service, "ipsec_site_connections": rows}

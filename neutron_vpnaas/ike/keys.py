@@ -29,7 +29,7 @@ def by_precedence(
     """
 
     def order(connection: model.SiteConnection) -> tuple[int, bool, str]:
-        rank = connection.auth.rank or 0
+        rank = connection.shared_key.rank or 0
         return rank, not is_loaded(connection), connection.id
 
     return sorted(connections, key=order)
@@ -44,10 +44,20 @@ def clashes(
     turns.
     """
     accepted: dict[Hashable, list[model.SiteConnection]] = {}
+    ppks: dict[str, model.SiteConnection] = {}
     refused = {}
     for connection in connections:
-        others = accepted.setdefault(scope(connection), [])
-        if others and not any(
+        # A certificate takes no key's place, and nor does a key that is lost.
+        has_key = bool(connection.shared_key.secret)
+        others = accepted.setdefault(scope(connection), []) if has_key else []
+        ppk = connection.ppk
+        first = ppks.get(ppk.id.lower()) if ppk and ppk.secret else None
+        if first and first.ppk != ppk:
+            refused[connection.id] = (
+                f"connection {first.id} has the same ppk_id and another ppk, "
+                "and the daemon keeps one for each ppk_id"
+            )
+        elif others and not any(
             _has_key_of(connection, each) or _are_twins(connection, each)
             for each in others
         ):
@@ -57,6 +67,8 @@ def clashes(
             )
         else:
             others.append(connection)
+            if ppk and ppk.secret:
+                ppks.setdefault(ppk.id.lower(), connection)
     return refused
 
 
@@ -64,7 +76,11 @@ def _has_key_of(
     one: model.SiteConnection, other: model.SiteConnection
 ) -> bool:
     own, theirs = (
-        {key.secret for key in (each.auth, each.auth.previous) if key}
+        {
+            key.secret
+            for key in (each.shared_key, each.shared_key.previous)
+            if key
+        }
         for each in (one, other)
     )
     return not own.isdisjoint(theirs)
@@ -83,13 +99,14 @@ def main_mode_clashes(
     accepted: list[model.SiteConnection] = []
     refused = {}
     for new in connections:
-        if not (new.tunnel.peer.is_dynamic and new.ike.version == 1):
+        is_dynamic_v1 = new.tunnel.peer.is_dynamic and new.ike.version == 1
+        if not (is_dynamic_v1 and new.shared_key.secret):
             continue
         for old in accepted:
             if (
                 old.tunnel.local.address == new.tunnel.local.address
                 and by_both_ends(old) != by_both_ends(new)
-                and old.auth.secret != new.auth.secret
+                and old.shared_key.secret != new.shared_key.secret
                 and not (old.ike.aggressive and new.ike.aggressive)
             ):
                 refused[new.id] = (

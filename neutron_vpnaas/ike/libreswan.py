@@ -53,6 +53,8 @@ def refusal(connection: model.SiteConnection) -> str | None:
             return f"Libreswan has no {group}"
     if reason := limits.refusal(connection):
         return reason
+    if connection.ike.additional_key_exchange:
+        return "Libreswan has no ML-KEM"
     if len({each.group for each in phase2}) > 1:
         return "Libreswan needs the same pfs in all IPsec proposals"
     if (

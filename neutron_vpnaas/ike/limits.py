@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable
 import ipaddress
+import re
 
 from neutron_vpnaas import model
 
 _NOT_IN_IKEV1 = ("gcm", "ccm", "xcbc", "cmac")
+ADDITIONAL_KEY_EXCHANGES = ("mlkem512", "mlkem768", "mlkem1024")
+# strongSwan reads a PPK's id as an identity, and would take other text for an
+# address, a distinguished name or a wildcard.
+_PPK_ID = re.compile(r"(?=.*[A-Za-z])\w[\w.@-]{0,127}", re.ASCII)
 
 
 def ikev1_refusal(encryption: str, auth: str) -> str | None:
@@ -41,6 +46,34 @@ def transport_refusal(
     )
 
 
+def ppk_id_refusal(ppk_id: str) -> str | None:
+    if _PPK_ID.fullmatch(ppk_id):
+        return None
+    return (
+        "ppk_id takes up to 128 letters, digits and the signs _ . @ -, must "
+        "begin with a letter or a digit, and must hold a letter"
+    )
+
+
+def post_quantum_refusal(connection: model.SiteConnection) -> str | None:
+    """Say why a tunnel could come up without what was asked for, or never."""
+    ike, ipsec, ppk = connection.ike, connection.ipsec, connection.ppk
+    exchanges = {ike.additional_key_exchange, ipsec.additional_key_exchange}
+    if unknown := exchanges - {None, *ADDITIONAL_KEY_EXCHANGES}:
+        return f"there is no key exchange {unknown.pop()!r}"
+    if ike.version == 1 and (ppk or any(exchanges)):
+        return f"{'a ppk' if ppk else 'additional_key_exchange'} needs IKEv2"
+    if ipsec.additional_key_exchange:
+        if not ike.additional_key_exchange:
+            return (
+                "the first IPsec SA takes its keys from the IKE SA, so the "
+                "IKE policy needs an additional_key_exchange too"
+            )
+        if not all(each.has_pfs for each in ipsec.proposals):
+            return "additional_key_exchange needs pfs in all IPsec proposals"
+    return ppk_id_refusal(ppk.id) if ppk else None
+
+
 def refusal(
     connection: model.SiteConnection, lenient: bool = False
 ) -> str | None:
@@ -52,6 +85,8 @@ def refusal(
     if connection.ipsec.mode == "transport" and (
         reason := transport_refusal(peer, connection.traffic.peer)
     ):
+        return reason
+    if reason := post_quantum_refusal(connection):
         return reason
     if lenient:
         return None

@@ -44,7 +44,13 @@ def ike(proposal: model.Proposal) -> str:
 
 
 def ike_proposals(policy: model.Ike) -> list[str]:
-    return [ike(proposal) for proposal in policy.proposals]
+    more = _additional(policy.additional_key_exchange)
+    return [ike(proposal) + more for proposal in policy.proposals]
+
+
+def _additional(key_exchange: str | None) -> str:
+    # Without ke1_none beside it, the exchange is required.
+    return f"-ke1_{key_exchange}" if key_exchange else ""
 
 
 def ipsec_proposals(policy: model.Ipsec) -> list[str]:
@@ -54,7 +60,8 @@ def ipsec_proposals(policy: model.Ipsec) -> list[str]:
         parts = [algorithm.replace("-", "") for algorithm in used]
         if proposal.has_pfs:
             parts.append(GROUPS[proposal.group])
-        spelled.append("-".join(parts))
+        more = _additional(policy.additional_key_exchange)
+        spelled.append("-".join(parts) + more)
     return spelled
 
 

@@ -5,6 +5,7 @@ from neutron_vpnaas.model.connection import (
 )
 from neutron_vpnaas.model.connection import Address as Address
 from neutron_vpnaas.model.connection import Bgp as Bgp
+from neutron_vpnaas.model.connection import Certificate as Certificate
 from neutron_vpnaas.model.connection import (
     DeadPeerDetection as DeadPeerDetection,
 )
@@ -15,6 +16,7 @@ from neutron_vpnaas.model.connection import Interface as Interface
 from neutron_vpnaas.model.connection import Ipsec as Ipsec
 from neutron_vpnaas.model.connection import Network as Network
 from neutron_vpnaas.model.connection import Pair as Pair
+from neutron_vpnaas.model.connection import Ppk as Ppk
 from neutron_vpnaas.model.connection import PreSharedKey as PreSharedKey
 from neutron_vpnaas.model.connection import Proposal as Proposal
 from neutron_vpnaas.model.connection import RoutedTunnel as RoutedTunnel

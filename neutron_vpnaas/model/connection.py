@@ -48,6 +48,8 @@ class Ike:
     aggressive: bool
     proposals: tuple[Proposal, ...]
     lifetime: int
+    # Every proposal requires this after its own group, as in RFC 9370.
+    additional_key_exchange: str | None = None
 
     @property
     def summary(self) -> str:
@@ -57,7 +59,8 @@ class Ike:
             f"{each.encryption}, {each.auth} and DH {each.group}"
             for each in self.proposals
         )
-        return f"{version} with {'; or '.join(offers)}"
+        more = _followed_by(self.additional_key_exchange)
+        return f"{version} with {'; or '.join(offers)}{more}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Ipsec:
     mode: str
     proposals: tuple[Proposal, ...]
     lifetime: int
+    additional_key_exchange: str | None = None
 
     def algorithms_in(self, proposal: Proposal) -> tuple[str, ...]:
         """Leave out the cipher for AH, and the hash for an AEAD cipher."""
@@ -87,7 +91,14 @@ class Ipsec:
         return (
             f"{self.protocol.upper()} in {self.mode} mode with "
             f"{'; or '.join(offers)}"
+            f"{_followed_by(self.additional_key_exchange)}"
         )
+
+
+def _followed_by(key_exchange: str | None) -> str:
+    if not key_exchange:
+        return ""
+    return f", and {key_exchange} as an additional key exchange"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,6 +154,29 @@ class PreSharedKey:
     expires_at: float | None = None
 
 
+_NO_KEY = PreSharedKey("")
+
+
+@dataclasses.dataclass(frozen=True)
+class Certificate:
+    """What authenticates the two ends by signatures. All of it is PEM."""
+
+    # Our own certificate comes first, and then those of its CAs.
+    chain: str
+    private_key: str = dataclasses.field(repr=False)
+    # The peer's certificate must lead to one of these, and the root is here.
+    ca: str
+    crl: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Ppk:
+    """A post-quantum pre-shared key, as in RFC 8784."""
+
+    id: str
+    secret: str = dataclasses.field(repr=False)
+
+
 @dataclasses.dataclass(frozen=True)
 class Subnets:
     """The traffic of a connection. Both sides have one IP version."""
@@ -190,7 +224,7 @@ class SiteConnection:
     id: str
     # This is False when the connection or its service is disabled.
     enabled: bool
-    auth: PreSharedKey
+    auth: PreSharedKey | Certificate
     traffic: Subnets
     tunnels: tuple[Tunnel, ...]
     initiates: bool
@@ -211,6 +245,24 @@ class SiteConnection:
     # Only the connection of a RoutedTunnel has this: the id of the XFRM
     # interface to which its SAs are bound.
     interface_id: int = 0
+    # With this, no IKE SA may come up without it.
+    ppk: Ppk | None = None
+    # The server could not decrypt some of its secrets, and those are empty.
+    secrets_lost: bool = False
+
+    @property
+    def shared_key(self) -> PreSharedKey:
+        """Give the pre-shared key. With certificates, it is an empty one."""
+        return self.auth if isinstance(self.auth, PreSharedKey) else _NO_KEY
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return self.auth if isinstance(self.auth, Certificate) else None
+
+    @property
+    def credentials(self) -> tuple[object, ...]:
+        """Give all that authenticates an IKE SA, to be compared."""
+        return self.shared_key.secret, self.certificate, self.ppk
 
     @property
     def per_tunnel(self) -> tuple["SiteConnection", ...]:
@@ -248,12 +300,13 @@ class SiteConnection:
         """Connections that agree on these and the key may share an IKE SA."""
         ike = self.ike
         ends = self.tunnels, self.interface_id
-        return *ends, ike.version, ike.aggressive, ike.proposals
+        offer = ike.proposals, ike.additional_key_exchange
+        return *ends, ike.version, ike.aggressive, *offer
 
     def may_share_ike_sa(self, other: "SiteConnection") -> bool:
         return (
             self.ike_settings == other.ike_settings
-            and self.auth.secret == other.auth.secret
+            and self.credentials == other.credentials
         )
 
     def shares_pairs_with(self, other: "SiteConnection") -> bool:

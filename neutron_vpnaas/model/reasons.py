@@ -48,6 +48,55 @@ class Cause(enum.Enum):
         "The peer initiated, and gave up when it received our identity.",
         "It must expect {local_id}; or set local_id to what it expects.",
     )
+    UNTRUSTED = (
+        "CERTIFICATE_UNTRUSTED",
+        "The peer has shown no certificate that leads to the connection's CA.",
+        "Give it one from that CA, and let it send it with its intermediate "
+        "CAs; or set peer_ca_id to the CA that it has.",
+    )
+    CERTIFICATE_REFUSED = (
+        "AUTHENTICATION_FAILED",
+        "The peer refused to authenticate us, and does not say why.",
+        "Check that it trusts the CA of our certificate and has not revoked "
+        "it, calls itself {peer_id} and expects {local_id}.",
+    )
+    PEER_EXPIRED = (
+        "CERTIFICATE_EXPIRED",
+        "The peer's certificate, or one of its CAs, has expired or is not "
+        "valid yet.",
+        "Renew it at the peer.",
+    )
+    OWN_EXPIRED = (
+        "CERTIFICATE_EXPIRED",
+        "The certificate of {more} has expired.",
+        "Update that certificate with a renewed one.",
+    )
+    REVOKED = (
+        "CERTIFICATE_REVOKED",
+        "The CRL revokes the peer's certificate, or one of its CAs.",
+        "Give the peer a new certificate.",
+    )
+    PPK = (
+        "PPK_MISMATCH",
+        "The connection requires a post-quantum pre-shared key, and the peer "
+        "has none with its ppk_id.",
+        "Set the same ppk and ppk_id at both ends.",
+    )
+    KEY_OR_PPK = (
+        "AUTHENTICATION_FAILED",
+        "Authentication failed. A wrong post-quantum pre-shared key looks "
+        "like any other wrong credential.",
+        "Compare ppk and ppk_id at both ends, then the pre-shared key or the "
+        "certificates, and check that the peer calls itself {peer_id} and "
+        "expects {local_id}.",
+    )
+    SECRET_LOST = (
+        "SECRET_UNAVAILABLE",
+        "The cloud cannot decrypt one of the connection's secrets. A tunnel "
+        "that is running stays up, but cannot move to another host.",
+        "Set the key or the certificate's private key again, or ask the "
+        "operator to restore [vpnaas] secret_keys.",
+    )
     IKE_PROPOSAL = (
         "IKE_PROPOSAL_MISMATCH",
         "The peer offered another IKE version or other IKE algorithms.",

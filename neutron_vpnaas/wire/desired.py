@@ -46,6 +46,8 @@ _IKE_POLICY = (*_POLICY, "ike_version", "phase1_negotiation_mode")
 _IPSEC_POLICY = (*_POLICY, "transform_protocol", "encapsulation_mode")
 _REVISION = ("observed_generation", "status_host", "key_rank")
 
+_WITH_SECRETS = ("certificate", "ppk", "secrets_lost")
+
 _ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _NO_REVISIONS: Payload = types.MappingProxyType({})
 
@@ -89,8 +91,11 @@ def write_connection(
 
 
 def _write_policy(stored: Payload, fields: Iterable[str]) -> Payload:
-    more = stored.get("additional_proposals")
-    extra = {"additional_proposals": list(more)} if more else {}
+    extra: dict[str, object] = {}
+    if more := stored.get("additional_proposals"):
+        extra["additional_proposals"] = list(more)
+    if key_exchange := stored.get("additional_key_exchange"):
+        extra["additional_key_exchange"] = key_exchange
     return _pick(stored, fields) | extra
 
 
@@ -274,7 +279,11 @@ def _connection(
         local=_endpoint(row["external_ip"], row["local_id"]),
         peer=_endpoint(row["peer_address"], row["peer_id"]),
     )
-    without_key = {name: row[name] for name in row if "psk" not in name}
+    without_key = {
+        name: row[name]
+        for name in row
+        if "psk" not in name and name not in _WITH_SECRETS
+    }
     return model.SiteConnection(
         id=row["id"],
         enabled=bool(service["admin_state_up"] and row["admin_state_up"]),
@@ -291,29 +300,54 @@ def _connection(
             aggressive=ike["phase1_negotiation_mode"] == "aggressive",
             proposals=_proposals(ike),
             lifetime=ike["lifetime_value"],
+            additional_key_exchange=ike.get("additional_key_exchange"),
         ),
         ipsec=model.Ipsec(
             protocol=ipsec["transform_protocol"],
             mode=ipsec["encapsulation_mode"],
             proposals=_proposals(ipsec),
             lifetime=ipsec["lifetime_value"],
+            additional_key_exchange=ipsec.get("additional_key_exchange"),
         ),
         strict=bool(row.get("strict")),
         mtu=int(row["mtu"]),
         template_fields={**service, "ipsec_site_connections": [without_key]},
+        ppk=_ppk(row),
+        secrets_lost=bool(row.get("secrets_lost")),
     )
 
 
-def _auth(row: Payload, rank: int | None) -> model.PreSharedKey:
-    if (mode := row.get("auth_mode", "psk")) != "psk":
+def _auth(
+    row: Payload, rank: int | None
+) -> model.PreSharedKey | model.Certificate:
+    mode = row.get("auth_mode", "psk")
+    if mode == "certificate":
+        fields = row["certificate"]
+        return model.Certificate(
+            chain=fields["chain"],
+            private_key=_secret(row, fields.get("private_key")),
+            ca=fields["ca"],
+            crl=fields.get("crl"),
+        )
+    if mode != "psk":
         raise ValueError(f"this agent does not know auth_mode {mode}")
-    if not row["psk"]:
-        raise ValueError("its key is empty")
     previous = None
     if secret := row.get("previous_psk"):
         expiry = float(row["previous_psk_expires_at"])
         previous = model.PreSharedKey(secret, rank, expires_at=expiry)
-    return model.PreSharedKey(row["psk"], rank, previous)
+    return model.PreSharedKey(_secret(row, row.get("psk")), rank, previous)
+
+
+def _ppk(row: Payload) -> model.Ppk | None:
+    if not (row.get("ppk_id") or row.get("ppk")):
+        return None
+    return model.Ppk(row["ppk_id"], _secret(row, row.get("ppk")))
+
+
+def _secret(row: Payload, value: str | None) -> str:
+    if not (value or row.get("secrets_lost")):
+        raise ValueError("its key is empty")
+    return value or ""
 
 
 def _traffic(row: Payload) -> model.Subnets:

@@ -167,10 +167,10 @@ def refused_ike_sas(
 ) -> Iterator[tuple[str, Finding]]:
     """Name those whose address, key and identities work for another one."""
     working = {
-        (c.tunnels, c.auth.secret): c for c in connections if c.id in up
+        (c.tunnels, c.credentials): c for c in connections if c.id in up
     }
     for each in connections:
-        other = working.get((each.tunnels, each.auth.secret))
+        other = working.get((each.tunnels, each.credentials))
         if not other or each.may_share_ike_sa(other):
             continue
         if (cause := causes.get(each.id)) is Cause.KEY_OR_IDENTITY:

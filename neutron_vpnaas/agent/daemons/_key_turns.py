@@ -42,17 +42,17 @@ _REFUSALS = (
 
 def versions(connection: model.SiteConnection, now: float) -> list[Version]:
     """Give the connection once for each valid key, the previous one first."""
-    previous = connection.auth.previous
+    previous = connection.shared_key.previous
     if not previous:
         return [connection]
-    keys = [dataclasses.replace(connection.auth, previous=None)]
+    keys = [dataclasses.replace(connection.shared_key, previous=None)]
     if now < (previous.expires_at or 0):
         keys.insert(0, previous)
     return [dataclasses.replace(connection, auth=key) for key in keys]
 
 
 def id_of(version: Version) -> VersionId:
-    return version.id, version.auth.expires_at is not None
+    return version.id, version.shared_key.expires_at is not None
 
 
 @dataclasses.dataclass
@@ -77,13 +77,17 @@ class _Turn:
     def has_twins(self) -> bool:
         """Say whether the connections' own keys differ, rotations apart."""
         rotating = {each.id for each in self.members if id_of(each)[1]}
-        keys = {m.auth.secret for m in self.members if m.id not in rotating}
+        keys = {
+            m.shared_key.secret for m in self.members if m.id not in rotating
+        }
         return len(keys) > 1
 
     @property
     def others(self) -> list[str]:
         """Give the other keys, beginning with the next."""
-        secrets = list(dict.fromkeys(m.auth.secret for m in self.members))
+        secrets = list(
+            dict.fromkeys(m.shared_key.secret for m in self.members)
+        )
         place = secrets.index(self.secret)
         return secrets[place + 1 :] + secrets[:place]
 
@@ -117,7 +121,9 @@ class KeyTurns:
         is_loaded: Callable[[Version], bool],
     ) -> set[VersionId]:
         """Name those whose key has the turn. The first candidate begins."""
-        own = {(c.id, c.auth.secret) for c in candidates if not id_of(c)[1]}
+        own = {
+            (c.id, c.shared_key.secret) for c in candidates if not id_of(c)[1]
+        }
         self._proven &= own
         rotated = self.rotated
         groups = collections.defaultdict(list)
@@ -126,19 +132,19 @@ class KeyTurns:
                 groups[scope(each)].append(each)
         earlier, self._turns = self._turns, {}
         for name, members in groups.items():
-            secrets = {each.auth.secret for each in members}
+            secrets = {each.shared_key.secret for each in members}
             turn = earlier.get(name)
             if not (turn and turn.secret in secrets):
                 first = next(filter(is_loaded, members), members[0])
-                turn = _Turn(first.auth.secret, first.auth.secret)
-            elif secrets != {each.auth.secret for each in turn.members}:
+                turn = _Turn(first.shared_key.secret, first.shared_key.secret)
+            elif secrets != {each.shared_key.secret for each in turn.members}:
                 turn = _Turn(turn.secret, turn.secret)
             turn.members, self._turns[name] = members, turn
         return {
             id_of(each)
             for turn in self._turns.values()
             for each in turn.members
-            if each.auth.secret == turn.secret
+            if each.shared_key.secret == turn.secret
         }
 
     def step(
@@ -149,10 +155,10 @@ class KeyTurns:
         for turn in (each for each in self._turns.values() if each.others):
             for each in (m for m in turn.members if not id_of(m)[1]):
                 cause = earlier.get(each.id)
-                if each.auth.secret == turn.secret:
+                if each.shared_key.secret == turn.secret:
                     cause = self._events.cause(each.id) or cause
                 if id_of(each) in up:
-                    self._proven.add((each.id, each.auth.secret))
+                    self._proven.add((each.id, each.shared_key.secret))
                 elif cause:
                     self.failures[each.id] = cause
             if (wait := self._step(turn, up, dialling, now)) is not None:
@@ -166,8 +172,10 @@ class KeyTurns:
         dialling: Collection[str],
         now: float,
     ) -> float | None:
-        working = {m.auth.secret for m in turn.members if id_of(m) in up}
-        ids = [m.id for m in turn.members if m.auth.secret == turn.secret]
+        working = {m.shared_key.secret for m in turn.members if id_of(m) in up}
+        ids = [
+            m.id for m in turn.members if m.shared_key.secret == turn.secret
+        ]
         causes = set(map(self._events.cause, ids))
         if turn.secret in working:
             turn.usual = turn.secret
@@ -176,7 +184,7 @@ class KeyTurns:
         if any(map(self._events.has_refused_key, ids)):
             return self._pass_on(turn, turn.others[0], now, awaits_call=True)
         waiting = {
-            each.auth.secret
+            each.shared_key.secret
             for each in turn.members
             if id_of(each) == (each.id, False)
             and id_of(each) not in up
@@ -214,6 +222,6 @@ class KeyTurns:
         delay = TWIN_PATIENCE if is_stale else turn.delays.next_delay()
         turn.next_try = now + delay
         for each in turn.members:
-            if each.auth.secret == secret:
+            if each.shared_key.secret == secret:
                 self._events.forget_cause(each.id)
         return 0

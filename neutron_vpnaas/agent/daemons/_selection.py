@@ -41,7 +41,7 @@ class Selection:
         return {
             each.connection.id: expiry
             for each in (*self.changes.unloaded, *self.wanted)
-            if (expiry := each.connection.auth.expires_at)
+            if (expiry := each.connection.shared_key.expires_at)
         }
 
 

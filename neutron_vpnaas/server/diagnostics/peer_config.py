@@ -110,7 +110,7 @@ def _fill(kind: str, connection: model.SiteConnection, **more: object) -> str:
     return _TEMPLATES.get_template(f"{kind}.j2").render(
         c=connection,
         name=f"openstack-{connection.id[:8]}",
-        key=f"0x{connection.auth.secret.encode().hex()}",
+        key=f"0x{connection.shared_key.secret.encode().hex()}",
         probes=connection.dpd.action != "disabled" and connection.dpd.interval,
         **more,
     )

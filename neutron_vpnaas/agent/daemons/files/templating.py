@@ -110,7 +110,7 @@ def connection_variables(
 ) -> Variables:
     """Give the variables that are the same for every daemon."""
     (row,) = connection.template_fields["ipsec_site_connections"]
-    key = base64.b64encode(connection.auth.secret.encode()).decode()
+    key = base64.b64encode(connection.shared_key.secret.encode()).decode()
     shortest = min(connection.ike.lifetime, connection.ipsec.lifetime)
     row = _harmless(row)
     for name, policy in (

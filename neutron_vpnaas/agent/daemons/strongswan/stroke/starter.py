@@ -275,7 +275,7 @@ def _service(connections: conf_daemon.Connections) -> templating.Variables:
     rows = list(map(_variables, connections))
     groups = collections.defaultdict(list)
     for connection, row in zip(connections, rows, strict=True):
-        groups[connection.ike_settings, connection.auth.secret].append(row)
+        groups[connection.ike_settings, connection.credentials].append(row)
     for group in groups.values():
         _share_timers(group)
     return templating.service_variables(connections, rows)

@@ -238,7 +238,7 @@ class Users:
             usage.waits.append((until if is_old else deadline) - now)
         for id_, (_, part) in () if is_old else uses.items():
             usage.used[id_].append(part)
-        expiries = [each.connection.auth.expires_at for each in users]
+        expiries = [each.connection.shared_key.expires_at for each in users]
         if child.carrying and (is_old or all(expiries)):
             until = min([until, *filter(None, expiries)])
             usage.old.append(_Old(child, self._with_own_keys(users), until))
@@ -276,7 +276,7 @@ class Users:
             each
             for each in self._rendered
             if each.connection.id in ids
-            and not each.connection.auth.expires_at
+            and not each.connection.shared_key.expires_at
         ]
 
     def _is_wanted(self, pairs: Sequence[model.Pair]) -> bool:

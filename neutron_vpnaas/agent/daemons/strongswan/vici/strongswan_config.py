@@ -261,7 +261,7 @@ def render(connection: model.SiteConnection, salt: bytes) -> Rendered:
     # from every other peer of the router as well.
     key = {
         "type": "IKE",
-        "data": connection.auth.secret,
+        "data": connection.shared_key.secret,
         "owners": [dialect.identity(connection.tunnel.peer.identity)],
     }
     ike = _ike(connection)
