@@ -1,4 +1,4 @@
-"""A plain strongSwan gateway on the external network."""
+"""Plain strongSwan gateways on the external network."""
 
 from collections.abc import Iterable
 import ipaddress
@@ -8,6 +8,7 @@ from typing import Any
 from tools.lab import cloud
 from tools.lab import fabric
 from tools.lab import hosts
+from tools.lab import routed
 from tools.lab import services
 from tools.lab import swanctl
 
@@ -32,26 +33,49 @@ swanctl {
 _serials = itertools.count()
 
 
-class FarEnd:
-    """It has a host in each of its subnets, and no connection until `load`."""
+class Premises:
+    """A node on the external network, with a host in each of its subnets."""
 
-    def __init__(self, on: cloud.Cloud, cidrs: Iterable[str]) -> None:
-        serial = next(_serials)
-        number = fabric.FAR_ENDS[serial % len(fabric.FAR_ENDS)]
-        self.address = f"172.24.4.{number}"
-        self.address_v6 = f"2001:db8:e::{number}"
+    def __init__(
+        self, on: cloud.Cloud, cidrs: Iterable[str], addresses: int = 1
+    ) -> None:
+        serials = [next(_serials) for _ in range(addresses)]
+        numbers = [fabric.FAR_ENDS[n % len(fabric.FAR_ENDS)] for n in serials]
+        self.addresses = [f"172.24.4.{number}" for number in numbers]
+        self.address = self.addresses[0]
+        self.address_v6 = f"2001:db8:e::{numbers[0]}"
         self.cidrs = list(cidrs)
-        self.node = on.lab.add_node(f"farend{serial}")
+        self.node = on.lab.add_node(f"farend{serials[0]}")
         on.fabric.plug(
             self.node,
             fabric.EXTERNAL,
-            f"{self.address}/22",
+            *(f"{address}/22" for address in self.addresses),
             f"{self.address_v6}/64",
         )
         self.node.run(
             "sysctl", "net.ipv4.ip_forward=1", "net.ipv6.conf.all.forwarding=1"
         )
         self.hosts = [self._add_subnet(cidr) for cidr in self.cidrs]
+
+    def delete(self) -> None:
+        self.node.crash()
+
+    def _add_subnet(self, cidr: str) -> hosts.Host:
+        subnet = ipaddress.ip_network(cidr)
+        gateway, address = itertools.islice(subnet.hosts(), 2)
+        length = subnet.prefixlen
+        host = hosts.Host.create(
+            self.node, f"{address}/{length}", str(gateway)
+        )
+        self.node.bring_up(host.port, f"{gateway}/{length}")
+        return host
+
+
+class FarEnd(Premises):
+    """A policy-based gateway. It has no connection until `load`."""
+
+    def __init__(self, on: cloud.Cloud, cidrs: Iterable[str]) -> None:
+        super().__init__(on, cidrs)
         self.node.write("/etc/strongswan.conf", _SETTINGS)
         self.charon = services.Service(
             self.node,
@@ -75,18 +99,25 @@ class FarEnd:
     def child_sas(self) -> list[swanctl.ChildSA]:
         return swanctl.child_sas(self.ike_sas())
 
-    def delete(self) -> None:
-        self.node.crash()
-
-    def _add_subnet(self, cidr: str) -> hosts.Host:
-        subnet = ipaddress.ip_network(cidr)
-        gateway, address = itertools.islice(subnet.hosts(), 2)
-        length = subnet.prefixlen
-        host = hosts.Host.create(
-            self.node, f"{address}/{length}", str(gateway)
-        )
-        self.node.bring_up(host.port, f"{gateway}/{length}")
-        return host
-
     def _answers(self) -> bool:
         return self.node.run("swanctl", "--stats", check=False).returncode == 0
+
+
+class RoutedFarEnd(Premises):
+    """Its `gateway` announces the subnets once that is loaded."""
+
+    def __init__(
+        self,
+        on: cloud.Cloud,
+        cidrs: Iterable[str],
+        cloud_address: str,
+        tunnels: int = 1,
+    ) -> None:
+        super().__init__(on, cidrs, tunnels)
+        version = ipaddress.ip_network(self.cidrs[0]).version
+        plan = routed.Plan(
+            cloud_address,
+            routed.tunnels_at(self.addresses, version),
+            self.cidrs,
+        )
+        self.gateway = routed.Gateway(self.node, plan)

@@ -227,6 +227,25 @@ class Node:
         self.run("mv", "/etc/hosts.new", "/etc/hosts")
 
 
+class Local(Node):
+    """The machine on which this code runs. Use it only inside a guest."""
+
+    def __init__(self) -> None:
+        super().__init__("guest", Path(SHARED))
+
+    @property
+    def is_up(self) -> bool:
+        return True
+
+    def has_process(self, pid: int) -> bool:
+        return Path(f"/proc/{pid}/exe").exists()
+
+    def _command(
+        self, argv: Sequence[str], env: Mapping[str, str]
+    ) -> list[str]:
+        return list(argv)
+
+
 def running_in(lab_folder: Path) -> dict[str, list[str]]:
     """For each live node of another process's lab, how to enter it."""
     found = {}
