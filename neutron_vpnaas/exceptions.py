@@ -20,6 +20,10 @@ class VPNCombinationNotSupported(exceptions.BadRequest):
     message = "This connection could never come up: %(why)s"
 
 
+class VPNInvalidField(exceptions.BadRequest):
+    message = "Invalid input for %(field)s. Reason: %(why)s."
+
+
 class VPNPeerCidrIsLocal(exceptions.BadRequest):
     message = (
         "Peer CIDR %(cidr)s is also a local subnet of the connection, so "

@@ -5,6 +5,7 @@ from oslo_policy import policy
 SEE_KEY = "get_ipsec_site_connection:psk"
 DIAGNOSE = "get_ipsec_site_connection_diagnostics"
 PEER_CONFIG = "get_ipsec_site_connection_peer_config"
+ROUTES = "get_ipsec_site_connection_routes"
 RESET = "reset_ipsec_site_connection"
 ROTATE_KEY = "rotate_ipsec_site_connection_key"
 
@@ -35,6 +36,7 @@ _OF_CONNECTION = {
         "GET",
         "peer_config",
     ),
+    ROUTES: ("See what BGP has learned and announced", "GET", "routes"),
     RESET: ("Renegotiate a connection", "PUT", "reset"),
     ROTATE_KEY: ("Change a key, with a grace period", "PUT", "rotate_key"),
 }

@@ -2,8 +2,11 @@
 
 Earlier releases change `psk` and know nothing of the previous key. So that key
 counts only while a digest shows that the new one is still in place.
+
+A row here is a connection, or one of its tunnels as `_tunnels.of` gives it.
 """
 
+from collections.abc import Iterable
 from collections.abc import Mapping
 import datetime
 import hashlib
@@ -13,14 +16,13 @@ from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 
 _Connection = models.IPsecSiteConnection
 Row = Mapping[str, Any] | _Connection
 
-NONE = dict.fromkeys(
-    ("previous_psk", "previous_psk_expires_at", "rotation_digest")
-)
+NONE = dict.fromkeys(_tunnels.ROTATION)
 
 
 def columns(row: Row, new_key: str, grace_period: int) -> dict[str, Any]:
@@ -47,25 +49,28 @@ def expiry(row: Row) -> datetime.datetime | None:
     return moment if is_intact else None
 
 
-def forget(session: Session, generations: Mapping[str, int]) -> None:
-    """Take the connections' ids, and spare those that were edited since."""
-    for id_, generation in sorted(generations.items()):
+def forget(session: Session, finished: Iterable[tuple[str, int, int]]) -> None:
+    """Take the id, generation and tunnel. Spare what was edited since."""
+    for id_, generation, tunnel in sorted(finished):
         session.execute(
             sa.update(_Connection)
             .filter_by(id=id_, generation=generation)
-            .values(NONE)
+            .values(_tunnels.prefixed(tunnel, NONE))
         )
 
 
 def forget_expired(session: Session) -> None:
-    is_over = _Connection.previous_psk_expires_at <= timeutils.utcnow()
-    # Reading first keeps the update from locking every row.
-    if ids := session.scalars(sa.select(_Connection.id).where(is_over)).all():
-        session.execute(
-            sa.update(_Connection)
-            .where(_Connection.id.in_(ids), is_over)
-            .values(NONE)
-        )
+    for tunnel, prefix in enumerate(_tunnels.PREFIXES, 1):
+        expires_at = getattr(_Connection, f"{prefix}previous_psk_expires_at")
+        is_over = expires_at <= timeutils.utcnow()
+        # Reading first keeps the update from locking every row.
+        query = sa.select(_Connection.id).where(is_over)
+        if ids := session.scalars(query).all():
+            session.execute(
+                sa.update(_Connection)
+                .where(_Connection.id.in_(ids), is_over)
+                .values(_tunnels.prefixed(tunnel, NONE))
+            )
 
 
 def _digest(connection_id: str, key: str) -> str:

@@ -11,6 +11,7 @@ import json
 
 import sqlalchemy as sa
 
+from neutron_vpnaas import constants
 from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.model import _key_ids
 
@@ -117,6 +118,9 @@ def beyond_upstream(tables: Tables) -> Iterator[str]:
     ):
         if digest:
             yield f"connection {connection} may still use its previous key"
+    for connection, mode in tables.rows(_CONNECTIONS, "id", "route_mode"):
+        if mode in (constants.ROUTED, constants.BGP):
+            yield f"connection {connection} is route-based"
     for field in ("local_id", "peer_id"):
         for connection, identity in tables.rows(_CONNECTIONS, "id", field):
             if _key_ids.read(identity or ""):

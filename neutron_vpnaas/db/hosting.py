@@ -145,17 +145,17 @@ def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
                 models.IPsecPolicy.additional_proposals.is_not(None),
             ).label("has_more"),
         )
-        .distinct()
         .join_from(_Connection, _Service)
         .join(models.IKEPolicy)
         .join(models.IPsecPolicy)
         .where(_Service.router_id == router_id)
     )
+    found = [dict(row) for row in rows.mappings()]
     needs = (
-        _capabilities.required(dict(row), row["pfs"], row["has_more"])
-        for row in rows.mappings()
+        _capabilities.required(row, row["pfs"], row["has_more"])
+        for row in found
     )
-    return frozenset().union(*needs)
+    return _capabilities.required_together(found).union(*needs)
 
 
 def _cidr_lists(

@@ -5,6 +5,7 @@ nullable, because a server of that release may write to the same database.
 """
 
 import datetime
+from typing import Any
 
 # This loads Neutron's tables, which our foreign keys name.
 import neutron.db.migration.models.head  # noqa: F401
@@ -49,6 +50,8 @@ _LIFETIME_UNITS = sa.Enum("seconds", "kilobytes", name="vpn_lifetime_units")
 _UUID = sa.String(36)
 _STATUS = sa.String(16)
 _TEXT = sa.String(255)
+_ADDRESS = sa.String(64)
+_OBJECT = _json_text.JsonObject()
 _PROPOSALS = _json_text.JsonText()
 _KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
 
@@ -196,6 +199,21 @@ class IPsecSiteConnection(Resource):
     previous_psk: Mapped[str | None] = mapped_column(_KEY)
     previous_psk_expires_at: Mapped[datetime.datetime | None]
     rotation_digest: Mapped[str | None] = mapped_column(sa.String(64))
+    # Only a route-based connection has the columns from here to bgp. The
+    # module _tunnels reads and writes them.
+    local_inside_address: Mapped[str | None] = mapped_column(_ADDRESS)
+    peer_inside_address: Mapped[str | None] = mapped_column(_ADDRESS)
+    second_peer_address: Mapped[str | None] = mapped_column(_ADDRESS)
+    second_peer_id: Mapped[str | None] = mapped_column(_TEXT)
+    second_local_inside_address: Mapped[str | None] = mapped_column(_ADDRESS)
+    second_peer_inside_address: Mapped[str | None] = mapped_column(_ADDRESS)
+    second_psk: Mapped[str | None] = mapped_column(_KEY)
+    second_previous_psk: Mapped[str | None] = mapped_column(_KEY)
+    second_previous_psk_expires_at: Mapped[datetime.datetime | None]
+    second_rotation_digest: Mapped[str | None] = mapped_column(sa.String(64))
+    # A JSON list. It is NULL while each tunnel has the connection's status.
+    tunnel_statuses: Mapped[str | None] = mapped_column(sa.Text)
+    bgp: Mapped[dict[str, Any] | None] = mapped_column(_OBJECT)
     dpd_action: Mapped[str] = mapped_column(
         sa.Enum(
             "hold",

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
+import re
 from typing import Any
 from typing import Generic
 from typing import TypeVar
@@ -23,6 +24,7 @@ Filters = Mapping[str, Sequence[Any]]
 
 _Connection = models.IPsecSiteConnection
 _MAX_LIMIT = 2**31 - 1
+_SECRET = re.compile(r"_psk$|_digest$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,7 +194,12 @@ def count(context: Context, kind: Kind[Row], filters: Filters | None) -> int:
 def _filtered(
     context: Context, kind: Kind[Row], filters: Filters | None, **options: Any
 ) -> Any:
-    by_column = dict(filters or {})
+    by_column = {
+        name: values
+        for name, values in (filters or {}).items()
+        # Neutron passes any name if its option filter_validation is off.
+        if not _SECRET.search(name)
+    }
     conditions = [
         expression.in_(by_column.pop(name))
         for name, expression in kind.filters.items()

@@ -49,6 +49,9 @@ class State:
     observed_generation: int | None = None
     was_active: bool | None = None
     previous_psk_expires_at: datetime.datetime | None = None
+    second_previous_psk_expires_at: datetime.datetime | None = None
+    route_mode: str = constants.STATIC
+    tunnel_statuses: str | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "State":
@@ -77,6 +80,8 @@ class Change:
     status: str
     reason: model.Reason | None
     source: Source = NO_SOURCE
+    # The new value of the column tunnel_statuses.
+    tunnels: str | None = None
 
     @property
     def is_new_status(self) -> bool:
@@ -192,6 +197,9 @@ def write_connections(
                     **values,
                     status_detail=_by_id(details),
                     observed_generation=_by_id(generations),
+                    tunnel_statuses=_by_id(
+                        {k: c.tunnels for k, c in chunk.items()}
+                    ),
                     was_active=_by_id(
                         {k: c.was_active for k, c in chunk.items()}
                     ),

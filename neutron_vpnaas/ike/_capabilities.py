@@ -14,9 +14,9 @@ from neutron_vpnaas.model import _key_ids
 
 # Every agent can run these values. Any other value is a capability.
 _BASELINE = {"auth_mode": "psk", "route_mode": "static"}
-_IDENTITIES = ("local_id", "peer_id")
+_IDENTITIES = ("local_id", "peer_id", "second_peer_id")
 # The columns of a connection that required() reads.
-COLUMNS = (*_BASELINE, *_IDENTITIES)
+COLUMNS = (*_BASELINE, *_IDENTITIES, "second_peer_address")
 
 _NO_PFS, _KEY_IDS = f"pfs={constants.NO_PFS}", "identity=keyid"
 PROPOSALS, PREVIOUS_KEY = "additional_proposals", "rotate_key"
@@ -47,13 +47,30 @@ def required(
         needed.add(_NO_PFS)
     if has_more_proposals:
         needed.add(PROPOSALS)
-    identities = ((connection[field] or "").strip() for field in _IDENTITIES)
-    if any(map(_key_ids.read, identities)):
+    identities = (connection.get(field) or "" for field in _IDENTITIES)
+    if any(_key_ids.read(each.strip()) for each in identities):
         needed.add(_KEY_IDS)
     return frozenset(needed)
 
 
+def required_together(
+    connections: Collection[Mapping[str, Any]],
+) -> frozenset[str]:
+    """Name what a router's route-based connections need among the rest."""
+    is_routed = any(c["route_mode"] != constants.STATIC for c in connections)
+    has_several = len(connections) > 1 or any(
+        each.get("second_peer_address") for each in connections
+    )
+    return frozenset({XFRM_INTERFACES} if is_routed and has_several else ())
+
+
 def refusal(needed: Collection[str], offered: Collection[str]) -> str | None:
-    if missing := sorted(set(needed) - set(offered)):
+    missing = sorted(set(needed) - set(offered))
+    if missing == [XFRM_INTERFACES]:
+        return (
+            f"its router's VPN agent has no {XFRM_INTERFACES}, and so runs a "
+            "route-based tunnel only as the router's only tunnel"
+        )
+    if missing:
         return f"its router's VPN agent cannot run {', '.join(missing)}"
     return None

@@ -104,6 +104,18 @@ def router_subnets(
     return validation.RouterSubnets(router_id, {r[0]: r[1] for r in rows})
 
 
+def router_addresses(session: Session, router_id: str) -> list[str]:
+    """Give the addresses of all the router's ports, the HA ones included."""
+    attachment = l3_models.RouterPort
+    address = models_v2.IPAllocation
+    query = (
+        sa.select(address.ip_address)
+        .join(attachment, attachment.port_id == address.port_id)
+        .where(attachment.router_id == router_id)
+    )
+    return list(session.scalars(query))
+
+
 def is_attached(session: Session, port_id: str) -> bool:
     """Say whether a router has the port, whatever its device fields say."""
     attached = sa.exists().where(l3_models.RouterPort.port_id == port_id)

@@ -53,6 +53,7 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-live-edits",
         "vpn-additional-proposals",
         "vpn-key-rotation",
+        "vpn-route-based",
         "service-type",
     ]
 
@@ -193,6 +194,13 @@ class VpnPlugin(base.ServicePluginBase):
         self._connections.delete(context, row_id)
 
     def rotate_key(
-        self, context: Context, row_id: str, key: str, grace_period: int
+        self,
+        context: Context,
+        row_id: str,
+        key: str,
+        grace_period: int,
+        tunnel: int | None = None,
     ) -> View:
-        return self._connections.rotate_key(context, row_id, key, grace_period)
+        return self._connections.rotate_key(
+            context, row_id, key, grace_period, tunnel
+        )

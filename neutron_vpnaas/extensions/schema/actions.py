@@ -17,6 +17,7 @@ from neutron_lib.plugins import directory
 import pecan
 import webob.exc
 
+from neutron_vpnaas import constants
 from neutron_vpnaas.extensions.schema import parsers
 
 ROTATE_KEY = "rotate_key"
@@ -24,6 +25,7 @@ METHODS = {
     "diagnostics": "GET",
     "peer_config": "GET",
     "reset": "PUT",
+    "routes": "GET",
     ROTATE_KEY: "PUT",
 }
 
@@ -32,6 +34,7 @@ _LONGEST_GRACE_PERIOD = 30 * 24 * 3600
 _ROTATION = {
     "psk": parsers.key,
     "grace_period": parsers.integer(0, _LONGEST_GRACE_PERIOD),
+    "tunnel": parsers.optional(parsers.integer(1, constants.MAX_TUNNELS)),
 }
 
 
@@ -94,8 +97,8 @@ def _perform(
     return {name: getattr(plugin.diagnostics, name)(context, row_id)}
 
 
-def _rotation(body: bytes) -> tuple[str, int]:
-    """Give the key and the grace period. No error quotes the body."""
+def _rotation(body: bytes) -> tuple[str, int, int | None]:
+    """Give the key, grace period and tunnel. No error quotes the body."""
     try:
         fields = json.loads(body)[ROTATE_KEY]
         is_whole = "psk" in fields and fields.keys() <= _ROTATION.keys()
@@ -104,7 +107,7 @@ def _rotation(body: bytes) -> tuple[str, int]:
     if not is_whole:
         raise webob.exc.HTTPBadRequest(
             f"The body must be an object under {ROTATE_KEY}, with psk and "
-            "optionally grace_period."
+            "optionally grace_period and tunnel."
         )
     try:
         parsed = parsers.record(_ROTATION)(fields)
@@ -112,4 +115,5 @@ def _rotation(body: bytes) -> tuple[str, int]:
         raise webob.exc.HTTPBadRequest(
             f"Invalid input for {ROTATE_KEY}. Reason: {error}."
         ) from None
-    return parsed["psk"], parsed.get("grace_period", _GRACE_PERIOD)
+    grace_period = parsed.get("grace_period", _GRACE_PERIOD)
+    return parsed["psk"], grace_period, parsed.get("tunnel")

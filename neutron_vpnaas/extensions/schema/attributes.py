@@ -10,6 +10,7 @@ from typing import Any
 
 from neutron.api import extensions
 from neutron.api.v2 import resource_helper
+from neutron_lib import constants as neutron_constants
 from neutron_lib.api import converters
 from neutron_lib.api.definitions import vpn
 from neutron_lib.api.definitions import vpn_aes_ctr
@@ -28,7 +29,11 @@ AttributeMap = dict[str, dict[str, dict[str, Any]]]
 # gophercloud spells the field this way when it updates an IKE policy.
 NEGOTIATION_MODE_ALIAS = "phase_1_negotiation_mode"
 
+# A request that leaves a field with this default out has this as its value.
+ABSENT = neutron_constants.ATTR_NOT_SPECIFIED
+
 _MOST_PROPOSALS = 15
+_MOST_PREFIXES = 5000
 _MAX_SECONDS = 2**31 - 1
 _SECONDS = parsers.integer(0, _MAX_SECONDS)
 _OPTIONAL_ID = parsers.optional(parsers.object_id)
@@ -139,6 +144,9 @@ def _core() -> AttributeMap:
     )
     for name in ("ikepolicy_id", "ipsecpolicy_id"):
         resources[vpn.IPSEC_SITE_CONNECTIONS][name]["allow_put"] = True
+    # The plugin asks for these, unless the request has them in `tunnels`.
+    for name in ("peer_address", "peer_id", "psk"):
+        resources[vpn.IPSEC_SITE_CONNECTIONS][name]["default"] = ABSENT
     resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
         NEGOTIATION_MODE_ALIAS,
         {"allow_post": False, "allow_put": True, "is_visible": False},
@@ -156,10 +164,48 @@ def _endpoint_groups() -> AttributeMap:
 
 def _proposals(pfs: parsers.Parser) -> dict[str, dict[str, Any]]:
     parts = {name: _PARSERS[name] for name in constants.ALGORITHM_FIELDS}
-    name = "additional_proposals"
-    declared = {"allow_post": True, "allow_put": True, "is_visible": True}
     parser = parsers.whole_records(parts | {"pfs": pfs}, _MOST_PROPOSALS)
-    return {name: _field(name, declared | {"default": None}, parser)}
+    return _optional("additional_proposals", parser, default=None)
+
+
+def _optional(
+    name: str, parser: parsers.Parser, **more: Any
+) -> dict[str, dict[str, Any]]:
+    """Declare a field that a POST or a PUT may have."""
+    declared = {"allow_post": True, "allow_put": True, "is_visible": True}
+    return {name: _field(name, declared | {"default": ABSENT} | more, parser)}
+
+
+def _route_based() -> dict[str, dict[str, Any]]:
+    inside = parsers.optional(parsers.address)
+    # A client may send back the tunnels that it has read.
+    read_only = (
+        *("status", "status_reason", "status_detail"),
+        "previous_key_expires_at",
+    )
+    tunnel: dict[str, parsers.Parser] = {
+        "peer_address": parsers.address,
+        "peer_id": parsers.optional(parsers.identity),
+        "psk": parsers.optional(parsers.key),
+        "local_inside_address": inside,
+        "peer_inside_address": inside,
+        **dict.fromkeys(read_only, lambda value: None),
+    }
+    tunnels = parsers.records(tunnel, constants.MAX_TUNNELS, ["peer_address"])
+    bgp = {
+        "local_asn": parsers.as_number,
+        "peer_asn": parsers.as_number,
+        "hold_time": parsers.integer(3, 65535),
+        "max_prefixes": parsers.integer(1, _MOST_PREFIXES),
+        "bfd": parsers.boolean,
+        "multipath": parsers.boolean,
+    }
+    modes = parsers.one_of((constants.STATIC, constants.ROUTED, constants.BGP))
+    return {
+        **_optional("route_mode", modes, allow_put=False, is_filter=True),
+        **_optional("tunnels", key_redaction.redacting(tunnels)),
+        **_optional("bgp", parsers.record(bgp)),
+    }
 
 
 # Neutron adds the fields of other extensions to these, in place.
@@ -188,6 +234,7 @@ PROPOSALS: AttributeMap = {
 KEY_ROTATION: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: {"previous_key_expires_at": dict(_READ_ONLY)},
 }
+ROUTE_BASED: AttributeMap = {vpn.IPSEC_SITE_CONNECTIONS: _route_based()}
 
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:

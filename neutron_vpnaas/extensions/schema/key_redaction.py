@@ -33,19 +33,26 @@ def protect(controller: base.Controller) -> None:
     controller._notifier = _RedactingNotifier(controller._notifier)
 
 
-def read_and_redact(value: object) -> str:
-    """Parse a key, and take it out of the Pecan request that brought it.
+def redacting(parser: parsers.Parser) -> parsers.Parser:
+    """Parse a field, and take the keys out of the Pecan request behind it.
 
     Pecan parses the body again for the ``.start`` notification. Only a
     field's converter runs between the two readings.
     """
-    key = parsers.key(value)
-    # The proxy has no attributes unless Pecan is serving a request.
-    body = getattr(pecan.request, "json", None)
-    if body is not None:
-        _drop_keys(body)
-        pecan.request.json = body
-    return key
+
+    def parse(value: object) -> Any:
+        parsed = parser(value)
+        # The proxy has no attributes unless Pecan is serving a request.
+        body = getattr(pecan.request, "json", None)
+        if body is not None:
+            _drop_keys(body)
+            pecan.request.json = body
+        return parsed
+
+    return parse
+
+
+read_and_redact = redacting(parsers.key)
 
 
 def subscribe() -> None:

@@ -26,6 +26,9 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 MAX_TEXT = 255
 # IKEv2 counts the traffic selectors of one side in a single byte.
 MAX_LIST = 255
+_MAX_ADDRESS = 64
+# RFC 6793 and RFC 7300 keep these from use.
+_RESERVED_ASNS = (23456, 65535)
 
 # These stand for a peer that may have any address, of these IP versions.
 ANY_PEER = {"%any": (4, 6), "%any6": (6,)}
@@ -120,6 +123,23 @@ def is_address(text: str) -> bool:
     return "%" not in text
 
 
+def address(value: object) -> str:
+    text = word(value)
+    if not is_address(text) or len(text) > _MAX_ADDRESS:
+        hint = ", without a prefix length" if "/" in text else ""
+        raise ValueError(f"{_shown(text)} is not a single IP address{hint}")
+    return text
+
+
+def as_number(value: object) -> int:
+    if isinstance(value, str):
+        value = re.sub(r"(?i)^ *AS", "", value)
+    number: int = integer(1, 2**32 - 2)(value)
+    if number in _RESERVED_ASNS:
+        raise ValueError(f"{number} is a reserved AS number")
+    return number
+
+
 def host(value: object) -> str:
     text = word(value)
     if is_address(text) or text.lower() in ANY_PEER:
@@ -138,8 +158,8 @@ def host(value: object) -> str:
 
 def network(text: str) -> Network:
     """The network that a CIDR names, without its host bits."""
-    address, slash, _ = text.partition("/")
-    if slash and is_address(address) and len(text) <= 64:
+    start, slash, _ = text.partition("/")
+    if slash and is_address(start) and len(text) <= 64:
         try:
             return ipaddress.ip_network(text, strict=False)
         except ValueError:
@@ -150,14 +170,14 @@ def network(text: str) -> Network:
 def new_network(text: str) -> Network:
     """Like network(), but refuse a mask that can be read in two ways."""
     parsed = network(text)
-    address, _, mask = text.partition("/")
+    start, _, mask = text.partition("/")
     # As wildcard masks, these two mean the opposite of what they do here.
     if mask in ("0.0.0.0", "255.255.255.255") and (
-        (mask == "0.0.0.0") != (address == "0.0.0.0")
+        (mask == "0.0.0.0") != (start == "0.0.0.0")
     ):
         raise ValueError(
             f"{_shown(text)} may mean one address or all of them; write "
-            f"{address}/32 or 0.0.0.0/0"
+            f"{start}/32 or 0.0.0.0/0"
         )
     return parsed
 
@@ -255,6 +275,13 @@ def record(parts: Mapping[str, Parser], **aliases: str) -> Parser:
 
 def whole_records(parts: Mapping[str, Parser], most: int) -> Parser:
     """A list of objects, each of which has all the given keys."""
+    return records(parts, most, required=parts)
+
+
+def records(
+    parts: Mapping[str, Parser], most: int, required: Collection[str]
+) -> Parser:
+    """A list of objects, each of which has at least the required keys."""
     read = record(parts)
 
     def parse(value: object) -> list[dict[str, Any]]:
@@ -267,11 +294,11 @@ def whole_records(parts: Mapping[str, Parser], most: int) -> Parser:
         for number, item in enumerate(items, 1):
             try:
                 fields = read(item)
-                if absent := [name for name in parts if name not in fields]:
+                if absent := [n for n in required if n not in fields]:
                     raise ValueError(f"it lacks {' and '.join(absent)}")
             except ValueError as error:
                 raise ValueError(f"entry {number}: {error}") from None
-            parsed.append({name: fields[name] for name in parts})
+            parsed.append({n: fields[n] for n in parts if n in fields})
         return parsed
 
     return parse

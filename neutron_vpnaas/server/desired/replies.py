@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Iterable
+from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
@@ -15,6 +16,7 @@ from neutron_vpnaas import exceptions
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
 from neutron_vpnaas.extensions.schema import parsers
@@ -46,15 +48,19 @@ def build(
     rows = collections.defaultdict(list)
     services = {}
     broken = []
+    tunnels = list(tunnels)
+    together = _required_together(tunnels)
     for stored in tunnels:
         try:
             if capabilities is not None:
-                _check_capabilities(stored, capabilities)
+                _check_capabilities(stored, together, capabilities)
             row = _connection(stored, check_networks, all_strict)
             if _capabilities.DYNAMIC_PEERS not in (capabilities or ()):
                 row = _for_older_agent(row)
             if _capabilities.PREVIOUS_KEY in (capabilities or ()):
-                row = _with_previous_key(row, stored)
+                row = _with_previous_key(row, stored.connection)
+            if _tunnels.is_route_based(stored.connection):
+                row = _with_tunnels(row, stored)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((stored, str(error)))
         else:
@@ -88,10 +94,25 @@ def readable_networks(cidrs: Iterable[str | None]) -> set[Network]:
     return networks
 
 
+def _required_together(
+    found: Iterable[StoredConnection],
+) -> dict[str, frozenset[str]]:
+    """Name, by router, what its route-based connections need."""
+    rows = collections.defaultdict(list)
+    for stored in found:
+        rows[stored.service["router_id"]].append(stored.connection)
+    return {id_: _capabilities.required_together(rows[id_]) for id_ in rows}
+
+
 def _check_capabilities(
-    stored: StoredConnection, capabilities: Collection[str]
+    stored: StoredConnection,
+    together: Mapping[str, frozenset[str]],
+    capabilities: Collection[str],
 ) -> None:
-    if why := _capabilities.refusal(stored.capabilities, capabilities):
+    needed = stored.capabilities
+    if _tunnels.is_route_based(stored.connection):
+        needed |= together[stored.service["router_id"]]
+    if why := _capabilities.refusal(needed, capabilities):
         raise ValueError(why)
 
 
@@ -104,29 +125,46 @@ def _connection(
     if len({network.version for network in local + peer}) > 1:
         raise ValueError("its subnets mix IPv4 and IPv6")
     check_networks(local + peer)
-    address = _peer_address(row["peer_address"])
-    external_ip = stored.service[f"external_v{address.version}_ip"]
-    if not external_ip:
-        raise ValueError(f"its service has no IPv{address.version} address")
     strict = all_strict or bool(row["strict"])
     return wire.write_connection(
         row,
         stored.ikepolicy,
         stored.ipsecpolicy,
-        addresses=(external_ip, str(address)),
+        addresses=_addresses(stored, row["peer_address"]),
         identities=identities(row["local_id"], row["peer_id"], strict=strict),
         subnets=model.Subnets(tuple(local), tuple(peer)),
         strict=strict,
     )
 
 
+def _addresses(stored: StoredConnection, peer: str) -> tuple[str, str]:
+    """Give the local and the peer address of a tunnel."""
+    address = _peer_address(peer)
+    external_ip = stored.service[f"external_v{address.version}_ip"]
+    if not external_ip:
+        raise ValueError(f"its service has no IPv{address.version} address")
+    return external_ip, str(address)
+
+
+def _with_tunnels(row: wire.Payload, stored: StoredConnection) -> wire.Payload:
+    entries = []
+    for tunnel in _tunnels.of(stored.connection):
+        local, peer = _addresses(stored, tunnel["peer_address"])
+        entry = {name: tunnel[name] for name in _tunnels.FIELDS} | {
+            "external_ip": local,
+            "peer_address": peer,
+            "peer_id": identities(None, tunnel["peer_id"], strict=True)[1],
+        }
+        entries.append(_with_previous_key(entry, tunnel))
+    return {**row, "tunnels": entries, "bgp": stored.connection.get("bgp")}
+
+
 def _with_previous_key(
-    row: wire.Payload, stored: StoredConnection
+    row: wire.Payload, tunnel: wire.Payload
 ) -> wire.Payload:
-    if not (expiry := _previous_keys.expiry(stored.connection)):
+    if not (expiry := _previous_keys.expiry(tunnel)):
         return row
-    key = stored.connection["previous_psk"]
-    return wire.with_previous_key(row, key, expiry)
+    return wire.with_previous_key(row, tunnel["previous_psk"], expiry)
 
 
 def _for_older_agent(row: wire.Payload) -> wire.Payload:

@@ -1,4 +1,4 @@
-"""A connection's diagnostics, reset and peer_config."""
+"""A connection's diagnostics, routes, reset and peer_config."""
 
 from concurrent import futures
 import dataclasses
@@ -65,6 +65,15 @@ class Diagnostics:
                 id=connection_id, why="it or its service is disabled"
             )
         return _ask(context, subject, "reset_connection")
+
+    def routes(self, context: Context, connection_id: str) -> View:
+        subject = self._find(context, connection_id, policies.ROUTES)
+        if subject.view["route_mode"] == constants.STATIC:
+            raise exceptions.VPNInvalidField(
+                field="route_mode",
+                why="a policy-based connection has no routes to show",
+            )
+        return _ask(context, subject, "get_connection_routes")
 
     def peer_config(self, context: Context, connection_id: str) -> View:
         subject = self._find(

@@ -1,10 +1,12 @@
 """The mirror image of a connection, for its far end."""
 
 import hashlib
+import ipaddress
 import json
 
 import jinja2
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.ike import ipsec_conf
 from neutron_vpnaas.ike import libreswan
@@ -16,9 +18,14 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
+_TEMPLATES.filters["device"] = lambda tunnel: (
+    f"{constants.TUNNEL_DEVICE_PREFIX}{tunnel.interface_id:08x}"
+)
 
 
 def render(connection: model.SiteConnection) -> dict[str, str]:
+    if connection.routing:
+        return _route_based(connection, connection.routing)
     return {
         "swanctl": _swanctl(connection),
         **_libreswan(connection),
@@ -26,13 +33,46 @@ def render(connection: model.SiteConnection) -> dict[str, str]:
     }
 
 
-def _swanctl(connection: model.SiteConnection) -> str:
+def _route_based(
+    connection: model.SiteConnection, routing: model.Routing
+) -> dict[str, str]:
+    """Each format has a part for each tunnel."""
+    places = [
+        {"whole": connection, "number": number, "inside": each.inside}
+        for number, each in enumerate(routing.tunnels, 1)
+    ]
+    parts = list(zip(connection.per_tunnel, places, strict=True))
+    note = "# Only strongSwan's files are made for a route-based connection.\n"
+    files = {
+        "swanctl": "\n".join(_swanctl(c, **place) for c, place in parts),
+        "libreswan": note,
+        "libreswan_secrets": note,
+        "text": "\n".join(
+            _fill("text", c, legible=_legible, **place) for c, place in parts
+        ),
+    }
+    if routing.bgp:
+        files["bird"] = _fill("bird", connection, router_id=_bgp_id(routing))
+    return files
+
+
+def _bgp_id(routing: model.Routing) -> str:
+    """Give the far end's BGP identifier, which has the form of IPv4."""
+    first = routing.tunnels[0]
+    if first.inside and first.inside[1].version == 4:
+        return str(first.inside[1])
+    return str(ipaddress.IPv4Address(first.connection.interface_id + 1))
+
+
+def _swanctl(connection: model.SiteConnection, **place: object) -> str:
     if why := strongswan.refusal(connection, userspace_esp=False):
         return f"# strongSwan cannot run this connection: {why}.\n"
     return _fill(
         "swanctl",
         connection,
         shared_name=_section_name(connection),
+        own_address=_own_address(connection.tunnel.peer),
+        **place,
         ike=",".join(strongswan.ike_proposals(connection.ike)),
         ipsec=strongswan.ipsec(connection.ipsec),
         cloud_id=strongswan.conf_identity(connection.tunnel.local.identity),
@@ -107,9 +147,13 @@ def _legible(text: str) -> str:
 
 
 def _fill(kind: str, connection: model.SiteConnection, **more: object) -> str:
+    name = f"openstack-{connection.id[:8]}"
+    # A tunnel of a route-based connection has the connection as its `whole`.
+    more = {"whole": connection, "number": None} | more
     return _TEMPLATES.get_template(f"{kind}.j2").render(
         c=connection,
-        name=f"openstack-{connection.id[:8]}",
+        file_name=name,
+        name=f"{name}-t{more['number']}" if more["number"] else name,
         key=f"0x{connection.shared_key.secret.encode().hex()}",
         probes=connection.dpd.action != "disabled" and connection.dpd.interval,
         **more,

@@ -10,11 +10,13 @@ from neutron_lib.exceptions import vpn as errors
 from oslo_config import cfg
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.resources import _change_path
+from neutron_vpnaas.server.resources import _route_rules
 from neutron_vpnaas.server.resources import validation
 from neutron_vpnaas.server.resources import views
 
@@ -24,6 +26,11 @@ POLICIES: dict[str, resources.Kind[Any]] = {
 }
 GROUPS = ("local_ep_group_id", "peer_ep_group_id")
 _SUBNETS = frozenset({"peer_cidrs", *GROUPS})
+_TUNNELS = frozenset(
+    prefix + name
+    for prefix in _tunnels.PREFIXES
+    for name in ("peer_address", "peer_id", *_tunnels.INSIDE)
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +78,8 @@ def _check_policies(
     ike, ipsec = shown["ikepolicy_id"], shown["ipsecpolicy_id"]
     if "ipsecpolicy_id" in touched:
         validation.check_transform(ipsec["transform_protocol"])
+        if _tunnels.is_route_based(values):
+            _route_rules.check_policy(ipsec)
     if "ikepolicy_id" in touched:
         validation.check_ike_policy(ike)
     validation.check_groups(ike, ipsec)
@@ -121,13 +130,38 @@ def check(
             validation.check_transport(
                 values["peer_address"], _selectors(locked, values, named)
             )
-    if "peer_address" in touched:
-        version = ipaddress.ip_address(values["peer_address"]).version
-        locked.driver.check_gateway(locked.session, locked.service.router_id)
-        if not locked.service[f"external_v{version}_ip"]:
-            raise errors.ExternalNetworkHasNoSubnet(
-                router_id=locked.service.router_id, ip_version=f"IPv{version}"
-            )
+    for field in ("peer_address", "second_peer_address"):
+        if field in touched and values[field]:
+            _check_gateway(locked, values[field])
+    if _tunnels.is_route_based(values) and touched & (_TUNNELS | _SUBNETS):
+        selectors = selectors or _selectors(locked, values, named)
+        _check_tunnels(locked, values, selectors.ip_version)
+
+
+def _check_gateway(locked: Locked, peer_address: str) -> None:
+    version = ipaddress.ip_address(peer_address).version
+    locked.driver.check_gateway(locked.session, locked.service.router_id)
+    if not locked.service[f"external_v{version}_ip"]:
+        raise errors.ExternalNetworkHasNoSubnet(
+            router_id=locked.service.router_id, ip_version=f"IPv{version}"
+        )
+
+
+def _check_tunnels(
+    locked: Locked, values: dict[str, Any], ip_version: int
+) -> None:
+    service = locked.service
+    attached = neutron_facts.router_subnets(locked.session, service.router_id)
+    addresses = [
+        *neutron_facts.router_addresses(locked.session, service.router_id),
+        *filter(None, (service.external_v4_ip, service.external_v6_ip)),
+    ]
+    _route_rules.check_tunnels(
+        values,
+        ip_version,
+        map(attached.network, attached.cidrs),
+        list(map(ipaddress.ip_address, addresses)),
+    )
 
 
 def _selectors(

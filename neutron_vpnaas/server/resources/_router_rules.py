@@ -10,10 +10,12 @@ from collections.abc import Mapping
 import contextlib
 
 from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.server.desired import replies
 from neutron_vpnaas.server.resources import _pair_limits
+from neutron_vpnaas.server.resources import _route_rules
 
 # All connections of a router, by id.
 RouterVpn = Mapping[str, StoredConnection]
@@ -31,7 +33,7 @@ _TWIN_FIELDS = (
 _BOOKKEEPING = frozenset(
     {
         *("name", "description", "status", "status_reason", "status_detail"),
-        *("status_changed_at", "status_host"),
+        *("status_changed_at", "status_host", "tunnel_statuses"),
         *("generation", "observed_generation", "key_rank", "was_active"),
     }
 )
@@ -56,7 +58,17 @@ def has_new_subnets(before: RouterVpn, after: RouterVpn) -> bool:
 def newly_required(before: RouterVpn, after: RouterVpn) -> frozenset[str]:
     """Name the capabilities that the change asks of the router's hosts."""
     needs = (_newly_required(before.get(k), v) for k, v in after.items())
-    return frozenset().union(*needs)
+    return _newly_required_together(before, after).union(*needs)
+
+
+def _newly_required_together(
+    before: RouterVpn, after: RouterVpn
+) -> frozenset[str]:
+    old, new = (
+        _capabilities.required_together([c.connection for c in vpn.values()])
+        for vpn in (before, after)
+    )
+    return new - old
 
 
 def _newly_required(
@@ -64,10 +76,14 @@ def _newly_required(
 ) -> frozenset[str]:
     needed = new.capabilities.difference(old.capabilities if old else ())
     # An older agent that gets the router later has only the new key.
-    expiry = new.connection.get("previous_psk_expires_at")
-    if old and expiry and expiry != old.connection["previous_psk_expires_at"]:
+    if old and _expiries(new) - _expiries(old) - {None}:
         needed |= {_capabilities.PREVIOUS_KEY}
     return needed
+
+
+def _expiries(stored: StoredConnection) -> set[object]:
+    tunnels = _tunnels.of(stored.connection)
+    return {each["previous_psk_expires_at"] for each in tunnels}
 
 
 def check_router(
@@ -78,14 +94,18 @@ def check_router(
 ) -> None:
     """Refuse only what the change makes worse, so old rows stay editable."""
     offers = list(host_capabilities)
+    together = _newly_required_together(before, after)
     for id_ in changed(before, after):
         old, new = before.get(id_), after[id_]
         others = [stored for key, stored in after.items() if key != id_]
         with naming(id_):
             if old is None or _identity(old) != _identity(new):
                 _check_unique(new, others)
+            if not old or _route_rules.claims(old) != _route_rules.claims(new):
+                for other in others:
+                    _route_rules.check_pair(new, other)
             _pair_limits.check(old, new, others)
-            needed = _newly_required(old, new)
+            needed = _newly_required(old, new) | together
             for offered in offers:
                 if why := _capabilities.refusal(needed, offered):
                     raise exceptions.VPNFeatureNotAvailable(why=why)
@@ -149,7 +169,9 @@ def _settings(stored: StoredConnection) -> object:
 
 
 def _key(stored: StoredConnection) -> object:
-    return [stored.connection[name] for name in ("psk", "local_id", "peer_id")]
+    tunnels = _tunnels.of(stored.connection)
+    keys = {(each["psk"], each["peer_id"]) for each in tunnels}
+    return stored.connection["local_id"], keys
 
 
 def _is_enabled(stored: StoredConnection) -> bool:

@@ -10,17 +10,23 @@ from neutron_lib.db import api as db_api
 from oslo_utils import timeutils
 
 from neutron_vpnaas import constants
+from neutron_vpnaas import exceptions
 from neutron_vpnaas import policies
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.extensions.schema import attributes
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
+from neutron_vpnaas.server.resources import _access
 from neutron_vpnaas.server.resources import _change_path
 from neutron_vpnaas.server.resources import _connection_rules
+from neutron_vpnaas.server.resources import _tunnel_requests
 from neutron_vpnaas.server.resources import changes
+from neutron_vpnaas.server.resources import summary
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
 
@@ -44,20 +50,31 @@ class Connections:
         self._providers = configured
 
     def create(self, context: Context, body: View) -> View:
-        return _change_path.prepared(lambda: self._create(context, body))
+        body = {k: v for k, v in body.items() if v is not attributes.ABSENT}
+        view = _change_path.prepared(lambda: self._create(context, body))
+        return _for_caller(context, view)
 
     def update(self, context: Context, connection_id: str, body: View) -> View:
-        return _change_path.prepared(
+        view = _change_path.prepared(
             lambda: self._update(context, connection_id, body)
         )
+        return _for_caller(context, view)
 
     @retried
     def _create(self, context: Context, body: View) -> View:
+        mode = body.get("route_mode", constants.STATIC)
+        _tunnel_requests.check_mode(mode, body)
+        if mode == constants.STATIC:
+            _tunnel_requests.require(body, *_tunnel_requests.FIRST)
+            tunnels = {}
+        else:
+            tunnels = _tunnel_requests.columns(mode, body)
         with db_api.CONTEXT_READER.using(context):
             service = resources.get(
                 context, resources.SERVICE, body["vpnservice_id"]
             )
-        values = _DEFAULTS | _values(body, service)
+        values = _DEFAULTS | _values(body, service) | tunnels
+        _check_keys(values)
         values["status_changed_at"] = timeutils.utcnow().replace(microsecond=0)
         with self._change(context, service, values) as (change, service):
             if not resources.may_use(context, service.project_id):
@@ -72,6 +89,7 @@ class Connections:
         self, context: Context, connection_id: str, body: View
     ) -> View:
         connection, service = _find(context, connection_id)
+        _tunnel_requests.check_mode(connection.route_mode, body)
         wanted = dict(body)
         if wanted.get("peer_address") == connection.peer_hostname:
             # A slow resolver must not get in the way of other edits.
@@ -80,16 +98,26 @@ class Connections:
         with self._change(context, service, values) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
             current = _connection_rules.values_of(connection)
+            if _tunnels.is_route_based(current):
+                values |= _edited_tunnels(connection, current, body)
+            elif "psk" in body or any(
+                values[name] != current[name] for name in _PEER & values.keys()
+            ):
+                values |= _previous_keys.NONE
             values = {k: v for k, v in values.items() if current[k] != v}
-            if "psk" in body or _PEER & values.keys():
-                values |= changes.differing(connection, _previous_keys.NONE)
+            _check_keys(current | values)
             locked = _connection_rules.Locked.of(context, change, service)
             _connection_rules.check(locked, current | values, values.keys())
             return change.update(_KIND, connection, _stored(values), body)
 
     @retried
     def rotate_key(
-        self, context: Context, connection_id: str, key: str, grace_period: int
+        self,
+        context: Context,
+        connection_id: str,
+        key: str,
+        grace_period: int,
+        tunnel: int | None = None,
     ) -> View:
         connection, service = _find(context, connection_id)
         shown = views.render(_KIND, connection)
@@ -98,9 +126,16 @@ class Connections:
         policy.enforce(context, policies.ROTATE_KEY, shown)
         with self._change(context, service, {}) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
-            values = _previous_keys.columns(connection, key, grace_period)
+            tunnels = _tunnels.of(_connection_rules.values_of(connection))
+            number = _chosen(tunnel, len(tunnels))
+            own = _previous_keys.columns(
+                tunnels[number - 1], key, grace_period
+            )
+            values = _tunnels.prefixed(number, own)
             values = changes.differing(connection, values)
             shown = change.update(_KIND, connection, values, {"psk": key})
+        if shown["tunnels"]:
+            shown = shown | shown["tunnels"][number - 1]
         return {name: shown[name] for name in _ROTATION_FIELDS}
 
     @retried
@@ -144,6 +179,42 @@ class Connections:
                     context.elevated(), resources.SERVICE, service.id
                 ),
             )
+
+
+def _for_caller(context: Context, view: View) -> View:
+    shown = dict(view)
+    _access.hide_keys(context, [shown])
+    return shown
+
+
+def _edited_tunnels(
+    connection: models.IPsecSiteConnection, current: View, body: View
+) -> dict[str, Any]:
+    values = _tunnel_requests.columns(connection.route_mode, body, current)
+    values["tunnel_statuses"] = _tunnel_requests.statuses_after(
+        current, current | values, summary.of_tunnels(connection)
+    )
+    return values
+
+
+def _check_keys(values: dict[str, Any]) -> None:
+    tunnels = _tunnels.of(values) if _tunnels.is_route_based(values) else []
+    for number, tunnel in enumerate(tunnels, 1):
+        if not tunnel["psk"]:
+            raise exceptions.VPNInvalidField(
+                field="tunnels", why=f"entry {number}: it lacks psk"
+            )
+
+
+def _chosen(tunnel: int | None, count: int) -> int:
+    """Give the number of the tunnel whose key is rotated."""
+    if tunnel is None and count > 1:
+        why = "the connection has two, so say 1 or 2"
+    elif tunnel and tunnel > count:
+        why = "the connection has only one"
+    else:
+        return tunnel or 1
+    raise exceptions.VPNInvalidField(field="tunnel", why=why)
 
 
 def _find(

@@ -16,6 +16,7 @@ from neutron_vpnaas.db import resources
 from neutron_vpnaas.db.resources import Filters
 from neutron_vpnaas.db.resources import Kind
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server.resources import _access
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
 
@@ -29,7 +30,9 @@ def show(kind: Kind[Any]) -> Callable[..., View]:
     ) -> View:
         with db_api.CONTEXT_READER.using(context):
             row = resources.get(context, kind, row_id)
-            return views.render(kind, row, fields)
+            view = views.render(kind, row, fields)
+        _access.hide_keys(context, [view])
+        return view
 
     return method
 
@@ -51,7 +54,7 @@ def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
         try:
             with db_api.CONTEXT_READER.using(context):
                 rows = resources.page(context, kind, filters, **paging)
-                return [views.render(kind, row, fields) for row in rows]
+                shown = [views.render(kind, row, fields) for row in rows]
         except (db_errors.DBError, sa.exc.OperationalError) as error:
             if "Illegal mix of collations" not in str(error):
                 raise
@@ -59,6 +62,8 @@ def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
                 error_message="a filter holds a character that this cloud's "
                 "database cannot store"
             ) from None
+        _access.hide_keys(context, shown)
+        return shown
 
     return method
 

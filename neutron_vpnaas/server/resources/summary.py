@@ -1,15 +1,25 @@
-"""The status_detail of a service, which is all that the stock CLI shows."""
+"""The statuses that the API derives from the stored ones."""
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.model.reasons import Cause
 
 _EXPLAINED = 3
-_WHILE_ACTIVE = (Cause.PARTIAL.code, Cause.PENDING.code)
-_WITH_ANY_STATUS = (Cause.SECOND_IKE_SA.code, Cause.SAME_SUBNETS.code)
+_WHILE_ACTIVE = (
+    Cause.PARTIAL.code,
+    Cause.PENDING.code,
+    Cause.TUNNEL_DOWN.code,
+)
+_WITH_ANY_STATUS = (
+    Cause.SECOND_IKE_SA.code,
+    Cause.SAME_SUBNETS.code,
+    Cause.BGP_PREFIX_LIMIT.code,
+)
 
 
 def of_service(service: models.VPNService) -> str:
+    """Give its status_detail, which is all that the stock CLI shows."""
     rows = service.connections
     if not rows:
         return (
@@ -41,3 +51,17 @@ def reason(row: models.IPsecSiteConnection) -> tuple[str | None, str | None]:
     if not (fits or row.status_reason in _WITH_ANY_STATUS):
         return None, None
     return row.status_reason, row.status_detail
+
+
+def of_tunnels(row: models.IPsecSiteConnection) -> list[dict[str, str | None]]:
+    """Give each tunnel's status, which is the connection's unless stored."""
+    code, detail = reason(row)
+    own = {
+        "status": row.status,
+        "status_reason": code,
+        "status_detail": detail,
+    }
+    stored = _tunnels.read_statuses(row.tunnel_statuses)
+    count = 2 if row.second_peer_address else 1
+    is_current = len(stored) == count and code == row.status_reason
+    return stored if is_current else [own] * count

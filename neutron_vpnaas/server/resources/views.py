@@ -11,6 +11,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.server.resources import summary
@@ -106,8 +107,23 @@ def _composed(row: models.Resource) -> View:
                     "interval": row.dpd_interval,
                     "timeout": row.dpd_timeout,
                 },
+                "bgp": row.bgp and dict(row.bgp),
+                "tunnels": _tunnels_of(row),
             }
     return {}
+
+
+def _tunnels_of(row: models.IPsecSiteConnection) -> list[View] | None:
+    if row.route_mode not in (constants.ROUTED, constants.BGP):
+        return None
+    return [
+        {name: tunnel[name] for name in _tunnels.FIELDS}
+        | status
+        | {"previous_key_expires_at": timestamp(_previous_keys.expiry(tunnel))}
+        for tunnel, status in zip(
+            _tunnels.of(dict(row)), summary.of_tunnels(row), strict=True
+        )
+    ]
 
 
 def timestamp(moment: datetime.datetime | None) -> str | None:
@@ -117,6 +133,8 @@ def timestamp(moment: datetime.datetime | None) -> str | None:
 def columns(model: type[models.Resource], body: View) -> dict[str, Any]:
     """Give the columns that the fields of a request set one to one."""
     flat = dict(body)
+    # A request may hold only a part of these settings.
+    flat.pop("bgp", None)
     for record in ("lifetime", "dpd"):
         for part, value in flat.pop(record, {}).items():
             flat[f"{record}_{part}"] = value

@@ -49,9 +49,9 @@ def take(
                 _agent_hosts.note_dispute(recorder.session, other, router_id)
             rotated = list(rules.finished_rotations(report, stored))
             _previous_keys.forget(
-                recorder.session, {id_: number for _, id_, number in rotated}
+                recorder.session, [tunnel for _, tunnel in rotated]
             )
-        for router_id in {router_id for router_id, _, _ in rotated}:
+        for router_id in {router_id for router_id, _ in rotated}:
             notifier.router_changed(context, driver, router_id)
         # Ask the host that reported ACTIVE to fetch. If it does not, its
         # statuses for that router expire.

@@ -12,6 +12,7 @@ from oslo_log import log
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import statuses
 from neutron_vpnaas.model.reasons import Cause
 from neutron_vpnaas.server.desired import replies
@@ -36,9 +37,14 @@ class Changes:
         status: str,
         reason: model.Reason | None,
         source: statuses.Source = statuses.NO_SOURCE,
+        tunnels: str | None = None,
     ) -> None:
-        change = statuses.Change(before, status, reason, source)
-        if change.is_visible or source != before.source:
+        change = statuses.Change(before, status, reason, source, tunnels)
+        if (
+            change.is_visible
+            or source != before.source
+            or tunnels != before.tunnel_statuses
+        ):
             self.connections[before.id] = change
 
     def set_source(
@@ -47,7 +53,9 @@ class Changes:
         """Leave the status and its reason as they are."""
         if source != before.source:
             reason = wire.read_reason(vars(before))
-            self.set_connection(before, before.status, reason, source)
+            self.set_connection(
+                before, before.status, reason, source, before.tunnel_statuses
+            )
 
 
 def by_service(report: object) -> dict[str, Mapping[str, Any]]:
@@ -117,30 +125,48 @@ def after_report(
             ):
                 reason = wire.read_reason(fields)
                 source = _source(host, fields, before)
-                changes.set_connection(before, status, reason, source)
+                tunnels = _tunnels.write_statuses(
+                    map(_tunnels.status_fields, wire.read_tunnels(fields))
+                )
+                changes.set_connection(before, status, reason, source, tunnels)
     return changes
 
 
 def finished_rotations(
     report: Mapping[str, Mapping[str, Any]],
     stored: Mapping[str, statuses.Service],
-) -> Iterator[tuple[str, str, int]]:
-    """Give the router, id and generation of those that their new key carries.
+) -> Iterator[tuple[str, tuple[str, int, int]]]:
+    """Name the tunnels that their new key carries.
 
-    An agent reports CHANGE_PENDING for as long as it needs the previous key.
+    Each comes as its router, and its connection's id, the generation and its
+    own number.
     """
     for service_id in report.keys() & stored.keys():
         service = stored[service_id]
         for id_, fields in _connection_entries(report[service_id]).items():
             state = service.connections.get(id_)
-            if (
-                state
-                and state.previous_psk_expires_at
-                and _status(fields) == constants.ACTIVE
-                and fields.get("status_reason") != Cause.PENDING.code
-                and (generation := wire.read_generation(fields))
-            ):
-                yield service.router_id, id_, generation
+            if not (state and _status(fields) == constants.ACTIVE):
+                continue
+            generation = wire.read_generation(fields)
+            expiries = (
+                state.previous_psk_expires_at,
+                state.second_previous_psk_expires_at,
+            )
+            for number, expiry in enumerate(expiries, 1):
+                if expiry and generation and _is_done(state, fields, number):
+                    yield service.router_id, (id_, generation, number)
+
+
+def _is_done(
+    state: statuses.State, fields: Mapping[str, Any], tunnel: int
+) -> bool:
+    """An agent reports CHANGE_PENDING while it needs the previous key."""
+    code = fields.get("status_reason")
+    if state.route_mode == constants.STATIC:
+        return bool(code != Cause.PENDING.code)
+    # A tunnel has one reason, and that of its BGP session may hide the other.
+    own = wire.read_tunnels(fields)[tunnel - 1 : tunnel]
+    return not code or own == (model.TunnelStatus(constants.ACTIVE, None),)
 
 
 def _connection_entries(entry: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ from tests.api import case
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
+from tests.api import route_based
 
 
 class BasicsTest(both_plugins.Basics, case.L3TestCase):
@@ -32,4 +33,8 @@ class EditsTest(edits.Edits, case.L3TestCase):
 
 
 class RotationTest(edits.Rotation, case.L3TestCase):
+    pass
+
+
+class RouteBasedTest(route_based.RouteBased, case.L3TestCase):
     pass

@@ -5,6 +5,7 @@ from tests.api import case
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
+from tests.api import route_based
 
 
 class BasicsTest(both_plugins.Basics, case.OvnTestCase):
@@ -32,4 +33,8 @@ class EditsTest(edits.Edits, case.OvnTestCase):
 
 
 class RotationTest(edits.Rotation, case.OvnTestCase):
+    pass
+
+
+class RouteBasedTest(route_based.RouteBased, case.OvnTestCase):
     pass
