@@ -51,6 +51,7 @@ class IkePolicy:
     proposal: model.Proposal
     lifetime: int
 
+    additional_key_exchange = None
     proposals = property(lambda self: (self.proposal,))
     summary = vars(model.Ike)["summary"]
 
@@ -62,6 +63,7 @@ class IpsecPolicy:
     proposal: model.Proposal
     lifetime: int
 
+    additional_key_exchange = None
     proposals = property(lambda self: (self.proposal,))
     algorithms = property(lambda self: first_algorithms(self))
     algorithms_in = model.Ipsec.algorithms_in
@@ -97,7 +99,7 @@ class Connection:
     traffic = property(
         lambda self: model.Subnets(self.local.cidrs, self.peer.cidrs)
     )
-    ppk, secrets_lost = None, False
+    routing, interface_id, ppk, secrets_lost = None, 0, None, False
     shared_key = vars(model.SiteConnection)["shared_key"]
     certificate = vars(model.SiteConnection)["certificate"]
     credentials = vars(model.SiteConnection)["credentials"]

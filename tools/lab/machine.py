@@ -90,6 +90,11 @@ def apt_environment() -> dict[str, str]:
     return variables
 
 
+def apt_expiry_setting() -> str:
+    """This machine's line on whether apt takes an expired index, if any."""
+    return _ask_apt("apt-config", "dump", "Acquire::Check-Valid-Until")
+
+
 def pip_settings() -> dict[str, str]:
     """This machine's pip settings. It need not have pip itself."""
     home = Path.home()

@@ -14,6 +14,7 @@ from tools.lab import sandbox
 
 _SUITE = "bookworm"
 _NEXT_SUITE = "trixie"
+_TESTING_SUITE = "forky"
 _GATEWAY_PACKAGES = (
     "bird2",
     "conntrack",
@@ -144,6 +145,21 @@ def next_release() -> Path:
         _NEXT_SUITE,
         (*_GATEWAY_PACKAGES, "charon-systemd"),
         "libreswan strongswan-charon strongswan-starter",
+    )
+
+
+def testing_release() -> Path:
+    """The base with Debian testing's strongSwan, which has ML-KEM."""
+    # Its index is valid for a week, so a mirror that is a snapshot works only
+    # with the setting that the host has for it.
+    script = f'echo "$EXPIRY" > /etc/apt/apt.conf.d/expiry{_ADD_PACKAGES}'
+    return _build(
+        "testing-root",
+        "Debian testing's strongSwan",
+        base(),
+        script,
+        (*_GATEWAY_PACKAGES, "strongswan-charon"),
+        {"SUITE": _TESTING_SUITE, "EXPIRY": machine.apt_expiry_setting()},
     )
 
 
