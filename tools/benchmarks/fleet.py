@@ -154,6 +154,23 @@ def added_to_idling(fleet: Fleet, count: int) -> Figures:
     yield f"Idle agent, {count} routers, added CPU-s a minute", cpu - plain
 
 
+def background(fleet: Fleet, count: int, runs: int) -> Figures:
+    """Each run is a minute in which the tunnels are up and carry nothing."""
+
+    def cpu() -> tuple[float, float]:
+        servers = fleet.cloud.servers.values()
+        return usage.of(fleet.agent).cpu, sum(usage.of(s).cpu for s in servers)
+
+    fleet.grow_to(count)
+    fleet.connect_all()
+    profile, before = fleet.cloud.spec.profile.upper(), cpu()
+    time.sleep(runs * IDLE_WINDOW)
+    # Timers fire in some minutes only, so a median would leave their work out.
+    for who, old, new in zip(("agent", "servers"), before, cpu(), strict=True):
+        name = f"{profile}: idle {who}, {count} routers, CPU-s a minute"
+        yield name, (new - old) * 60 / (runs * IDLE_WINDOW)
+
+
 def routers(fleet: Fleet, count: int, runs: int) -> Figures:
     fleet.grow_to(count)
     fleet.connect_all()

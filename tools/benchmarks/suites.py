@@ -20,7 +20,7 @@ from tools.lab import spec
 from tools.lab import venvs
 from tools.lab import waiting
 
-_PROFILES: tuple[spec.Profile, ...] = ("l3", "ovn")
+PROFILES: tuple[spec.Profile, ...] = ("l3", "ovn")
 _FAILOVER: options.Options = {
     "DEFAULT": {"allow_automatic_vpnagent_failover": True}
 }
@@ -41,13 +41,14 @@ class Plan:
     venv: venvs.Venv
     runs: int
     quick: bool
+    profiles: Sequence[spec.Profile] = PROFILES
 
 
 def latency(plan: Plan) -> Figures:
     chosen = [cases.create, cases.change, cases.close]
     if plan.venv.is_ours:
         chosen += [cases.floor, cases.gap, cases.kill, cases.reason]
-    for profile in _PROFILES:
+    for profile in plan.profiles:
         with _cloud(plan, profile) as on:
             yield from _each(rig.Rig(on, rig.far_end(on)), chosen, plan.runs)
 
@@ -56,6 +57,13 @@ def idle(plan: Plan) -> Figures:
     with _cloud(plan, "l3") as on:
         count = 3 if plan.quick else 30
         yield from fleet.added_to_idling(fleet.Fleet(on), count)
+
+
+def background(plan: Plan) -> Figures:
+    for profile in plan.profiles:
+        with _cloud(plan, profile, notifications=True) as on:
+            count = 3 if plan.quick else 10
+            yield from fleet.background(fleet.Fleet(on), count, plan.runs)
 
 
 def cost(plan: Plan) -> Figures:
@@ -131,6 +139,7 @@ def _cloud(
     server_options: options.Options | None = None,
     stock_collector: bool = True,
     agent_options: options.Options | None = None,
+    notifications: bool = False,
 ) -> Iterator[cloud.Cloud]:
     waiting.say(f"  Booting the {profile} profile")
     description = spec.Spec(
@@ -141,6 +150,7 @@ def _cloud(
         server_options=server_options or {},
         agent_options=agent_options or {},
         stock_collector=stock_collector,
+        notifications=notifications,
     )
     with lab.Lab() as owner:
         yield cloud.Cloud(owner, description).boot()
@@ -159,7 +169,7 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
-        *(latency, cost, idle, moves, pairs, scale),
+        *(latency, cost, idle, background, moves, pairs, scale),
         *(failover, evacuation, management, vrrp),
     )
 }

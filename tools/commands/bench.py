@@ -4,6 +4,7 @@ suites:
   latency     create, change and close, beside upstream; with the floor
   cost        an agent's restart and the server's calls, beside upstream
   idle        an idle agent and its daemons, beside upstream
+  background  the CPU of an idle agent and of the servers, with notifications
   moves       a move, a drain, and unbinding and binding
   failover    a node with one router crashes, or is cut off
   evacuation  a node with 50 routers crashes
@@ -32,6 +33,7 @@ import statistics
 
 from tools.benchmarks import suites
 from tools.commands import exits
+from tools.lab import released
 from tools.lab import upstream
 from tools.lab import venvs
 from tools.lab import waiting
@@ -55,6 +57,16 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--ours-only", action="store_true", help="leave upstream out"
     )
+    parser.add_argument(
+        "--against",
+        metavar="COMMIT",
+        help="run each suite on this commit too, in place of upstream",
+    )
+    parser.add_argument(
+        "--profile",
+        choices=suites.PROFILES,
+        help="of a suite that boots both profiles, run only this one",
+    )
     parser.add_argument("--runs", type=int, help="of each case (default: 3)")
     parser.add_argument(
         "--json", type=pathlib.Path, help="write every run's values here"
@@ -62,17 +74,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def table(results: Results) -> str:
-    titles = f"{'ours':>9}{'upstream':>10}{'ratio':>8}{'our worst':>11}"
+def table(results: Results, other: str = "upstream") -> str:
+    titles = f"{'ours':>9}{other[:9]:>10}{'ratio':>8}{'our worst':>11}"
     lines = [f"{'Medians':<{_WIDTH}}{titles}"]
     for name, runs in results.items():
         medians = {whose: statistics.median(v) for whose, v in runs.items()}
-        ours, theirs = medians.get("ours"), medians.get("upstream")
+        ours, theirs = medians.get("ours"), medians.get(other)
         cells = [
             "" if value is None else f"{value:.2f}" for value in (ours, theirs)
         ]
         # A difference of two measurements can come out at zero or below.
-        ratio = f"{theirs / ours:.1f}" if theirs and ours and ours > 0 else ""
+        ratio = f"{theirs / ours:.2f}" if theirs and ours and ours > 0 else ""
         worst = f"{max(runs['ours']):.2f}" if "ours" in runs else ""
         lines.append(
             f"{name:<{_WIDTH}}{cells[0]:>9}{cells[1]:>10}{ratio:>8}{worst:>11}"
@@ -91,14 +103,18 @@ def main() -> None:
         parser.error(f"there is no folder {asked.json.parent}")
     runs = asked.runs or (1 if asked.quick else 3)
     results: Results = collections.defaultdict(dict)
+    profiles = (asked.profile,) if asked.profile else suites.PROFILES
+    other = asked.against or "upstream"
     loads = []
     for name in asked.suite or suites.COMPARED:
         subjects = {"ours": venvs.OURS}
-        if name in suites.COMPARED and not asked.ours_only:
-            subjects["upstream"] = upstream.venv()
+        if asked.against:
+            subjects[other] = released.at(asked.against)
+        elif name in suites.COMPARED and not asked.ours_only:
+            subjects[other] = upstream.venv()
         for whose, venv in subjects.items():
             waiting.say(f"== {name}, {whose}")
-            plan = suites.Plan(venv, runs, asked.quick)
+            plan = suites.Plan(venv, runs, asked.quick, profiles)
             for figure, value in suites.BY_NAME[name](plan):
                 waiting.say(f"  {figure}: {value:.2f}")
                 results[figure].setdefault(whose, []).append(float(value))
@@ -107,7 +123,7 @@ def main() -> None:
                     machine = {"cores": os.cpu_count(), "loads": loads}
                     saved = machine | {"figures": results}
                     asked.json.write_text(json.dumps(saved, indent=1))
-    print(f"\n{table(results)}")
+    print(f"\n{table(results, other)}")
     print(
         f"Runs of each case: {runs}. Cores: {os.cpu_count()}. Load: median "
         f"{statistics.median(loads):.1f}, highest {max(loads):.1f}."

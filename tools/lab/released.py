@@ -1,5 +1,6 @@
 """This project's first release, and the upgrade from it to the checkout."""
 
+import dataclasses
 import functools
 from pathlib import Path
 import shutil
@@ -32,8 +33,11 @@ tar -xf /run/release.tar -C /tmp/release
 """
 
 
+@dataclasses.dataclass(frozen=True)
 class _Release(venvs.Venv):
-    """The release with its own entry points, on the checkout's libraries."""
+    """A commit with its own entry points, on the checkout's libraries."""
+
+    commit: str = COMMIT
 
     @property
     def is_ours(self) -> bool:
@@ -41,17 +45,17 @@ class _Release(venvs.Venv):
 
     @functools.cache  # noqa: B019
     def install(self) -> Path:
-        inputs = [venvs.OURS.install().name, _INSTALL, COMMIT]
+        inputs = [venvs.OURS.install().name, _INSTALL, self.commit]
         return cache.entry(f"venv-{self.name}", inputs, self._build)
 
     def _build(self, out: Path) -> None:
         with tempfile.NamedTemporaryFile() as file:
-            Path(file.name).write_bytes(archive(venvs.CHECKOUT))
+            Path(file.name).write_bytes(archive(venvs.CHECKOUT, self.commit))
             binds = [
                 sandbox.Bind(venvs.OURS.install(), "/run/ours"),
                 sandbox.Bind(Path(file.name), "/run/release.tar"),
             ]
-            what = "the released version"
+            what = f"commit {self.commit[:7]}"
             self._run_installer(
                 what, out, roots.base(), binds, _INSTALL, venvs.OURS.path
             )
@@ -60,20 +64,32 @@ class _Release(venvs.Venv):
 RELEASED: venvs.Venv = _Release("released", ())
 
 
-def archive(clone: Path) -> bytes:
+def at(revision: str) -> venvs.Venv:
+    """Give the environment of any commit of this project."""
+    found = _git(venvs.CHECKOUT, "rev-parse", "--verify", f"{revision}^0")
+    if found.returncode:
+        raise errors.LabError(f"This clone has no commit {revision}")
+    return _Release("commit", (), commit=found.stdout.decode().strip())
+
+
+def archive(clone: Path, commit: str = COMMIT) -> bytes:
     """Return the release's files as a tar archive."""
-    if not shutil.which("git"):
-        machine.install("git")
-    # The lab runs as root, and the clone may belong to another user.
-    git = ("git", "-c", f"safe.directory={clone}", "-C", str(clone))
-    result = subprocess.run([*git, "archive", COMMIT], capture_output=True)
+    result = _git(clone, "archive", commit)
     if result.returncode:
         raise errors.LabError(
-            f"Could not read the released commit {COMMIT[:7]} from {clone}. "
+            f"Could not read the released commit {commit[:7]} from {clone}. "
             "Use a git clone with the whole history; `git fetch --unshallow` "
             f"completes a shallow one.\n{result.stderr.decode().strip()}"
         )
     return result.stdout
+
+
+def _git(clone: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    if not shutil.which("git"):
+        machine.install("git")
+    # The lab runs as root, and the clone may belong to another user.
+    git = ("git", "-c", f"safe.directory={clone}", "-C", str(clone))
+    return subprocess.run([*git, *arguments], capture_output=True)
 
 
 def install_checkout(node: nodes.Node) -> None:
