@@ -8,10 +8,9 @@ from typing import Any
 from osc_lib import exceptions
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
-
-_GROUPS = "vpn/endpoint-groups"
 
 
 class _Edit(command.ShowOne):
@@ -33,7 +32,7 @@ class _Edit(command.ShowOne):
     ) -> connections.Shown:
         cloud = api.Api(self.app, "vpn-live-edits")
         group = cloud.find(
-            _GROUPS, "endpoint group", parsed_args.group, fields=()
+            _rest.GROUPS, "endpoint group", parsed_args.group, fields=()
         )
         members = {_meaning(each): each for each in group["endpoints"]}
         values = parsed_args.values
@@ -45,10 +44,9 @@ class _Edit(command.ShowOne):
                 for each in values
             ]
         self._edit(members, {_meaning(each): each for each in values})
-        body = {"endpoint_group": {"endpoints": list(members.values())}}
-        reply = cloud.call("PUT", f"{_GROUPS}/{group['id']}", json=body)
-        endpoints = reply["endpoint_group"]["endpoints"]
-        return ["id", "endpoints"], [group["id"], endpoints]
+        fields = {"endpoints": list(members.values())}
+        group = cloud.update(_rest.GROUPS, group["id"], fields)
+        return ["id", "endpoints"], [group["id"], group["endpoints"]]
 
     def _edit(self, members: dict[str, str], named: dict[str, str]) -> None:
         raise NotImplementedError

@@ -6,14 +6,15 @@ from typing import Any
 from osc_lib import exceptions
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _options
+from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
 
-_POLICIES = "vpn/ipsecpolicies"
 # Each policy's path and title, by its name in bodies.
 _KINDS = {
-    "ikepolicy": ("vpn/ikepolicies", "IKE policy"),
-    "ipsecpolicy": (_POLICIES, "IPsec policy"),
+    "ikepolicy": (_rest.IKE_POLICIES, "IKE policy"),
+    "ipsecpolicy": (_rest.IPSEC_POLICIES, "IPsec policy"),
 }
 _PARTS = {
     "encryption_algorithm": "Encryption",
@@ -41,10 +42,10 @@ class DisablePfs(command.ShowOne):
         self, parsed_args: argparse.Namespace
     ) -> connections.Shown:
         cloud = api.Api(self.app, "vpn-no-pfs")
-        id_ = cloud.find(_POLICIES, "IPsec policy", parsed_args.policy)["id"]
-        body = {"ipsecpolicy": {"pfs": "none"}}
-        reply = cloud.call("PUT", f"{_POLICIES}/{id_}", json=body)
-        return ["id", "pfs"], [id_, reply["ipsecpolicy"]["pfs"]]
+        path, title = _KINDS["ipsecpolicy"]
+        id_ = cloud.find(path, title, parsed_args.policy)["id"]
+        policy = cloud.update(path, id_, {"pfs": "none"})
+        return ["id", "pfs"], [id_, policy["pfs"]]
 
 
 class _Proposals(command.Lister):
@@ -56,9 +57,9 @@ class _Proposals(command.Lister):
         change = parser.add_mutually_exclusive_group()
         change.add_argument(
             "--additional",
-            metavar="<encryption>,<authentication>,<pfs>",
+            metavar=_options.PROPOSAL,
             action="append",
-            type=_proposal,
+            type=_options.proposal,
             help="Replace those after the policy's own. Repeat it for each, "
             "as in: --additional aes-128,sha256,group14",
         )
@@ -76,11 +77,8 @@ class _Proposals(command.Lister):
         path, title = _KINDS[self.kind]
         policy = cloud.find(path, title, parsed_args.policy, fields=())
         if parsed_args.additional is not None:
-            body = {
-                self.kind: {"additional_proposals": parsed_args.additional}
-            }
-            reply = cloud.call("PUT", f"{path}/{policy['id']}", json=body)
-            policy = reply[self.kind]
+            fields = {"additional_proposals": parsed_args.additional}
+            policy = cloud.update(path, policy["id"], fields)
         proposals = policy, *policy["additional_proposals"]
         rows = [[each[name] for name in _PARTS] for each in proposals]
         return list(_PARTS.values()), rows
@@ -96,15 +94,6 @@ class IpsecProposals(_Proposals):
     """List or set the algorithms that an IPsec policy offers"""
 
     kind = "ipsecpolicy"
-
-
-def _proposal(text: str) -> dict[str, str]:
-    words = text.replace(",", " ").split()
-    if len(words) != len(_PARTS):
-        raise argparse.ArgumentTypeError(
-            f"'{text}' is not three algorithms, such as aes-128,sha256,group14"
-        )
-    return dict(zip(_PARTS, words, strict=True))
 
 
 class ChangePolicy(connections.OnConnection):
@@ -130,6 +119,5 @@ class ChangePolicy(connections.OnConnection):
         }
         if not fields:
             raise exceptions.CommandError("Give --ikepolicy or --ipsecpolicy.")
-        body = {"ipsec_site_connection": fields}
-        cloud.call("PUT", f"{api.CONNECTIONS}/{id_}", json=body, log=False)
+        cloud.update(api.CONNECTIONS, id_, fields)
         return ["id", *fields], [id_, *fields.values()]

@@ -8,6 +8,7 @@ from typing import Any
 from cliff import columns
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import api
 
 Shown = tuple[Sequence[str], Sequence[Any]]
@@ -20,6 +21,11 @@ _LINE_FORMATS: dict[str, Callable[[api.Resource], str]] = {
         f"{', '.join(sa['local_cidrs'])} <-> {', '.join(sa['peer_cidrs'])}: "
         f"{sa['algorithms']}, {sa['packets_in']} packets in, "
         f"{sa['packets_out']} out"
+    ),
+    "tunnels": lambda tunnel: (
+        f"{tunnel['peer_address'] or 'No IKE SA'}: "
+        f"{tunnel['ike_algorithms'] or 'down'}, "
+        f"{tunnel['packets_in']} packets in, {tunnel['packets_out']} out"
     ),
 }
 
@@ -37,13 +43,7 @@ class _Lines(columns.FormattableColumn[list[api.Resource]]):
 
 class OnConnection(command.ShowOne):
     def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "connection",
-            metavar="<connection>",
-            help="IPsec site connection (name or ID)",
-        )
-        return parser
+        return _options.add_connection(super().get_parser(prog_name))
 
     def act(
         self, parsed_args: argparse.Namespace, method: str, action: str
@@ -51,8 +51,7 @@ class OnConnection(command.ShowOne):
         cloud = api.Api(self.app, api.DIAGNOSTICS)
         id_ = cloud.connection(parsed_args.connection)["id"]
         path = f"{api.CONNECTIONS}/{id_}/{action}"
-        # --debug would print the key.
-        return dict(cloud.call(method, path, log=False)[action])
+        return dict(cloud.call(method, path)[action])
 
 
 class Diagnose(OnConnection):
@@ -76,7 +75,8 @@ class Reset(OnConnection):
 class PeerConfig(OnConnection):
     """Show the far end's configuration, key included
 
-    To save one file: -f value -c swanctl > FILE
+    To save one file: -f value -c swanctl > FILE. A connection with BGP also
+    has the column bird.
     """
 
     def take_action(self, parsed_args: argparse.Namespace) -> Shown:

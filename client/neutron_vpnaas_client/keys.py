@@ -1,20 +1,16 @@
 """Changing a key without putting it on a command line."""
 
 import argparse
-import codecs
-import getpass
-import pathlib
-import secrets
 import sys
 from typing import Any
 
 from osc_lib import exceptions
 
+from neutron_vpnaas_client import _key_input
+from neutron_vpnaas_client import _tunnels
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
 
-_GENERATED_BYTES = 24
-_MAX_FILE_BYTES = 4096
 _EXPIRY = "previous_key_expires_at"
 
 
@@ -49,73 +45,46 @@ class RotateKey(connections.OnConnection):
             type=int,
             help="Let the old key work so long, or until the new one has",
         )
+        parser.add_argument(
+            "--tunnel",
+            type=int,
+            choices=(1, 2),
+            help="The tunnel of a route-based connection whose key changes",
+        )
         return parser
 
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> connections.Shown:
         grace_period = parsed_args.grace_period
+        tunnel = getattr(parsed_args, "tunnel", None)
         extension = "vpnaas" if grace_period is None else "vpn-key-rotation"
-        cloud = api.Api(self.app, extension)
-        id_ = cloud.connection(parsed_args.connection)["id"]
-        if parsed_args.generate:
-            key = secrets.token_hex(_GENERATED_BYTES)
-        elif parsed_args.file is not None or not sys.stdin.isatty():
-            key = _read("-" if parsed_args.file is None else parsed_args.file)
-            key = key if parsed_args.verbatim else _without_doubt(key)
-        else:
-            key = _ask()
-        path, shown = f"{api.CONNECTIONS}/{id_}", {"id": id_}
-        if grace_period is None:
-            body = {"ipsec_site_connection": {"psk": key}}
-            cloud.call("PUT", path, json=body, log=False)
-        else:
-            body = {"rotate_key": {"psk": key, "grace_period": grace_period}}
-            reply = cloud.call(
-                "PUT", f"{path}/rotate_key", json=body, log=False
+        cloud = api.Api(self.app, _tunnels.EXTENSION if tunnel else extension)
+        row = cloud.connection(parsed_args.connection, fields=())
+        if not tunnel and len(row.get("tunnels") or ()) > 1:
+            raise exceptions.CommandError(
+                "Each of its two tunnels has a key. Give --tunnel 1 or 2."
             )
+        key, shown = _new_key(parsed_args), {"id": row["id"]}
+        if grace_period is not None:
+            body = {"psk": key, "grace_period": grace_period}
+            body |= {"tunnel": tunnel} if tunnel else {}
+            path = f"{api.CONNECTIONS}/{row['id']}/rotate_key"
+            reply = cloud.call("PUT", path, json={"rotate_key": body})
             shown[_EXPIRY] = reply["rotate_key"][_EXPIRY]
+        elif tunnel:
+            _tunnels.edit(cloud, row, tunnel, {"psk": key})
+        else:
+            cloud.update(api.CONNECTIONS, row["id"], {"psk": key})
         if parsed_args.generate:
             shown["psk"] = key
         return list(shown), list(shown.values())
 
 
-def _ask() -> str:
-    try:
-        key, again = getpass.getpass("New key: "), getpass.getpass("Again: ")
-    except EOFError:
-        raise exceptions.CommandError("No key. Nothing changed.") from None
-    if key != again:
-        raise exceptions.CommandError("The two keys differ. Nothing changed.")
-    return key
-
-
-def _read(name: str) -> str:
-    path = pathlib.Path(name).expanduser()
-    try:
-        with sys.stdin.buffer if name == "-" else path.open("rb") as file:
-            data = file.read(_MAX_FILE_BYTES)
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        # An editor's byte order mark and line ends are no part of the key.
-        return data.decode("utf-16" if is_wide else "utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        why = error.strerror
-    except UnicodeDecodeError:
-        why = "it is not UTF-8 text"
-    raise exceptions.CommandError(f"Cannot read a key from {name}: {why}")
-
-
-def _without_doubt(text: str) -> str:
-    """Refuse what an editor or a shell may have added to the key."""
-    key = text.lstrip("\r\n")
-    if "\0" in key:
-        doubt = "has NUL bytes, as UTF-16 has. Save it as UTF-8"
-    elif "\n" in key or "\r" in key:
-        doubt = "has more than one line. Remove the others"
-    elif key != key.strip():
-        doubt = "begins or ends with a space. Remove it"
-    else:
-        return key
-    raise exceptions.CommandError(
-        f"The key {doubt}, or give --verbatim if it is meant. Nothing changed."
-    )
+def _new_key(parsed_args: argparse.Namespace) -> str:
+    if parsed_args.generate:
+        return _key_input.generate()
+    if parsed_args.file is None and sys.stdin.isatty():
+        return _key_input.ask()
+    name = "-" if parsed_args.file is None else parsed_args.file
+    return _key_input.read(name, parsed_args.verbatim)

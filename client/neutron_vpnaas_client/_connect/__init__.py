@@ -1,0 +1,1 @@
+"""The commands that make a whole connection, and remove it again."""

@@ -1,0 +1,247 @@
+"""Making all the resources of a connection, and removing them.
+
+Each is marked by its description, which every cloud stores. So the command
+keeps no state of its own, and any later run finds what an earlier one made.
+"""
+
+from collections.abc import Iterable
+from collections.abc import Iterator
+import dataclasses
+import ipaddress
+import shlex
+
+from osc_lib import exceptions
+
+from neutron_vpnaas_client import _rest
+from neutron_vpnaas_client._connect.plan import Parts
+from neutron_vpnaas_client._connect.plan import Plan
+from neutron_vpnaas_client._rest import Resource
+
+MARK = "Made by openstack vpn connect"
+_RULES = "security-group-rules"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kind:
+    title: str
+    path: str
+    # What follows the connection's name in this resource's.
+    suffix: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    kind: str
+    id: str
+    name: str
+    # Why it was not removed.
+    error: Exception | None
+
+    @property
+    def has_failed(self) -> bool:
+        """It is no failure to keep a part that another connection uses."""
+        is_in_use = getattr(self.error, "status", None) == 409
+        is_part = self.kind != _CONNECTION.title
+        return self.error is not None and not (is_in_use and is_part)
+
+
+_RULE = _Kind("security group rule", _RULES)
+_CONNECTION = _Kind("connection", _rest.CONNECTIONS)
+_SERVICE = _Kind("service", _rest.SERVICES)
+# By the field of a connection that refers to it.
+_PARTS = {
+    "vpnservice_id": _SERVICE,
+    "ikepolicy_id": _Kind("IKE policy", _rest.IKE_POLICIES),
+    "ipsecpolicy_id": _Kind("IPsec policy", _rest.IPSEC_POLICIES),
+    "local_ep_group_id": _Kind("endpoint group", _rest.GROUPS, "-local"),
+    "peer_ep_group_id": _Kind("endpoint group", _rest.GROUPS, "-peer"),
+}
+_Made = tuple[_Kind, Resource]
+
+
+def is_marked(row: Resource) -> bool:
+    return bool(row.get("description") == MARK)
+
+
+def read(cloud: _rest.Client, connection: Resource) -> Parts:
+    return Parts(
+        connection,
+        *(cloud.show(kind.path, connection[f]) for f, kind in _PARTS.items()),
+    )
+
+
+class Builder:
+    """Makes resources, and removes them again if its `with` block fails."""
+
+    def __init__(self, cloud: _rest.Client, plan: Plan) -> None:
+        self._cloud, self._plan = cloud, plan
+        self._made: list[_Made] = []
+        # The kind whose request is under way, or has got no clear answer.
+        self._in_doubt: _Kind | None = None
+
+    def __enter__(self) -> "Builder":
+        return self
+
+    def __exit__(
+        self, _: object, error: BaseException | None, __: object
+    ) -> None:
+        if error is not None and (left := self._undo()):
+            raise exceptions.CommandError(
+                f"{error}\nCould not remove what was made: {left}. Try: "
+                f"openstack vpn disconnect {shlex.quote(self._plan.name)}"
+            ) from error
+
+    def service(self) -> Resource:
+        fields = {"router_id": self._plan.router["id"]}
+        service = self._plan.service or self._make(_SERVICE, fields)
+        # The reply to the request may not have the addresses yet.
+        return self._cloud.show(_rest.SERVICES, service["id"])
+
+    def connection(self, service: Resource) -> Resource:
+        plan = self._plan
+        parts = {
+            "ikepolicy_id": plan.ike,
+            "ipsecpolicy_id": plan.ipsec,
+            "local_ep_group_id": _group("subnet", plan.subnet_ids),
+            "peer_ep_group_id": _group("cidr", plan.peer_cidrs),
+        }
+        ids = {"vpnservice_id": service["id"]}
+        for field, part in parts.items():
+            ids[field] = (
+                part.get("id") or self._make(_PARTS[field], part)["id"]
+            )
+        connection = self._make(_CONNECTION, plan.connection | ids)
+        # A run that was killed may have left its policies and groups.
+        leftovers = _named(self._cloud, plan.name, plan.project_id)
+        _remove(
+            self._cloud,
+            [
+                (kind, row)
+                for kind, row in leftovers
+                if kind != _SERVICE and row["id"] not in ids.values()
+            ],
+        )
+        return connection
+
+    def rules(self, connection: Resource) -> None:
+        """Let the peer's subnets into each security group."""
+        for group_id in self._plan.security_group_ids:
+            for text in self._plan.peer_cidrs:
+                cidr = ipaddress.ip_network(text)
+                fields = {
+                    "security_group_id": group_id,
+                    "direction": "ingress",
+                    "ethertype": f"IPv{cidr.version}",
+                    "remote_ip_prefix": text,
+                    "description": _rule_mark(connection),
+                    "project_id": self._plan.project_id,
+                }
+                try:
+                    rule = self._cloud.create(_RULES, fields)
+                except _rest.Refused as error:
+                    if error.type != "SecurityGroupRuleExists":
+                        raise
+                else:
+                    self._made.append((_RULE, rule))
+
+    def _make(self, kind: _Kind, fields: Resource) -> Resource:
+        fields = fields | {
+            "name": self._plan.name + kind.suffix,
+            "description": MARK,
+            "project_id": self._plan.project_id,
+        }
+        self._in_doubt = kind
+        try:
+            row = self._cloud.create(kind.path, fields)
+        except _rest.Refused as error:
+            # A proxy that gives up answers 504, though the server carries on.
+            self._in_doubt = kind if error.status >= 500 else None
+            raise
+        self._made.append((kind, row))
+        self._in_doubt = None
+        return row
+
+    def _undo(self) -> str:
+        """Describe what is left."""
+        made, left = list(self._made), []
+        if kind := self._in_doubt:
+            plan = self._plan
+            try:
+                made += _marked(self._cloud, kind, plan.name, plan.project_id)
+            except Exception:
+                left.append(f"perhaps a {kind.title}")
+        outcomes = _remove(self._cloud, reversed(made))
+        left += [f"{each.kind} {each.id}" for each in outcomes if each.error]
+        return ", ".join(left)
+
+
+def remove_all(
+    cloud: _rest.Client, name: str, connection: Resource | None
+) -> list[Outcome]:
+    """Remove the connection, and whatever else was made for that name."""
+    if connection is None:
+        return _remove(cloud, _named(cloud, name))
+    project_id = connection["project_id"]
+    parts = [
+        (kind, cloud.show(kind.path, connection[field]))
+        for field, kind in _PARTS.items()
+        if connection[field]
+    ]
+    parts += _named(cloud, connection["name"], project_id)
+    ours = {row["id"]: (kind, row) for kind, row in parts if is_marked(row)}
+    # Only the connection's id leads to its rules, so they go first.
+    outcomes = _remove(cloud, _rules_of(cloud, connection))
+    for step in ([(_CONNECTION, connection)], ours.values()):
+        if any(each.error for each in outcomes):
+            break
+        outcomes += _remove(cloud, step)
+    return outcomes
+
+
+def _group(kind: str, endpoints: list[str]) -> Resource:
+    return {"type": kind, "endpoints": endpoints}
+
+
+def _rule_mark(connection: Resource) -> str:
+    return f"{MARK} for {connection['id']}"
+
+
+def _rules_of(cloud: _rest.Client, connection: Resource) -> list[_Made]:
+    if not cloud.has("security-group"):
+        return []
+    mark = _rule_mark(connection)
+    rules = cloud.list(_RULES, description=mark)
+    return [(_RULE, rule) for rule in rules if rule["description"] == mark]
+
+
+def _named(
+    cloud: _rest.Client, name: str, project_id: str | None = None
+) -> Iterator[_Made]:
+    for kind in _PARTS.values():
+        yield from _marked(cloud, kind, name, project_id)
+
+
+def _marked(
+    cloud: _rest.Client, kind: _Kind, name: str, project_id: str | None
+) -> list[_Made]:
+    return [
+        (kind, row)
+        for row in cloud.list(kind.path, name=name + kind.suffix)
+        if is_marked(row)
+        and row["name"] == name + kind.suffix
+        and project_id in (None, row["project_id"])
+    ]
+
+
+def _remove(cloud: _rest.Client, made: Iterable[_Made]) -> list[Outcome]:
+    outcomes = []
+    for kind, row in list(made):
+        failure = None
+        try:
+            cloud.call("DELETE", f"{kind.path}/{row['id']}")
+        except Exception as error:
+            failure = None if getattr(error, "status", 0) == 404 else error
+        outcomes.append(
+            Outcome(kind.title, row["id"], row.get("name", ""), failure)
+        )
+    return outcomes

@@ -1,0 +1,1 @@
+"""The commands of client/, against the in-process server."""
