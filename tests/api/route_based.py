@@ -316,7 +316,9 @@ class RouteBased(Routed):
                 self.admin.show(CONNECTIONS, row["id"])["tunnels"][1]["psk"],
             )
             # Neutron passes this filter on if filter_validation is off.
-            unfiltered = directory.get_plugin("VPN").get_ipsec_site_connections(
+            unfiltered = directory.get_plugin(
+                "VPN"
+            ).get_ipsec_site_connections(
                 context.get_admin_context(), {"second_psk": ["a guess"]}
             )
             self.assertEqual(1, len(unfiltered))
