@@ -69,7 +69,7 @@ def _add_settings(parser: Any, is_new: bool) -> Any:
         "--peer-address",
         metavar="<address>",
         required=is_new,
-        help="The far end's public address or DNS name",
+        help="The far end's public address",
     )
     parser.add_argument(
         "--peer-id",

@@ -10,6 +10,7 @@ from neutron_vpnaas_client import _options
 from neutron_vpnaas_client._connect.far_end import FarEnd
 from neutron_vpnaas_client._rest import Resource
 
+_JSON_KEY = '"CustomerGatewayConfiguration"'
 _XML = re.compile(r"<vpn_connection[\s>].*?</vpn_connection>", re.DOTALL)
 _TUNNEL_HEADING = re.compile(r"(?im)^\W*IPSec\s+Tunnel\s+#\d\W*$")
 _ADDRESS_HEADING = re.compile(r"(?i)\W*(outside|inside)\s+IP(?:v.)?\s+Address")
@@ -45,7 +46,7 @@ _Values = dict[str, str]
 
 def parse(text: str, ip_version: int = 4, with_keys: bool = True) -> FarEnd:
     """Raise ValueError with what is wrong, which never quotes a key."""
-    if text.lstrip().startswith(("{", "[", '"')):
+    if text.lstrip().startswith(("{", "[", '"')) or _JSON_KEY in text:
         try:
             text = "\n".join(_strings(json.loads(text)))
         except json.JSONDecodeError as error:

@@ -1,10 +1,11 @@
 """The commands that connect to AWS, Azure and Google Cloud.
 
-Each offers one strong proposal that the cloud accepts, with the cloud's
-lifetimes, and the largest packet that it takes with any cipher.
+Each offers one strong proposal that the cloud accepts, and has the cloud's
+lifetimes. Its mtu is small enough for the cloud with any cipher.
 """
 
 import argparse
+import dataclasses
 import ipaddress
 from typing import Any
 
@@ -51,6 +52,12 @@ class Aws(commands.ConnectTo):
             "CustomerGatewayConfiguration XML, or the JSON of 'aws ec2 "
             "describe-vpn-connections'; - for standard input",
         )
+        parser.add_argument(
+            "--only-tunnel",
+            type=int,
+            choices=(1, 2),
+            help="Leave the other out, for a host that can run only one",
+        )
         _options.add_bgp(parser, _TUNING)
         return parser
 
@@ -59,9 +66,12 @@ class Aws(commands.ConnectTo):
         text = _files.as_text(_files.read(args.file, what))
         version = ipaddress.ip_network(args.peer_cidr[0]).version
         try:
-            return aws_file.parse(text, version, with_keys=not args.key_file)
+            far = aws_file.parse(text, version, with_keys=not args.key_file)
         except ValueError as error:
             raise _files.unreadable(args.file, what, error) from None
+        if number := args.only_tunnel:
+            return dataclasses.replace(far, tunnels=[far.tunnels[number - 1]])
+        return far
 
 
 class _FromFlags(commands.ConnectTo):
