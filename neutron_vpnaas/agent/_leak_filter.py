@@ -70,6 +70,7 @@ class LeakFilter:
         self._input: tuple[model.Router, int] | None = None
         self._flows: Sequence[flows.Flow] = ()
         self._nested: Sequence[_Nested] = ()
+        self._routed: list[NestedRow] = []
         # What a change has removed stays in the filter until its SAs have
         # ended, since they would take packets that are no longer theirs.
         self._former_flows: Sequence[flows.Flow] = ()
@@ -97,6 +98,7 @@ class LeakFilter:
                 if each.pair not in nested
             ]
             self._flows, self._nested = now_flows, now_nested
+            self._routed = list(_routed_rows(router))
             self._input = router, gateway_mtu
         if not has_daemon:
             self._forget_former()
@@ -106,7 +108,7 @@ class LeakFilter:
         ]
         return Rules(
             [*self._flows, *self._former_flows],
-            self._nested_rows(router.id) + revoked,
+            self._nested_rows(router.id) + revoked + self._routed,
         )
 
     def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:
@@ -122,7 +124,7 @@ class LeakFilter:
             )
         down = {each.id for each in router.withheld if each.enabled} | {
             each.id
-            for each in router.enabled_connections
+            for each in router.per_tunnel
             if each.id not in outcome.up or outcome.gaps.get(each.id)
         }
         if down:
@@ -175,6 +177,12 @@ class LeakFilter:
         return rows
 
 
+def _routed_rows(router: model.Router) -> Iterator[NestedRow]:
+    for connection in router.enabled_connections:
+        for local, peer in connection.pairs if connection.routing else ():
+            yield str(local), str(peer), 0, constants.ROUTED
+
+
 def _nested(router: model.Router, with_disabled: bool) -> Iterator[_Nested]:
     for local, claims in _claims(router, with_disabled).items():
         lengths = sorted({peer.prefixlen for peer in claims}, reverse=True)
@@ -188,7 +196,8 @@ def _nested(router: model.Router, with_disabled: bool) -> Iterator[_Nested]:
                 rivals += [each for each in wider if each.id not in own_ids]
                 if wider and not rivals:
                     shortest = length
-            if rivals:
+            # Routing rules keep a route-based pair from every wider one.
+            if rivals and not any(each.routing for each in owners):
                 yield _Nested((local, peer), owners, rivals, shortest)
 
 
@@ -219,8 +228,9 @@ def _peers_to_admit(nested: _Nested) -> list[str]:
     version = nested.pair[0].version
     owners, rivals = (
         {
-            _as_matched(each.tunnel.peer.address, version)
+            _as_matched(tunnel.peer.address, version)
             for each in connections
+            for tunnel in each.tunnels
         }
         for connections in (nested.owners, nested.rivals)
     )

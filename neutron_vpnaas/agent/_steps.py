@@ -34,6 +34,9 @@ class Pass:
     reachable: bool = False
     # Why the namespace cannot carry a connection, by connection id.
     refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # The router's subnets, as far as the namespace is attached to them.
+    own_subnets: Sequence[str] = ()
+    gateway_mtu: int = 1500
     # What the daemon's step has found.
     outcome: protocols.Outcome = dataclasses.field(
         default_factory=protocols.Outcome
@@ -74,6 +77,39 @@ class Namespace(Protocol):
 
     def existing(self) -> set[str]:
         """Name the routers that have anything on this host."""
+
+
+class Routing(Protocol):
+    """What route-based connections need before and after the daemon's work."""
+
+    def prepare(self, this: Pass) -> None:
+        """Make the tunnels' devices and filter, or refuse the connections."""
+
+    def follow(self, this: Pass) -> None:
+        """Route into the tunnels that are up, and complete the outcome."""
+
+    def close_sessions(self, router_id: str) -> None:
+        """Stop BGP, while the tunnels can still carry its farewell."""
+
+    def remove(self, router_id: str) -> None: ...
+
+
+class NoRouting:
+    """A Routing that refuses all route-based connections."""
+
+    def prepare(self, this: Pass) -> None:
+        routed = (c.id for c in this.router.enabled_connections if c.routing)
+        why = "this agent runs no route-based connection"
+        this.refused = {**dict.fromkeys(routed, why), **this.refused}
+
+    def follow(self, this: Pass) -> None:
+        """There is no tunnel to route into."""
+
+    def close_sessions(self, router_id: str) -> None:
+        """There is no session."""
+
+    def remove(self, router_id: str) -> None:
+        """Nothing was made."""
 
 
 def ensure(namespace: Namespace, this: Pass) -> None:

@@ -5,6 +5,7 @@ also have their own topic, so that the server finds out at once when an agent
 is too old to have them.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from neutron_lib import rpc
@@ -21,7 +22,7 @@ _may_fail = oslo_messaging.expected_exceptions(protocols.Failure, OSError)
 
 
 class Endpoint:
-    """Both methods answer None if the connection does not run here."""
+    """Each method answers None if the connection does not run here."""
 
     target = oslo_messaging.Target(version=constants.RPC_VERSION)
 
@@ -35,8 +36,24 @@ class Endpoint:
         connection = self._machinery.running(router_id, connection_id)
         if connection is None:
             return None
-        found = self._machinery.inspect(router_id, connection)
-        return wire.write_diagnostics(connection, found)
+        found = [
+            wire.write_diagnostics(
+                each, self._machinery.inspect(router_id, each)
+            )
+            for each in connection.per_tunnel
+        ]
+        return (
+            found[0] | {"tunnels": found} if connection.routing else found[0]
+        )
+
+    @_may_fail
+    def get_connection_routes(
+        self, context: object, router_id: str, connection_id: str
+    ) -> Mapping[str, object] | None:
+        connection = self._machinery.running(router_id, connection_id)
+        if connection is None:
+            return None
+        return self._machinery.routes(router_id, connection)
 
     @_may_fail
     def reset_connection(

@@ -36,9 +36,14 @@ def of(router: model.Router, gateway_mtu: int) -> list[Flow]:
     return sorted(found)
 
 
-def _tcp_segment(connection: model.SiteConnection, gateway_mtu: int) -> int:
-    outer, inner = connection.tunnel.peer.address, connection.traffic.peer[0]
-    fits = gateway_mtu - _IP_HEADER[outer.version] - _ESP_OVERHEAD
-    headers = _IP_HEADER[inner.version] + _TCP_HEADER
+def largest_packet(connection: model.SiteConnection, gateway_mtu: int) -> int:
+    """Give the size up to which no packet is split after its encryption."""
+    outer = max(each.peer.address.version for each in connection.tunnels)
+    fits = gateway_mtu - _IP_HEADER[outer] - _ESP_OVERHEAD
     # Upstream's API accepts an mtu of 0, which counts here as no limit.
-    return max(min(connection.mtu or fits, fits) - headers, 1)
+    return min(connection.mtu or fits, fits)
+
+
+def _tcp_segment(connection: model.SiteConnection, gateway_mtu: int) -> int:
+    headers = _IP_HEADER[connection.traffic.version] + _TCP_HEADER
+    return max(largest_packet(connection, gateway_mtu) - headers, 1)

@@ -111,6 +111,8 @@ class Outcome:
     seen: Mapping[str, str] = dataclasses.field(default_factory=dict)
     # By connection id, when the SAs of its former settings end, in Unix time.
     pending: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    # The tunnels that are up, but in which BGP has taught no route.
+    routeless: frozenset[str] = frozenset()
 
     def missing(self, connection_id: str) -> list[model.Pair]:
         """Give all that a connection which is up does not carry."""

@@ -48,16 +48,16 @@ class ServerClient:
         host: str,
         with_transit: bool,
         forwarding: Callable[[], set[str]] = set,
-        capabilities: Collection[str] = (),
+        capabilities: Collection[str] | Callable[[], Collection[str]] = (),
         resync_interval: int = 60,
     ) -> None:
         self._host = host
         self._with_transit = with_transit
         self._forwarding = forwarding
-        self._about_us = {
-            "capabilities": sorted(capabilities),
-            "resync_interval": resync_interval,
-        }
+        self._capabilities = (
+            capabilities if callable(capabilities) else lambda: capabilities
+        )
+        self._resync_interval = resync_interval
         # By RPC version, the time until which we take the servers to lack it.
         self._lacking_until: dict[str, float] = {}
         # The withheld connections that a server last told us of.
@@ -99,7 +99,8 @@ class ServerClient:
                 "sync",
                 constants.RPC_VERSION_REPORT,
                 **arguments,
-                **self._about_us,
+                capabilities=sorted(self._capabilities()),
+                resync_interval=self._resync_interval,
             )
         except _TooOld:
             return self._call_if_known(

@@ -24,6 +24,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.loop import fetcher
 from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.loop import workqueue
+from neutron_vpnaas.agent.routed import step as routed_step
 from neutron_vpnaas.agent.status import reporter
 from neutron_vpnaas.agent.status import tracker
 
@@ -54,6 +55,7 @@ class Runtime:
     ) -> None:
         self._namespace = _site.as_namespace(site)
         self._daemon = daemon
+        self._routing = routed_step.RoutedStep(conf, daemon)
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
         self._queue = workqueue.WorkQueue()
         self._idle_workers = threading.Semaphore(WORKERS)
@@ -80,10 +82,12 @@ class Runtime:
             daemon,
             statuses,
             self._poll_interval,
+            routing=self._routing,
         )
 
     def start(self) -> None:
         self._namespace.start(self.wake)
+        self._routing.start(self.wake)
         self._daemon.start(self.wake)
         _spawn("vpn-dispatcher", self._dispatch)
         _spawn("vpn-reporter", self._reporter.run)
@@ -156,18 +160,11 @@ class Runtime:
         self, router_id: str, connection_id: str
     ) -> model.SiteConnection | None:
         """Give the connection, if this host is the one that runs it."""
-
-        def find() -> model.SiteConnection | None:
-            router = self.fetcher.get(router_id)
-            services = router.services if router else ()
-            found = (c for each in services for c in each.connections)
-            return next((c for c in found if c.id == connection_id), None)
-
-        if not find():
+        if not self._find(router_id, connection_id):
             # The connection may have been created a moment ago.
             self.prepare([router_id], _BRIEF_WAIT)
         is_active = self._namespace.role(router_id) is protocols.Role.ACTIVE
-        return find() if is_active else None
+        return self._find(router_id, connection_id) if is_active else None
 
     def inspect(
         self, router_id: str, connection: model.SiteConnection
@@ -177,11 +174,22 @@ class Runtime:
         with self._turn(router_id):
             return self._daemon.inspect(router_id, connection)
 
+    def routes(
+        self, router_id: str, connection: model.SiteConnection
+    ) -> Mapping[str, object]:
+        self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
+        with self._turn(router_id):
+            return self._routing.routes(router_id, connection)
+
     def reset(self, router_id: str, connection_id: str) -> None:
         # A reset that cannot be done now is refused, or it would end the
         # tunnel at some later time that nobody expects.
         self._require_health(router_id)
-        self._daemon.reset(router_id, connection_id)
+        found = self._find(router_id, connection_id)
+        for id_ in (
+            [t.id for t in found.per_tunnel] if found else [connection_id]
+        ):
+            self._daemon.reset(router_id, id_)
         self.wake(router_id)
         self._queue.wait_until_idle(router_id, _BRIEF_WAIT)
         self._require_health(router_id)
@@ -200,8 +208,17 @@ class Runtime:
             "seconds_unanswered": round(self.fetcher.seconds_unanswered()),
         }
 
+    def _find(
+        self, router_id: str, connection_id: str
+    ) -> model.SiteConnection | None:
+        router = self.fetcher.get(router_id)
+        services = router.services if router else ()
+        found = (c for each in services for c in each.connections)
+        return next((c for c in found if c.id == connection_id), None)
+
     def _existing(self) -> set[str]:
-        return self._namespace.existing() | self._daemon.existing()
+        parts = self._namespace, self._daemon, self._routing
+        return {id_ for part in parts for id_ in part.existing()}
 
     def _require_health(self, router_id: str) -> None:
         if self._reconciler.has_failed(router_id):

@@ -260,6 +260,11 @@ class Cause(enum.Enum):
         "Let the peer announce its subnets, and add them to the peer "
         "endpoint group.",
     )
+    BGP_FAILED = (
+        "DAEMON_FAILED",
+        "The cloud's host cannot run the BGP daemon, and keeps trying.",
+        "Ask the operator to read the VPN agent's log.",
+    )
     DISABLED = (
         "ADMIN_DOWN",
         "The connection or its VPN service is disabled.",

@@ -96,3 +96,12 @@ class Router:
             for connection in service.connections
             if connection.enabled
         )
+
+    @property
+    def per_tunnel(self) -> tuple[SiteConnection, ...]:
+        """Give the enabled connections as the IKE daemon gets them."""
+        return tuple(
+            tunnel
+            for connection in self.enabled_connections
+            for tunnel in connection.per_tunnel
+        )

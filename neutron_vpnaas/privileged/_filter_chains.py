@@ -34,16 +34,20 @@ class Position:
     from_outside: str
     # Whether the namespace also does NAT.
     has_nat: bool
+    # This is `tunnelled` for a route-based connection, if that differs.
+    routed: str = ""
     # These match packets that are dropped, whatever their addresses.
     denied: tuple[str, ...] = ()
 
 
 def on_gateway(outer: str, userspace_esp: bool) -> Position:
     """Describe the namespace that has an L3 router's gateway."""
-    tunnelled = _ENCRYPTED
+    from_outside = _in_clear("in", outer, userspace_esp)
     if userspace_esp:
         tunnelled = f"-o {constants.USERSPACE_ESP_DEVICE}"
-    return Position(tunnelled, _in_clear("in", outer, userspace_esp), True)
+        return Position(tunnelled, from_outside, has_nat=True)
+    routed = f"-o {constants.TUNNEL_DEVICE_PREFIX}+"
+    return Position(_ENCRYPTED, from_outside, has_nat=True, routed=routed)
 
 
 def on_transit(outer: str, userspace_esp: bool) -> Position:
@@ -113,7 +117,9 @@ def _decision(
             yield f"{_TRANSLATED} -j DROP"
         for peer in treatment.peers:
             yield f"{_ENCRYPTED} --mode tunnel --tunnel-dst {peer} -j ACCEPT"
-        if not treatment.peers:
+        if treatment.is_routed and position.routed:
+            yield f"{position.routed} -j ACCEPT"
+        elif not treatment.peers:
             yield f"{position.tunnelled} -j ACCEPT"
     yield "-j DROP"
 

@@ -38,6 +38,8 @@ class Treatment:
     is_blocked: bool = False
     # Whether the packets that come from a tunnel are dropped too.
     is_revoked: bool = False
+    # Whether a route, and no IPsec policy, leads the packets into a tunnel.
+    is_routed: bool = False
 
 
 def treatments(
@@ -54,8 +56,12 @@ def treatments(
         if peers == constants.REVOKED:
             found[pair] = Treatment(is_blocked=True, is_revoked=True)
             continue
+        known = found.get(pair, Treatment())
+        if peers == constants.ROUTED:
+            found[pair] = dataclasses.replace(known, is_routed=True)
+            continue
         found[pair] = dataclasses.replace(
-            found.get(pair, Treatment()),
+            known,
             shortest_route=shortest_route,
             peers=tuple(peers or ()),
             is_blocked=peers is None,

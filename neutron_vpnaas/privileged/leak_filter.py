@@ -9,6 +9,8 @@ connection: the local subnet, the peer CIDR, the shortest prefix that a route
 of its own SA can have, and the peers that may get its packets. An empty list
 of peers admits any SA, and None drops the packets. `constants.REVOKED` drops
 them in both directions, for a pair that only an old SA still has.
+
+Each pair of a route-based connection has a row too, with `constants.ROUTED`.
 """
 
 from collections.abc import Collection
@@ -150,8 +152,7 @@ def _route_to_charon(
     spared: Sequence[Network],
     gateway_addresses: Collection[str],
 ) -> None:
-    _policy_routing.set_for_userspace_esp(
-        treatments, spared, gateway_addresses
-    )
+    by_policy = {k: v for k, v in treatments.items() if not v.is_routed}
+    _policy_routing.set_for_userspace_esp(by_policy, spared, gateway_addresses)
     versions = {local.version for local, _ in treatments}
     rules.set_own(list(map(_policy_routing.decrypted_rule, versions)))

@@ -1,6 +1,6 @@
-"""Our chains for forwarded packets, in the namespace of the calling thread.
+"""Our iptables chains, in the namespace of the calling thread.
 
-They are entered at the end of the mangle table's FORWARD chain, where
+They are entered at the end of the mangle table's built-in chains, where
 Neutron's iptables manager neither removes them nor has to count past them.
 """
 
@@ -13,7 +13,6 @@ from neutron_vpnaas.privileged import _filter_chains
 from neutron_vpnaas.privileged import namespaces
 
 _CHAIN = _filter_chains.CHAIN
-_JUMP = f"FORWARD -j {_CHAIN}"
 _PROGRAMS = {4: "iptables", 6: "ip6tables"}
 # A host without the table, or without the program, has no rules to remove.
 _ABSENT = ("does not exist", "No such file", "not supported")
@@ -24,12 +23,22 @@ def set_own(
     wanted: Sequence[str],
     more_chains: Mapping[str, Sequence[str]] | None = None,
 ) -> set[str]:
-    """Replace our rules atomically. Return those that are new.
-
-    A rule must be spelt as iptables lists it, or it is written each time.
-    """
-    program = _PROGRAMS[ip_version]
+    """Replace the leak filter's rules. Return those that are new."""
     chains = {_CHAIN: wanted, **(more_chains or {})} if wanted else {}
+    return set_chains(ip_version, "FORWARD", _CHAIN, chains)
+
+
+def set_chains(
+    ip_version: int, hook: str, first: str, chains: Mapping[str, Sequence[str]]
+) -> set[str]:
+    """Replace a set of chains atomically. Return the rules that are new.
+
+    The built-in chain `hook` jumps to `first`, whose name and a hyphen begin
+    the names of the others. A rule must be spelt as iptables lists it, or it
+    is written each time.
+    """
+    program, jump = _PROGRAMS[ip_version], f"{hook} -j {first}"
+    wanted = bool(chains)
     try:
         listing = namespaces.run(program, "--wait", "-t", "mangle", "-S")
     except privileged.Error as error:
@@ -37,16 +46,16 @@ def set_own(
             raise
         return set()
     lines = listing.splitlines()
-    present, is_hooked = _our_chains(lines), f"-A {_JUMP}" in lines
+    present, is_hooked = _our_chains(lines, first), f"-A {jump}" in lines
     if present == {name: list(rules) for name, rules in chains.items()} and (
-        is_hooked == bool(wanted)
+        is_hooked == wanted
     ):
         return set()
     # Declaring a chain empties it.
     script = [f":{name} - [0:0]" for name in {**present, **chains}]
     script += [f"-A {name} {rule}" for name in chains for rule in chains[name]]
-    if bool(wanted) != is_hooked:
-        script.append(f"{'-A' if wanted else '-D'} {_JUMP}")
+    if wanted != is_hooked:
+        script.append(f"{'-A' if wanted else '-D'} {jump}")
     script += [f"-X {name}" for name in present if name not in chains]
     namespaces.run(
         *(f"{program}-restore", "--wait", "--noflush"),
@@ -60,12 +69,12 @@ def set_own(
     }
 
 
-def _our_chains(lines: Iterable[str]) -> dict[str, list[str]]:
+def _our_chains(lines: Iterable[str], first: str) -> dict[str, list[str]]:
     chains: dict[str, list[str]] = {}
     for line in lines:
         command, _, rest = line.partition(" ")
         name, _, rule = rest.partition(" ")
-        if name.partition("-")[0] == _CHAIN:
+        if name.partition("-")[0] == first:
             rules = chains.setdefault(name, [])
             if command == "-A":
                 rules.append(rule)

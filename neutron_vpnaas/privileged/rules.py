@@ -20,7 +20,7 @@ _OURS = (BEFORE_TUNNEL, LAST_RESORT)
 
 FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 
-_ACTIONS = {1: "to_tbl", 2: "goto", 3: "nop", 6: "blackhole"}
+_ACTIONS = {1: "to_tbl", 2: "goto", 3: "nop", 6: "blackhole", 7: "unreachable"}
 # The kernel lists this for a rule that suppresses no route.
 _NO_SUPPRESSION = 0xFFFFFFFF
 

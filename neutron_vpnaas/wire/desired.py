@@ -238,7 +238,8 @@ def _routed_tunnel(
     anywhere = (ipaddress.ip_network(_ANYWHERE[version]),)
     # The number does not depend on the tunnel's place in the list, so a tunnel
     # keeps its SAs when the other is added or removed.
-    ends = f"{row['id']} {peer.address} {peer.identity.text}"
+    known_by = peer.identity.text if peer.is_dynamic else peer.address
+    ends = f"{row['id']} {known_by}"
     number = (
         int.from_bytes(hashlib.sha256(ends.encode()).digest()[:4]) // 2 | 1
     )

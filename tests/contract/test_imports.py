@@ -33,7 +33,7 @@ ALLOWED = {
 AGENT_ORDER = (
     *("l3", "ovn", "_startup", "drivers", "meditation", "rpc", "diagnostics"),
     "runtime",
-    *("loop", "status", "_leak_filter", "flows", "daemons", "_site"),
+    *("loop", "routed", "status", "_leak_filter", "flows", "daemons", "_site"),
     *("_steps", "_failures", "backoff", "protocols"),
 )
 
@@ -73,12 +73,18 @@ PURE = (
     "agent.loop",
     "agent.ovn._isolation",
     "agent.protocols",
+    "agent.routed._bird_conf",
+    "agent.routed._bird_replies",
+    "agent.routed._layout",
+    "agent.routed._listing",
+    "agent.routed._sessions",
     "agent.status",
     "constants",
     "ike",
     "model",
     "privileged._filter_chains",
     "privileged._flows",
+    "privileged._routed_chains",
     "server.ovn.gateway._router_policies",
     "server.resources._pair_limits",
     "wire",

@@ -29,6 +29,7 @@ from neutron_vpnaas.agent.daemons import _no_daemon
 from neutron_vpnaas.agent.l3 import _router_info
 from neutron_vpnaas.agent.l3 import _routers
 from neutron_vpnaas.agent.l3 import namespace
+from neutron_vpnaas.agent.routed import host as routed_host
 from neutron_vpnaas.conf import agent as options
 
 LOG = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ class VpnExtension(l3_extension.L3AgentExtension):
             conf.host,
             with_transit=False,
             forwarding=self._routers.forwarding,
-            capabilities=protocols.capabilities(daemon),
+            capabilities=lambda: routed_host.capabilities(conf, daemon),
             resync_interval=conf.ipsec.resync_interval,
         )
         self._runtime = runtime.Runtime(

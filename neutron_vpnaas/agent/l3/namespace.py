@@ -177,11 +177,13 @@ class _Routes:
         if record is None or this.role is protocols.Role.UNKNOWN:
             return
         this.reachable = True
+        port = record.info.get_ex_gw_port()
+        this.own_subnets = _router_info.subnets(record.info)
+        this.gateway_mtu = port["mtu"]
         connections = this.router.enabled_connections
         if this.role is protocols.Role.ACTIVE and connections:
             record.written.pop(_STANDBY, None)
             peers = {str(cidr) for c in connections for cidr in c.traffic.peer}
-            port_id = record.info.get_ex_gw_port()["id"]
             with _failures.as_failure("cannot route its peer CIDRs"):
                 _write_once(
                     record,
@@ -189,7 +191,7 @@ class _Routes:
                     router_namespace.route_peers,
                     this.namespace,
                     [] if self._routers.userspace_esp else sorted(peers),
-                    record.info.get_external_device_name(port_id),
+                    record.info.get_external_device_name(port["id"]),
                 )
         else:
             record.written.pop(_ROUTES, None)

@@ -21,8 +21,12 @@ class _Record:
 
 class DaemonStep:
     def __init__(
-        self, daemon: protocols.Daemon, namespace: _steps.Namespace
+        self,
+        daemon: protocols.Daemon,
+        namespace: _steps.Namespace,
+        routing: _steps.Routing,
     ) -> None:
+        self._routing = routing
         self._daemon = daemon
         self._namespace = namespace
         self._records = collections.defaultdict[str, _Record](_Record)
@@ -37,10 +41,11 @@ class DaemonStep:
         else:
             # If end_unwanted() could not stop the daemon, this fails the pass.
             self.stop(router.id)
-        record.given = {each.id for each in router.enabled_connections}
+        record.given = {each.id for each in router.per_tunnel}
         record.is_adopted = True
         this.router = self.with_revoked(router)
         self._namespace.follow(this)
+        self._routing.follow(this)
 
     def with_revoked(self, router: model.Router) -> model.Router:
         if not isinstance(self._daemon, protocols.KeepsWideSas):
@@ -49,14 +54,14 @@ class DaemonStep:
         return dataclasses.replace(router, revoked=revoked)
 
     def remove(self, router_id: str) -> None:
-        self._daemon.stop(router_id)
+        self._stop(router_id)
         self._records.pop(router_id, None)
         self.rivals.forget(router_id)
 
     def step_down(self, router: model.Router) -> None:
         """Stop the daemon, since another host is to run it."""
         given = self._records[router.id].given
-        running = [c for c in router.enabled_connections if c.id in given]
+        running = [c for c in router.per_tunnel if c.id in given]
         try:
             self.rivals.step_down(router.id, running)
         finally:
@@ -66,12 +71,12 @@ class DaemonStep:
         """Stop the daemon, unless it is known to be stopped."""
         record = self._records[router_id]
         if record.may_run:
-            self._daemon.stop(router_id)
+            self._stop(router_id)
             record.may_run, record.given = False, set()
 
     def end_unwanted(self, router: model.Router) -> None:
         """End the connections that were disabled or deleted."""
-        wanted = {each.id for each in router.enabled_connections}
+        wanted = {each.id for each in router.per_tunnel}
         if not wanted:
             self.stop(router.id)
         elif not self._records[router.id].given <= wanted:
@@ -83,34 +88,44 @@ class DaemonStep:
         if record.may_run and not record.is_adopted:
             self._keep_only(router, force=False)
 
+    def _stop(self, router_id: str) -> None:
+        try:
+            self._routing.close_sessions(router_id)
+        finally:
+            self._daemon.stop(router_id)
+        self._routing.remove(router_id)
+
     def _keep_only(self, router: model.Router, force: bool) -> None:
         if isinstance(self._daemon, protocols.EndsConnections):
-            self._daemon.keep_only(
-                router.id, router.enabled_connections, force
-            )
+            self._daemon.keep_only(router.id, router.per_tunnel, force)
 
     def _apply(self, this: _steps.Pass, record: _Record) -> None:
-        router_id, connections = (
-            this.router.id,
-            this.router.enabled_connections,
-        )
+        router = this.router
         record.may_run = True
-        record.given.update(each.id for each in connections)
+        self._routing.prepare(this)
+        record.given.update(each.id for each in router.per_tunnel)
+        connections = [
+            c for c in router.enabled_connections if c.id not in this.refused
+        ]
         placement = protocols.Placement(
             this.namespace or "",
             this.reachable,
             this.refused,
             mend=lambda: _steps.after_daemon_restart(self._namespace, this),
-            active_responders=this.router.active_responders,
+            active_responders=router.active_responders.union(
+                tunnel.id
+                for each in connections
+                if each.id in router.active_responders
+                for tunnel in each.per_tunnel
+            ),
         )
+        tunnels = [
+            tunnel for each in connections for tunnel in each.per_tunnel
+        ]
         try:
-            this.outcome = self._daemon.apply(
-                router_id,
-                placement,
-                [each for each in connections if each.id not in this.refused],
-            )
+            this.outcome = self._daemon.apply(router.id, placement, tunnels)
         except Exception:
-            up = self._daemon.observe(router_id)
+            up = self._daemon.observe(router.id)
             this.outcome = protocols.Outcome(up, may_have_old_sas=True)
             self._namespace.follow(this)
             raise

@@ -60,7 +60,7 @@ class Rivals:
         daemon, theirs = self._daemon, self._heard.pop(router.id, {})
         if not isinstance(daemon, protocols.RenewsConnections):
             return
-        shared = [c for c in router.enabled_connections if c.id in theirs]
+        shared = [c for c in router.per_tunnel if c.id in theirs]
         # A daemon that cannot say is about to be replaced, and its SAs too.
         with contextlib.suppress(protocols.Failure):
             for id_, since in self._established(router.id, shared):

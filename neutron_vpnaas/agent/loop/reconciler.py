@@ -61,11 +61,14 @@ class Reconciler:
         statuses: tracker.StatusTracker,
         poll_interval: float,
         clock: Callable[[], float] = time.monotonic,
+        routing: _steps.Routing | None = None,
     ) -> None:
         self._desired = desired
         self._namespace = namespace
         self._daemon = daemon
-        self._daemon_step = _daemon_step.DaemonStep(daemon, namespace)
+        self._daemon_step = _daemon_step.DaemonStep(
+            daemon, namespace, routing or _steps.NoRouting()
+        )
         self.rivals = self._daemon_step.rivals
         self._statuses = statuses
         self._poll_interval = poll_interval

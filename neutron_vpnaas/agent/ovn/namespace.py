@@ -188,6 +188,8 @@ class _Wiring:
             record.leak_filter.note_check()
         gateway = self._switch.state(layout["outer"]["name"])
         this.reachable = gateway is not None and gateway.bound
+        this.own_subnets = sorted(layout["local_routes"])
+        this.gateway_mtu = layout["mtu"]
         versions = {each.version for each in _wiring(router).router_addresses}
         this.refused = {
             connection.id: "the router has no IPv6 link to its VPN yet"

@@ -17,6 +17,7 @@ from neutron_vpnaas.agent.ovn import heartbeat
 from neutron_vpnaas.agent.ovn import namespace
 from neutron_vpnaas.agent.ovn import ovsdb
 from neutron_vpnaas.agent.ovn import switch
+from neutron_vpnaas.agent.routed import host as routed_host
 
 LOG = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class OvnVpnAgent(service.ServiceBase):
         server = rpc.ServerClient(
             conf.host,
             with_transit=True,
-            capabilities=protocols.capabilities(self._daemon),
+            capabilities=lambda: routed_host.capabilities(conf, self._daemon),
             resync_interval=conf.ipsec.resync_interval,
         )
         machinery = runtime.Runtime(conf, server, namespaces, self._daemon)

@@ -1,6 +1,9 @@
 """From what a pass found to statuses and reasons. Nothing here has effects."""
 
 from collections.abc import Iterator
+from collections.abc import Sequence
+import dataclasses
+import itertools
 import re
 
 from neutron_vpnaas import constants
@@ -12,6 +15,8 @@ from neutron_vpnaas.model.reasons import Cause
 
 # The host's files are the operator's business.
 _PATH = re.compile(r"(?<![\w/])/[\w./-]+")
+_BEST_FIRST = {constants.ACTIVE: 0, constants.DOWN: 1, constants.ERROR: 2}
+_DETAIL_OF_A_TUNNEL = model.MAX_DETAIL // 2 - 40
 
 
 def of_service(
@@ -25,7 +30,8 @@ def of_service(
             row.id, service.id, constants.ERROR, True, reason=reason
         )
     for connection in service.connections:
-        reading = _of_connection(connection, service.id, outcome, failed)
+        read = _of_routed if connection.routing else _of_connection
+        reading = read(connection, service.id, outcome, failed)
         any_up |= reading.status == constants.ACTIVE
         any_trying |= not reading.certain
         yield reading
@@ -40,6 +46,79 @@ def of_service(
     )
 
 
+def _of_routed(
+    connection: model.SiteConnection,
+    service_id: str,
+    outcome: protocols.Outcome,
+    failed: bool,
+) -> tracker.Reading:
+    """A route-based connection is as well as the better of its tunnels."""
+    tunnels = connection.per_tunnel
+    ids = [each.id for each in tunnels]
+    why = outcome.refused.get(connection.id)
+    outcome = dataclasses.replace(
+        outcome,
+        refused=dict.fromkeys(ids, why) if why else outcome.refused,
+        # A peer may narrow the selectors to the subnets, and so lose nothing.
+        gaps={},
+        narrowed={i: _within(connection, outcome.missing(i)) for i in ids},
+    )
+    readings = [
+        _of_connection(t, service_id, outcome, failed) for t in tunnels
+    ]
+    best = min(readings, key=_rank)
+    found = [model.TunnelStatus(each.status, each.reason) for each in readings]
+    if len(set(found)) == 1:
+        return dataclasses.replace(best, id=connection.id)
+    is_up = best.status == constants.ACTIVE
+    return dataclasses.replace(
+        best,
+        id=connection.id,
+        certain=is_up or all(each.certain for each in readings),
+        reason=_of_both(found, best),
+        tentative=is_up or best.tentative,
+    )
+
+
+def _rank(reading: tracker.Reading) -> tuple[int, bool, bool]:
+    """Put the best status first, and then the reason that says the most."""
+    return _BEST_FIRST[reading.status], not reading.reason, reading.tentative
+
+
+def _of_both(
+    tunnels: Sequence[model.TunnelStatus], best: tracker.Reading
+) -> model.Reason:
+    """Explain two tunnels that differ, under the better one's code."""
+    code, parts = best.reason.code if best.reason else "", []
+    if best.status == constants.ACTIVE and any(
+        each.status != constants.ACTIVE for each in tunnels
+    ):
+        code, parts = Cause.TUNNEL_DOWN.code, [Cause.TUNNEL_DOWN.finding]
+    for number, each in enumerate(tunnels, 1):
+        text = each.reason.detail if each.reason else "It works."
+        parts.append(f"Tunnel {number}: {text[:_DETAIL_OF_A_TUNNEL]}")
+    return model.Reason(code, " ".join(parts), tuple(tunnels))
+
+
+def _within(
+    connection: model.SiteConnection, pairs: Sequence[model.Pair]
+) -> list[model.Pair]:
+    """Give the parts of these pairs that belong to the connection."""
+
+    def common(
+        cidr: model.Network, own: Sequence[model.Network]
+    ) -> list[model.Network]:
+        found = (each for each in own if each.overlaps(cidr))
+        return [max(cidr, each, key=lambda n: n.prefixlen) for each in found]
+
+    local, peer = connection.selectors
+    return [
+        part
+        for near, far in pairs
+        for part in itertools.product(common(near, local), common(far, peer))
+    ]
+
+
 def _of_connection(
     connection: model.SiteConnection,
     service_id: str,
@@ -48,7 +127,7 @@ def _of_connection(
 ) -> tracker.Reading:
     status, certain, tentative = constants.DOWN, True, False
     reason = None
-    if connection.id in outcome.up:
+    if connection.id in outcome.up and connection.id not in outcome.routeless:
         status = constants.ACTIVE
         reason = _reason_while_up(connection, outcome)
         tentative = reason is not None
@@ -98,7 +177,7 @@ def _cause(
     if outcome.arriving:
         return Cause.HOST_FAILED, True
     if cause := outcome.causes.get(connection.id):
-        return cause, False
+        return cause, cause is Cause.BGP_STARTING
     if connection.initiates:
         return Cause.NEGOTIATING, True
     if connection.tunnel.peer.is_dynamic:

@@ -36,6 +36,7 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import charon_events
 from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_dpd
+from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.ike import keys
 from neutron_vpnaas.ike import strongswan as dialect
 from neutron_vpnaas.model import _coverage
@@ -62,7 +63,7 @@ class Backend:
     name = "charon"
     log = f"log/{ipsec.CHARON_LOG}"
     rules: Sequence[ike_events.Rule] = charon_log.RULES
-    capabilities: frozenset[str] = frozenset()
+    capabilities = frozenset({_capabilities.ROUTED})
     flushes_policies = False
     keeps_old_sas = True
     key_scope = staticmethod(keys.by_peer)

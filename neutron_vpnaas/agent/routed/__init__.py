@@ -1,0 +1,1 @@
+"""Route-based connections: their devices and routes, and BGP."""
