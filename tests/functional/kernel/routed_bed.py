@@ -57,7 +57,7 @@ class RoutedTestCase(transit_bed.TransitTestCase):
         )
 
     def seen(self):
-        """Give the status and the code of the connection and of each tunnel."""
+        """Give the status and code of the connection and of each tunnel."""
         reason = self.server.reasons.get("slot-0")
         found = [(self.server.statuses.get("slot-0"), reason)]
         found += (
@@ -72,7 +72,7 @@ class RoutedTestCase(transit_bed.TransitTestCase):
         self.assertEqual(wanted, read(), self.log())
 
     def carriers(self):
-        """Name the tunnels whose SAs count our packets, if those get through."""
+        """Name the tunnels whose SAs count our packets, if all arrive."""
         before = {n: self.far.packets_in(n) for n in (1, 2)}
         source = bed.VM[self.version]
         # BGP's and BFD's own packets are far fewer.

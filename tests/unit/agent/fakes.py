@@ -62,6 +62,39 @@ def at_site(number, id, identity, **changes):
     return connection(id, peer=peer, psk=id, **changes)
 
 
+def routed(
+    id="c1",
+    local=("10.1.0.0/24",),
+    peer=("10.2.0.0/24",),
+    tunnels=2,
+    slot=0,
+    bgp=None,
+):
+    """Return a route-based connection, whose tunnels are ID-1 and ID-2."""
+    parts = [
+        model.RoutedTunnel(
+            connection(
+                f"{id}-{number}",
+                end("192.0.2.1", "0.0.0.0/0"),
+                end(f"192.0.2.{10 * number + slot}", "0.0.0.0/0"),
+                interface_id=10 * number + slot,
+            ),
+            tuple(
+                ipaddress.ip_address(f"169.254.{10 * number + slot}.{last}")
+                for last in (2, 1)
+            ),
+        )
+        for number in range(1, tunnels + 1)
+    ]
+    return connection(
+        id,
+        end("192.0.2.1", *local),
+        end("192.0.2.2", *peer),
+        tunnels=tuple(each.connection.tunnel for each in parts),
+        routing=model.Routing(tuple(parts), bgp),
+    )
+
+
 def router(id, *connections):
     service = model.Service(f"service-of-{id}", ("192.0.2.1",), connections)
     return model.Router(id, (service,))

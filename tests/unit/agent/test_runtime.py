@@ -1,3 +1,4 @@
+import tempfile
 import threading
 import unittest
 
@@ -25,6 +26,8 @@ class RuntimeTest(unittest.TestCase):
     def setUp(self):
         conf = cfg.ConfigOpts()
         options.register_ovn_options(conf)
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        conf.set_override("config_base_dir", folder, "ipsec")
         self.server = fakes.Server(
             fakes.router("stuck", fakes.connection("c1")),
             fakes.router("free", fakes.connection("c2")),

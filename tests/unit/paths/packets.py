@@ -52,11 +52,12 @@ class Packet:
 
     def _verdict(self, chains, name):
         for rule in filter(self.matches, chains[name]):
-            target = rule.rpartition("-j ")[2]
+            *_, flag, target = rule.split()
             if target == "RETURN":
                 return None
             if target not in chains:
                 return target
-            if verdict := self._verdict(chains, target):
+            # A chain that is entered with -g does not come back here.
+            if (verdict := self._verdict(chains, target)) or flag == "-g":
                 return verdict
         return None
