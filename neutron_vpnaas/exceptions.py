@@ -125,6 +125,21 @@ class VPNFeatureNotAvailable(exceptions.Conflict):
     )
 
 
+class VPNSecretKeysMissing(exceptions.Conflict):
+    message = (
+        "This cloud cannot store a %(field)s, because it has no key to "
+        "encrypt it with. Ask the operator to set [vpnaas] secret_keys"
+    )
+
+
+class VPNCertificateNotFound(exceptions.NotFound):
+    message = "Certificate %(certificate_id)s could not be found"
+
+
+class VPNCertificateInUse(exceptions.InUse):
+    message = "Certificate %(certificate_id)s is in use by a connection"
+
+
 class VPNEditTooWide(exceptions.Conflict):
     message = (
         "The edit would change the connections of %(total)d routers, and the "

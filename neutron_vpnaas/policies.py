@@ -20,6 +20,7 @@ _RESOURCES = {
     "ipsecpolicy": ("IPsec policies", "ipsecpolicies"),
     "ipsec_site_connection": ("connections", "ipsec-site-connections"),
     "endpoint_group": ("endpoint groups", "endpoint-groups"),
+    "certificate": ("certificates", "certificates"),
 }
 # Action: HTTP method, path endings, and the default before 2025.2.
 _ACTIONS = {
@@ -94,7 +95,7 @@ def list_rules() -> list[policy.RuleDefault]:
         name=SEE_KEY,
         check_str="rule:get_ipsec_site_connection",
         description=(
-            "See the pre-shared key of connections and filter by it. Test "
+            "See the psk and the ppk of connections, and filter by psk. Test "
             "roles only: Neutron decides once for a whole list."
         ),
         scope_types=["project"],

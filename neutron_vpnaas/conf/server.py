@@ -66,6 +66,21 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             "drops the packets that it floods to their ports, whichever "
             "project they belong to.",
         ),
+        cfg.ListOpt(
+            "secret_keys",
+            default=[],
+            secret=True,
+            help="Fernet keys for the secrets in the database. The first "
+            "encrypts, and all decrypt. Without one, private keys and "
+            "post-quantum keys are refused.",
+        ),
+        cfg.BoolOpt(
+            "encrypt_pre_shared_keys",
+            default=False,
+            help="Encrypt pre-shared keys too, with secret_keys. Every "
+            "server and agent must run this release or a later one. The "
+            "command neutron-vpn-secrets converts the keys that are stored.",
+        ),
         cfg.FloatOpt(
             "peer_dns_timeout",
             default=5,

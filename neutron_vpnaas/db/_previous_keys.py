@@ -20,9 +20,10 @@ from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 
 _Connection = models.IPsecSiteConnection
-Row = Mapping[str, Any] | _Connection
+Row = Mapping[str, Any]
 
 NONE = dict.fromkeys(_tunnels.ROTATION)
+_ERASED = NONE | {"encrypted_previous_psk": None}
 
 
 def columns(row: Row, new_key: str, grace_period: int) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def columns(row: Row, new_key: str, grace_period: int) -> dict[str, Any]:
         "previous_psk": previous,
         "previous_psk_expires_at": now
         + datetime.timedelta(seconds=grace_period),
-        "rotation_digest": _digest(row["id"], new_key),
+        "rotation_digest": digest(row["id"], new_key),
     }
 
 
@@ -45,7 +46,7 @@ def expiry(row: Row) -> datetime.datetime | None:
     moment: datetime.datetime | None = row["previous_psk_expires_at"]
     if not moment or moment <= timeutils.utcnow():
         return None
-    is_intact = row["rotation_digest"] == _digest(row["id"], row["psk"])
+    is_intact = row["rotation_digest"] == digest(row["id"], row["psk"])
     return moment if is_intact else None
 
 
@@ -55,7 +56,7 @@ def forget(session: Session, finished: Iterable[tuple[str, int, int]]) -> None:
         session.execute(
             sa.update(_Connection)
             .filter_by(id=id_, generation=generation)
-            .values(_tunnels.prefixed(tunnel, NONE))
+            .values(_tunnels.prefixed(tunnel, _ERASED))
         )
 
 
@@ -69,9 +70,9 @@ def forget_expired(session: Session) -> None:
             session.execute(
                 sa.update(_Connection)
                 .where(_Connection.id.in_(ids), is_over)
-                .values(_tunnels.prefixed(tunnel, NONE))
+                .values(_tunnels.prefixed(tunnel, _ERASED))
             )
 
 
-def _digest(connection_id: str, key: str) -> str:
+def digest(connection_id: object, key: object) -> str:
     return hashlib.sha256(f"{connection_id} {key}".encode()).hexdigest()

@@ -24,6 +24,11 @@ _POLICIES = (
     ("IKE", "ikepolicies", "ikepolicy_id"),
     ("IPsec", "ipsecpolicies", "ipsecpolicy_id"),
 )
+_NEW_SECRETS = {
+    "local_certificate_id": "uses certificates",
+    "ppk_id": "has a post-quantum key",
+    "encrypted_psk": "has its key encrypted (neutron-vpn-secrets write-back)",
+}
 
 
 class Tables:
@@ -103,21 +108,23 @@ def beyond_upstream(tables: Tables) -> Iterator[str]:
         if policy in without_pfs:
             yield f"connection {connection} has no PFS"
     for kind, table, reference in _POLICIES:
-        with_more = {
-            policy
-            for policy, more in tables.rows(
-                table, "id", "additional_proposals"
-            )
-            if more
-        }
-        for connection, policy in tables.rows(_CONNECTIONS, "id", reference):
-            if policy in with_more:
-                yield f"connection {connection} has several {kind} proposals"
+        for column, fact in (
+            ("additional_proposals", f"has several {kind} proposals"),
+            ("additional_key_exchange", f"has ML-KEM in its {kind} policy"),
+        ):
+            having = {p for p, has in tables.rows(table, "id", column) if has}
+            for id_, policy in tables.rows(_CONNECTIONS, "id", reference):
+                if policy in having:
+                    yield f"connection {id_} {fact}"
     for connection, digest in tables.rows(
         _CONNECTIONS, "id", "rotation_digest"
     ):
         if digest:
             yield f"connection {connection} may still use its previous key"
+    for column, fact in _NEW_SECRETS.items():
+        for connection, value in tables.rows(_CONNECTIONS, "id", column):
+            if value:
+                yield f"connection {connection} {fact}"
     for connection, mode in tables.rows(_CONNECTIONS, "id", "route_mode"):
         if mode in (constants.ROUTED, constants.BGP):
             yield f"connection {connection} is route-based"

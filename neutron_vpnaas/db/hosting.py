@@ -1,6 +1,7 @@
 """What agents run, read with a fixed number of statements."""
 
 import collections
+from collections.abc import Iterable
 import dataclasses
 from typing import Any
 
@@ -9,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas.db import _pfs
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import models
 from neutron_vpnaas.ike import _capabilities
 
@@ -27,7 +29,7 @@ _TABLES = [
 
 @dataclasses.dataclass(frozen=True)
 class StoredConnection:
-    """A connection and all that it refers to, as stored and unchecked."""
+    """A connection and all that it refers to, decrypted and unchecked."""
 
     service: Columns
     connection: Columns = dataclasses.field(repr=False)
@@ -36,6 +38,8 @@ class StoredConnection:
     # None stands for a subnet that no longer exists.
     local_cidrs: list[str | None]
     peer_cidrs: list[str]
+    # This has chain, private_key, ca and crl, if it uses certificates.
+    certificate: Columns | None = dataclasses.field(default=None, repr=False)
 
     @property
     def capabilities(self) -> frozenset[str]:
@@ -45,6 +49,7 @@ class StoredConnection:
             self.connection,
             self.ipsecpolicy["pfs"],
             any(each.get("additional_proposals") for each in policies),
+            any(each.get("additional_key_exchange") for each in policies),
         )
 
 
@@ -79,6 +84,7 @@ def connections(
     local, peer, inline = _cidr_lists(session, among)
     names = [table.columns.keys() for table in _TABLES]
     found = []
+    certificates = _certificates(session, rows)
     for row in rows:
         values = iter(row)
         service, connection, ikepolicy, ipsecpolicy = (
@@ -92,10 +98,41 @@ def connections(
             sides = local[key], peer[key]
         found.append(
             StoredConnection(
-                service, connection, ikepolicy, ipsecpolicy, *sides
+                service,
+                _secrets.opened(connection),
+                ikepolicy,
+                ipsecpolicy,
+                *sides,
+                certificates.get(_certificate_ids(row)),
             )
         )
     return found
+
+
+def _certificate_ids(row: Any) -> tuple[str, str]:
+    return row.local_certificate_id, row.peer_ca_id
+
+
+def _certificates(
+    session: Session, rows: Iterable[Any]
+) -> dict[tuple[str, str], Columns]:
+    """Give what authenticates the connections, by their two certificates."""
+    if not (pairs := set(filter(all, map(_certificate_ids, rows)))):
+        return {}
+    table = models.VPNCertificate.__table__
+    query = sa.select(table).where(table.c.id.in_(set().union(*pairs)))
+    found = {each.id: each for each in session.execute(query)}
+    return {
+        (own, ca): {
+            "chain": found[own].certificate,
+            "private_key": _secrets.decrypt(
+                found[own].encrypted_private_key or ""
+            ),
+            "ca": found[ca].certificate,
+            "crl": found[ca].crl,
+        }
+        for own, ca in pairs
+    }
 
 
 def connections_of_router(
@@ -144,6 +181,10 @@ def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
                 models.IKEPolicy.additional_proposals.is_not(None),
                 models.IPsecPolicy.additional_proposals.is_not(None),
             ).label("has_more"),
+            sa.or_(
+                models.IKEPolicy.additional_key_exchange.is_not(None),
+                models.IPsecPolicy.additional_key_exchange.is_not(None),
+            ).label("has_exchange"),
         )
         .join_from(_Connection, _Service)
         .join(models.IKEPolicy)
@@ -152,7 +193,9 @@ def required_capabilities(session: Session, router_id: str) -> frozenset[str]:
     )
     found = [dict(row) for row in rows.mappings()]
     needs = (
-        _capabilities.required(row, row["pfs"], row["has_more"])
+        _capabilities.required(
+            row, row["pfs"], row["has_more"], row["has_exchange"]
+        )
         for row in found
     )
     return _capabilities.required_together(found).union(*needs)

@@ -13,6 +13,7 @@ from neutron_lib.db import model_base
 from oslo_utils import uuidutils
 import sqlalchemy as sa
 from sqlalchemy import orm
+from sqlalchemy.dialects import mysql
 from sqlalchemy.orm import Mapped
 from sqlalchemy.orm import mapped_column
 
@@ -51,6 +52,7 @@ _UUID = sa.String(36)
 _STATUS = sa.String(16)
 _TEXT = sa.String(255)
 _ADDRESS = sa.String(64)
+_LONG_TEXT = sa.Text().with_variant(mysql.MEDIUMTEXT(), "mysql", "mariadb")
 _OBJECT = _json_text.JsonObject()
 _PROPOSALS = _json_text.JsonText()
 _KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
@@ -76,12 +78,15 @@ class Owned(model_base.BASEV2):
 
 
 class Resource(Owned):
-    """A row behind one of the five API resources."""
+    """A row behind one of the API's resources."""
 
     __abstract__ = True
 
     name: Mapped[str | None] = mapped_column(_TEXT)
     description: Mapped[str | None] = mapped_column(_TEXT)
+
+    def column_values(self) -> dict[str, Any]:
+        return {c.name: getattr(self, c.name) for c in self.__table__.columns}
 
 
 class VPNService(Resource):
@@ -118,6 +123,7 @@ class IKEPolicy(Resource):
     )
     pfs: Mapped[str] = mapped_column(_PFS)
     additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
+    additional_key_exchange: Mapped[str | None] = mapped_column(sa.String(16))
 
 
 class IPsecPolicy(Resource):
@@ -137,6 +143,19 @@ class IPsecPolicy(Resource):
     pfs: Mapped[str] = mapped_column(_PFS)
     without_pfs: Mapped[bool | None]
     additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
+    additional_key_exchange: Mapped[str | None] = mapped_column(sa.String(16))
+
+
+class VPNCertificate(Resource):
+    __tablename__ = "vpn_certificates"
+
+    # This and the CRL are PEM.
+    certificate: Mapped[str] = mapped_column(sa.Text)
+    encrypted_private_key: Mapped[str | None] = mapped_column(sa.Text)
+    crl: Mapped[str | None] = mapped_column(_LONG_TEXT)
+    # The earliest expiry in the chain.
+    expires_at: Mapped[datetime.datetime]
+    expiry_notified_at: Mapped[datetime.datetime | None]
 
 
 class VPNEndpoint(model_base.BASEV2):
@@ -214,6 +233,19 @@ class IPsecSiteConnection(Resource):
     # A JSON list. It is NULL while each tunnel has the connection's status.
     tunnel_statuses: Mapped[str | None] = mapped_column(sa.Text)
     bgp: Mapped[dict[str, Any] | None] = mapped_column(_OBJECT)
+    # The module _secrets reads and writes the encrypted columns.
+    encrypted_psk: Mapped[str | None] = mapped_column(sa.Text)
+    encrypted_previous_psk: Mapped[str | None] = mapped_column(sa.Text)
+    second_encrypted_psk: Mapped[str | None] = mapped_column(sa.Text)
+    second_encrypted_previous_psk: Mapped[str | None] = mapped_column(sa.Text)
+    encrypted_ppk: Mapped[str | None] = mapped_column(sa.Text)
+    ppk_id: Mapped[str | None] = mapped_column(_TEXT)
+    local_certificate_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("vpn_certificates.id")
+    )
+    peer_ca_id: Mapped[str | None] = mapped_column(
+        _UUID, sa.ForeignKey("vpn_certificates.id")
+    )
     dpd_action: Mapped[str] = mapped_column(
         sa.Enum(
             "hold",

@@ -1,4 +1,4 @@
-"""Finding the rows of the five API resources, as a caller may see them."""
+"""Finding the rows of the API's resources, as a caller may see them."""
 
 from collections.abc import Iterable
 from collections.abc import Mapping
@@ -16,7 +16,9 @@ from neutron_lib.exceptions import vpn as errors
 import sqlalchemy as sa
 from sqlalchemy import orm
 
+from neutron_vpnaas import exceptions as own_errors
 from neutron_vpnaas.db import _pfs
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import models
 
 Row = TypeVar("Row", bound=models.Resource)
@@ -24,7 +26,7 @@ Filters = Mapping[str, Sequence[Any]]
 
 _Connection = models.IPsecSiteConnection
 _MAX_LIMIT = 2**31 - 1
-_SECRET = re.compile(r"_psk$|_digest$")
+_SECRET = re.compile(r"_psk$|_digest$|encrypted_")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +73,13 @@ GROUP = Kind(
     errors.VPNEndpointGroupNotFound,
     "endpoint_group_id",
     {"type": models.VPNEndpointGroup.endpoint_type},
+)
+CERTIFICATE = Kind(
+    "certificate",
+    "certificates",
+    models.VPNCertificate,
+    own_errors.VPNCertificateNotFound,
+    "certificate_id",
 )
 CONNECTION = Kind(
     "ipsec_site_connection",
@@ -205,6 +214,21 @@ def _filtered(
         for name, expression in kind.filters.items()
         if name in by_column
     ]
+    if kind is CONNECTION and "psk" in by_column:
+        conditions.append(_has_key(context, by_column.pop("psk")))
     return model_query.get_collection_query(
         context, kind.model, by_column, **options
     ).filter(*conditions)
+
+
+def _has_key(context: Context, keys: Sequence[str]) -> sa.ColumnElement[bool]:
+    """The database cannot compare an encrypted key, so those are read."""
+    encrypted = model_query.query_with_hooks(context, _Connection).filter(
+        _Connection.encrypted_psk.is_not(None)
+    )
+    ids = [
+        row.id
+        for row in encrypted
+        if _secrets.opened(row.column_values())["psk"] in keys
+    ]
+    return _Connection.psk.in_(keys) | _Connection.id.in_(ids)

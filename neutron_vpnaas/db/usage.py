@@ -16,6 +16,7 @@ _REFERENCES: dict[type[models.Resource], tuple[str, ...]] = {
     models.IKEPolicy: ("ikepolicy_id",),
     models.IPsecPolicy: ("ipsecpolicy_id",),
     _Group: ("local_ep_group_id", "peer_ep_group_id"),
+    models.VPNCertificate: ("local_certificate_id", "peer_ca_id"),
 }
 
 
@@ -25,7 +26,7 @@ def references(row: models.Resource) -> tuple[str, ...]:
 
 
 def has_connections(session: Session, row: models.Resource) -> bool:
-    """Say whether a connection refers to a service, policy or group."""
+    """Say whether a connection refers to the row."""
     refers = _refers_to(type(row), row.id)
     return bool(session.scalar(sa.select(sa.exists().where(refers))))
 
@@ -33,7 +34,7 @@ def has_connections(session: Session, row: models.Resource) -> bool:
 def routers(
     session: Session, model: type[models.Resource], row_id: str
 ) -> set[str]:
-    """Name the routers whose connections refer to a policy or a group."""
+    """Name the routers whose connections refer to the row."""
     query = sa.select(_Service.router_id).join(_Connection).distinct()
     return set(session.scalars(query.where(_refers_to(model, row_id))))
 

@@ -16,7 +16,7 @@ from neutron_vpnaas.model import _key_ids
 _BASELINE = {"auth_mode": "psk", "route_mode": "static"}
 _IDENTITIES = ("local_id", "peer_id", "second_peer_id")
 # The columns of a connection that required() reads.
-COLUMNS = (*_BASELINE, *_IDENTITIES, "second_peer_address")
+COLUMNS = (*_BASELINE, *_IDENTITIES, "second_peer_address", "ppk_id")
 
 _NO_PFS, _KEY_IDS = f"pfs={constants.NO_PFS}", "identity=keyid"
 PROPOSALS, PREVIOUS_KEY = "additional_proposals", "rotate_key"
@@ -28,6 +28,8 @@ BGP = f"route_mode={constants.BGP}"
 XFRM_INTERFACES = "xfrm_interfaces"
 CERTIFICATES = "auth_mode=certificate"
 PPK, ML_KEM = "ppk", "additional_key_exchange"
+# An agent with this one keeps running a tunnel whose secrets it is not sent.
+SECRETS_LOST = "secrets_lost"
 # This release has these with every daemon.
 OF_EVERY_DAEMON = frozenset(
     {_NO_PFS, _KEY_IDS, DYNAMIC_PEERS, PROPOSALS, PREVIOUS_KEY}
@@ -35,7 +37,10 @@ OF_EVERY_DAEMON = frozenset(
 
 
 def required(
-    connection: Mapping[str, Any], pfs: str, has_more_proposals: bool
+    connection: Mapping[str, Any],
+    pfs: str,
+    has_more_proposals: bool,
+    has_key_exchange: bool = False,
 ) -> frozenset[str]:
     """Name what a connection calls for. `pfs` is its IPsec policy's."""
     needed = {
@@ -47,6 +52,10 @@ def required(
         needed.add(_NO_PFS)
     if has_more_proposals:
         needed.add(PROPOSALS)
+    if has_key_exchange:
+        needed.add(ML_KEM)
+    if connection.get("ppk_id"):
+        needed.add(PPK)
     identities = (connection.get(field) or "" for field in _IDENTITIES)
     if any(_key_ids.read(each.strip()) for each in identities):
         needed.add(_KEY_IDS)

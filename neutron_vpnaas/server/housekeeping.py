@@ -19,6 +19,7 @@ from neutron_vpnaas.server import l3
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.addresses import public_addresses
+from neutron_vpnaas.server.resources import _certificates
 from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import control_plane
@@ -53,6 +54,7 @@ def chores(configured: providers.Providers) -> worker.PeriodicWorker:
         lambda context: public_addresses.refresh(context, configured),
         lambda context: agent_down.mark_down(context, configured),
         _forget_expired_keys,
+        _certificates.announce_expiries,
     )
 
 

@@ -13,6 +13,8 @@ from oslo_log import log
 from neutron_vpnaas import _neutron_release
 from neutron_vpnaas import constants
 from neutron_vpnaas.conf import server as options
+from neutron_vpnaas.db import _secrets
+from neutron_vpnaas.db.resources import CERTIFICATE
 from neutron_vpnaas.db.resources import CONNECTION
 from neutron_vpnaas.db.resources import GROUP
 from neutron_vpnaas.db.resources import IKE_POLICY
@@ -25,6 +27,7 @@ from neutron_vpnaas.server import housekeeping
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import rpc
 from neutron_vpnaas.server.diagnostics import actions
+from neutron_vpnaas.server.resources import _certificates
 from neutron_vpnaas.server.resources import connections
 from neutron_vpnaas.server.resources import groups
 from neutron_vpnaas.server.resources import policies
@@ -54,6 +57,8 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-additional-proposals",
         "vpn-key-rotation",
         "vpn-route-based",
+        "vpn-certificates",
+        "vpn-post-quantum",
         "service-type",
     ]
 
@@ -61,6 +66,10 @@ class VpnPlugin(base.ServicePluginBase):
         if why := _neutron_release.refusal():
             raise RuntimeError(why)
         options.register(cfg.CONF)
+        try:
+            _secrets.check_options()
+        except ValueError as error:
+            raise SystemExit(f"VPN: {error}") from None
         # Neutron wants these under the name of the most derived class.
         for feature in ("pagination", "sorting"):
             name = f"_{type(self).__name__}__native_{feature}_support"
@@ -171,6 +180,22 @@ class VpnPlugin(base.ServicePluginBase):
 
     def delete_endpoint_group(self, context: Context, row_id: str) -> None:
         groups.delete(context, row_id)
+
+    get_certificate = reading.show(CERTIFICATE)
+    get_certificates = reading.listing(CERTIFICATE)
+    get_certificates_count = reading.count(CERTIFICATE)
+
+    def create_certificate(self, context: Context, certificate: View) -> View:
+        return _certificates.create(context, certificate[CERTIFICATE.name])
+
+    def update_certificate(
+        self, context: Context, row_id: str, certificate: View
+    ) -> View:
+        body = certificate[CERTIFICATE.name]
+        return _certificates.update(context, row_id, body)
+
+    def delete_certificate(self, context: Context, row_id: str) -> None:
+        _certificates.delete(context, row_id)
 
     get_ipsec_site_connection = reading.show(CONNECTION)
     get_ipsec_site_connections = reading.listing(CONNECTION)

@@ -42,6 +42,7 @@ _TABLES = (
     *("vpn_endpoints", "ipsec_site_connections", "ipsecpeercidrs"),
     *("vpn_ext_gws", "routervpnagentbindings", "providerresourceassociations"),
     *("networks", "subnets", "ipallocations", "routerports", "routerroutes"),
+    "vpn_certificates",
 )
 # What a test starts from, by plugin. The key None has the empty database.
 _SAVED = {}

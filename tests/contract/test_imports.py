@@ -20,7 +20,7 @@ ALLOWED = {
         *("agent._failures", "agent.backoff", "agent.protocols"),
         "privileged",
     ),
-    "cmd": ("agent",),
+    "cmd": ("agent", "db"),
     "db": ("exceptions",),
     "extensions": (),
     "privileged": (),

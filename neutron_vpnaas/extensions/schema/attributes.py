@@ -23,6 +23,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas.extensions.schema import actions
 from neutron_vpnaas.extensions.schema import key_redaction
 from neutron_vpnaas.extensions.schema import parsers
+from neutron_vpnaas.ike import limits
 
 AttributeMap = dict[str, dict[str, dict[str, Any]]]
 
@@ -32,6 +33,8 @@ NEGOTIATION_MODE_ALIAS = "phase_1_negotiation_mode"
 # A request that leaves a field with this default out has this as its value.
 ABSENT = neutron_constants.ATTR_NOT_SPECIFIED
 
+_READ_ONLY = {"allow_post": False, "allow_put": False, "is_visible": True}
+_WRITABLE = {"allow_post": True, "allow_put": True, "is_visible": True}
 _MOST_PROPOSALS = 15
 _MOST_PREFIXES = 5000
 _MAX_SECONDS = 2**31 - 1
@@ -144,7 +147,7 @@ def _core() -> AttributeMap:
     )
     for name in ("ikepolicy_id", "ipsecpolicy_id"):
         resources[vpn.IPSEC_SITE_CONNECTIONS][name]["allow_put"] = True
-    # The plugin asks for these, unless the request has them in `tunnels`.
+    # The plugin asks for these where the connection needs them.
     for name in ("peer_address", "peer_id", "psk"):
         resources[vpn.IPSEC_SITE_CONNECTIONS][name]["default"] = ABSENT
     resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
@@ -172,8 +175,7 @@ def _optional(
     name: str, parser: parsers.Parser, **more: Any
 ) -> dict[str, dict[str, Any]]:
     """Declare a field that a POST or a PUT may have."""
-    declared = {"allow_post": True, "allow_put": True, "is_visible": True}
-    return {name: _field(name, declared | {"default": ABSENT} | more, parser)}
+    return {name: _field(name, _WRITABLE | {"default": ABSENT} | more, parser)}
 
 
 def _route_based() -> dict[str, dict[str, Any]]:
@@ -208,11 +210,64 @@ def _route_based() -> dict[str, dict[str, Any]]:
     }
 
 
+def _certificate() -> dict[str, dict[str, Any]]:
+    def pem(name: str, most_kib: int, **more: Any) -> dict[str, Any]:
+        parser = parsers.optional(parsers.document(most_kib))
+        return _optional(name, key_redaction.redacting(parser), **more)
+
+    chain = key_redaction.redacting(parsers.document(32))
+    facts = (
+        *("has_private_key", "subject", "issuer", "names", "fingerprint"),
+        "key_type",
+    )
+    common = vpn.RESOURCE_ATTRIBUTE_MAP[vpn.IKE_POLICIES]
+    return {
+        **{
+            name: _field(name, common[name])
+            for name in ("id", "tenant_id", "name", "description")
+        },
+        "certificate": _field("certificate", _WRITABLE, chain),
+        **pem("private_key", 16, is_visible=False),
+        **pem("crl", 128),
+        **{name: dict(_READ_ONLY) for name in facts},
+        "expires_at": _READ_ONLY | {"is_sort_key": True},
+    }
+
+
+def _certificate_use() -> dict[str, dict[str, Any]]:
+    modes = parsers.one_of(("psk", "certificate"))
+    return {
+        **_optional("auth_mode", modes, is_filter=True),
+        **_optional("local_certificate_id", _OPTIONAL_ID, is_filter=True),
+        **_optional("peer_ca_id", _OPTIONAL_ID, is_filter=True),
+    }
+
+
+def _post_quantum() -> AttributeMap:
+    exchange = parsers.optional(
+        parsers.one_of(limits.ADDITIONAL_KEY_EXCHANGES)
+    )
+    key = key_redaction.redacting(parsers.optional(parsers.post_quantum_key))
+    key_id = parsers.optional(parsers.post_quantum_key_id)
+    return {
+        **{
+            collection: _optional(
+                "additional_key_exchange",
+                exchange,
+                default=None,
+                is_filter=True,
+            )
+            for collection in (vpn.IKE_POLICIES, vpn.IPSEC_POLICIES)
+        },
+        vpn.IPSEC_SITE_CONNECTIONS: _optional("ppk", key)
+        | _optional("ppk_id", key_id, is_filter=True),
+    }
+
+
 # Neutron adds the fields of other extensions to these, in place.
 CORE = _core()
 ENDPOINT_GROUPS = _endpoint_groups()
 FLAVORS = _with_parsers(vpn_flavors.RESOURCE_ATTRIBUTE_MAP)
-_READ_ONLY = {"allow_post": False, "allow_put": False, "is_visible": True}
 DIAGNOSTICS: AttributeMap = {
     vpn.VPNSERVICES: {"status_detail": dict(_READ_ONLY)},
     vpn.IPSEC_SITE_CONNECTIONS: {
@@ -235,6 +290,11 @@ KEY_ROTATION: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: {"previous_key_expires_at": dict(_READ_ONLY)},
 }
 ROUTE_BASED: AttributeMap = {vpn.IPSEC_SITE_CONNECTIONS: _route_based()}
+CERTIFICATES: AttributeMap = {"certificates": _certificate()}
+CERTIFICATE_USE: AttributeMap = {
+    vpn.IPSEC_SITE_CONNECTIONS: _certificate_use()
+}
+POST_QUANTUM = _post_quantum()
 
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:

@@ -1,4 +1,4 @@
-"""Keep pre-shared keys out of the notifications that Neutron sends.
+"""Keep keys out of the notifications that Neutron sends.
 
 Neutron has two ways to serve a request. Its extension middleware takes the
 documented paths. Pecan takes their spellings with underscores, and all of
@@ -6,6 +6,7 @@ them where the pipeline lacks that middleware.
 """
 
 import copy
+import re
 from typing import Any
 
 from neutron.api.v2 import base
@@ -15,6 +16,9 @@ from neutron_lib.callbacks import registry
 import pecan
 
 from neutron_vpnaas.extensions.schema import parsers
+
+PRIVATE_KEY = re.compile("BEGIN [A-Z ]{0,16}PRIVATE KEY")
+_SECRETS = ("psk", "ppk", "private_key")
 
 
 class _RedactingNotifier:
@@ -72,7 +76,13 @@ def _redact_result(
 
 def _drop_keys(value: object) -> None:
     if isinstance(value, dict):
-        value.pop("psk", None)
+        for name in list(value):
+            # A private key may also have been pasted beside a certificate.
+            if name in _SECRETS or (
+                isinstance(value[name], str)
+                and PRIVATE_KEY.search(value[name])
+            ):
+                del value[name]
         value = list(value.values())
     if isinstance(value, list):
         for item in value:

@@ -18,6 +18,7 @@ import uuid
 from oslo_utils import strutils
 
 from neutron_vpnaas import model
+from neutron_vpnaas.ike import limits
 from neutron_vpnaas.model import _key_ids
 
 Parser = Callable[[Any], Any]
@@ -82,6 +83,32 @@ def word(value: object) -> str:
 
 def key(value: object) -> str:
     return _filled(_string(value))
+
+
+def post_quantum_key(value: object) -> str:
+    # RFC 8784 asks for 256 bits.
+    if len(text := key(value)) < 32:
+        raise ValueError("it is shorter than 32 characters")
+    return text
+
+
+def post_quantum_key_id(value: object) -> str:
+    if why := limits.ppk_id_refusal(text := word(value)):
+        raise ValueError(why)
+    return text
+
+
+def document(most_kib: int) -> Parser:
+    """The text of a file. The reason never quotes it."""
+
+    def parse(value: object) -> str:
+        if not isinstance(value, str):
+            raise ValueError("it must be a string")
+        if len(value) > most_kib * 1024:
+            raise ValueError(f"it is larger than {most_kib} KiB")
+        return _filled(value)
+
+    return parse
 
 
 def boolean(value: object) -> bool:

@@ -16,6 +16,7 @@ from neutron_vpnaas import exceptions
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db.hosting import StoredConnection
 from neutron_vpnaas.db.hosting import Subnets
@@ -23,6 +24,8 @@ from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.extensions.schema.parsers import Network
 from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.model import _key_ids
+
+SECRET_LOST = "the cloud cannot decrypt one of its secrets"
 
 NetworkCheck = Callable[[Iterable[Network]], None]
 
@@ -61,6 +64,7 @@ def build(
                 row = _with_previous_key(row, stored.connection)
             if _tunnels.is_route_based(stored.connection):
                 row = _with_tunnels(row, stored)
+            row = _with_secrets(row, stored, capabilities)
         except (ValueError, exceptions.VPNSubnetNotSupported) as error:
             broken.append((stored, str(error)))
         else:
@@ -125,7 +129,9 @@ def _connection(
     if len({network.version for network in local + peer}) > 1:
         raise ValueError("its subnets mix IPv4 and IPv6")
     check_networks(local + peer)
-    strict = all_strict or bool(row["strict"])
+    strict = all_strict or bool(row["strict"] or stored.certificate)
+    # A daemon's default proposals would let a peer in without this exchange.
+    has_key_exchange = bool(stored.ikepolicy.get("additional_key_exchange"))
     return wire.write_connection(
         row,
         stored.ikepolicy,
@@ -133,7 +139,7 @@ def _connection(
         addresses=_addresses(stored, row["peer_address"]),
         identities=identities(row["local_id"], row["peer_id"], strict=strict),
         subnets=model.Subnets(tuple(local), tuple(peer)),
-        strict=strict,
+        strict=strict or has_key_exchange,
     )
 
 
@@ -162,9 +168,37 @@ def _with_tunnels(row: wire.Payload, stored: StoredConnection) -> wire.Payload:
 def _with_previous_key(
     row: wire.Payload, tunnel: wire.Payload
 ) -> wire.Payload:
-    if not (expiry := _previous_keys.expiry(tunnel)):
+    expiry = _previous_keys.expiry(tunnel)
+    if not (expiry and _secrets.known(tunnel["previous_psk"])):
         return row
     return wire.with_previous_key(row, tunnel["previous_psk"], expiry)
+
+
+def _with_secrets(
+    row: wire.Payload,
+    stored: StoredConnection,
+    capabilities: Collection[str] | None,
+) -> wire.Payload:
+    """Add the certificates and the PPK, and leave out what is lost."""
+    whole = dict(row)
+    if stored.certificate:
+        whole["certificate"] = dict(stored.certificate)
+    if stored.connection.get("ppk_id"):
+        whole |= {name: stored.connection[name] for name in ("ppk", "ppk_id")}
+    parts = whole, whole.get("certificate", {}), *whole.get("tunnels", ())
+    lost = [
+        (part, name)
+        for part in parts
+        for name in ("psk", "ppk", "private_key")
+        if isinstance(part.get(name), _secrets.Lost)
+    ]
+    if not lost:
+        return whole
+    if _capabilities.SECRETS_LOST not in (capabilities or ()):
+        raise ValueError(SECRET_LOST)
+    for part, name in lost:
+        part[name] = None
+    return whole | {"secrets_lost": True}
 
 
 def _for_older_agent(row: wire.Payload) -> wire.Payload:

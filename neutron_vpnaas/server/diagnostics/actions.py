@@ -102,7 +102,9 @@ class Diagnostics:
         return _Subject(view, tunnel, driver)
 
 
-def _runnable(subject: _Subject) -> list[dict[str, Any]]:
+def _runnable(
+    subject: _Subject, may_lack_secrets: bool = False
+) -> list[dict[str, Any]]:
     """Give the connection as its agent gets it."""
     reply = replies.build(
         [subject.tunnel],
@@ -110,15 +112,16 @@ def _runnable(subject: _Subject) -> list[dict[str, Any]]:
         all_strict=not cfg.CONF.vpnaas.lenient_adopted_connections,
     )
     for _, why in reply.broken:
-        raise exceptions.VPNConnectionNotRunning(
-            id=subject.view["id"], why=why
-        )
+        if not (may_lack_secrets and why == replies.SECRET_LOST):
+            raise exceptions.VPNConnectionNotRunning(
+                id=subject.view["id"], why=why
+            )
     return reply.services
 
 
 def _ask(context: Context, subject: _Subject, method: str) -> View:
     """Ask all of an HA router's hosts at once. Only its primary knows."""
-    _runnable(subject)
+    _runnable(subject, may_lack_secrets=True)
     context, id_ = context.elevated(), subject.view["id"]
     router_id = subject.tunnel.service["router_id"]
     hosts = subject.driver.hosts(context, router_id)

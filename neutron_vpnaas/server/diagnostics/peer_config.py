@@ -21,6 +21,11 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["device"] = lambda tunnel: (
     f"{constants.TUNNEL_DEVICE_PREFIX}{tunnel.interface_id:08x}"
 )
+_NOT_FOR_LIBRESWAN = dict.fromkeys(
+    ("libreswan", "libreswan_secrets"),
+    "# No files are made for Libreswan if a connection is route-based, or has "
+    "certificates or a ppk. Use the text format.\n",
+)
 
 
 def render(connection: model.SiteConnection) -> dict[str, str]:
@@ -42,11 +47,9 @@ def _route_based(
         for number, each in enumerate(routing.tunnels, 1)
     ]
     parts = list(zip(connection.per_tunnel, places, strict=True))
-    note = "# Only strongSwan's files are made for a route-based connection.\n"
     files = {
         "swanctl": "\n".join(_swanctl(c, **place) for c, place in parts),
-        "libreswan": note,
-        "libreswan_secrets": note,
+        **_NOT_FOR_LIBRESWAN,
         "text": "\n".join(
             _fill("text", c, legible=_legible, **place) for c, place in parts
         ),
@@ -101,11 +104,14 @@ def _section_name(connection: model.SiteConnection) -> str:
         f"({ends}IkePolicy(version={ike.version}, "
         f"aggressive={ike.aggressive}, {proposals}lifetime={ike.lifetime}))"
     )
+    if connection.certificate or connection.ppk or ike.additional_key_exchange:
+        # These settings must not reach the section of another connection.
+        text += connection.id
     return f"openstack-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def _libreswan(connection: model.SiteConnection) -> dict[str, str]:
-    names = ("libreswan", "libreswan_secrets")
+    names = _NOT_FOR_LIBRESWAN.keys()
     cloud_id = ipsec_conf.identity(connection.tunnel.local.identity)
     own_id = ipsec_conf.identity(connection.tunnel.peer.identity)
     why = libreswan.refusal(connection)
@@ -114,6 +120,8 @@ def _libreswan(connection: model.SiteConnection) -> dict[str, str]:
     if why:
         note = f"# Libreswan cannot run this connection: {why}.\n"
         return dict.fromkeys(names, note)
+    if connection.certificate or connection.ppk:
+        return _NOT_FOR_LIBRESWAN
     return {
         name: _fill(
             name,

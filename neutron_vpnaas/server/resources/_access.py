@@ -11,7 +11,10 @@ from neutron_vpnaas.server.resources.views import View
 
 
 def hide_keys(context: Context, shown: Iterable[View]) -> None:
-    """Take the tunnels' keys out where the caller may not see `psk`."""
+    """Take all keys out of the connections whose `psk` is not the caller's.
+
+    Neutron would decide by the first of a list, and knows only that field.
+    """
 
     @functools.cache
     def may_see(project_id: str | None) -> bool:
@@ -19,7 +22,13 @@ def hide_keys(context: Context, shown: Iterable[View]) -> None:
         return bool(policy.check(context, policies.SEE_KEY, owner))
 
     for view in shown:
-        if view.get("tunnels") and not may_see(view.get("project_id")):
+        if view.keys().isdisjoint(("psk", "ppk", "tunnels")) or may_see(
+            view.get("project_id")
+        ):
+            continue
+        view.pop("psk", None)
+        view.pop("ppk", None)
+        if view.get("tunnels"):
             view["tunnels"] = [
                 {name: each[name] for name in each if name != "psk"}
                 for each in view["tunnels"]

@@ -153,8 +153,9 @@ def change(
 ) -> Iterator[Change]:
     """Open the transaction, with the routers' VPNs locked.
 
-    `policies` and `groups` are those that the change starts to use. They stay
-    as they are until the commit. `edited` is one that it changes.
+    `policies` and `groups` are those that the change starts to use, and the
+    first may name certificates too. They stay as they are until the commit.
+    `edited` is one that it changes.
     """
     with changes.transaction(context) as outer:
         session = outer.session

@@ -8,13 +8,16 @@ from typing import Any
 from neutron_lib.context import Context
 from neutron_lib.exceptions import vpn as errors
 from oslo_config import cfg
+from oslo_utils import timeutils
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
 from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.resources import _auth_rules
 from neutron_vpnaas.server.resources import _change_path
 from neutron_vpnaas.server.resources import _route_rules
 from neutron_vpnaas.server.resources import validation
@@ -26,6 +29,10 @@ POLICIES: dict[str, resources.Kind[Any]] = {
 }
 GROUPS = ("local_ep_group_id", "peer_ep_group_id")
 _SUBNETS = frozenset({"peer_cidrs", *GROUPS})
+_IDENTIFYING = frozenset(
+    {*_auth_rules.CERTIFICATES, "local_id", "ikepolicy_id"}
+    | {"peer_address", "second_peer_address"}
+)
 _TUNNELS = frozenset(
     prefix + name
     for prefix in _tunnels.PREFIXES
@@ -55,7 +62,7 @@ class Locked:
 
 def values_of(connection: models.IPsecSiteConnection) -> dict[str, Any]:
     cidrs = [entry.cidr for entry in connection.peer_cidrs]
-    return dict(connection) | {"peer_cidrs": cidrs}
+    return _secrets.opened(connection.column_values()) | {"peer_cidrs": cidrs}
 
 
 def check_allowed(policy: Any) -> None:
@@ -82,7 +89,9 @@ def _check_policies(
             _route_rules.check_policy(ipsec)
     if "ikepolicy_id" in touched:
         validation.check_ike_policy(ike)
-    validation.check_groups(ike, ipsec)
+    if POLICIES.keys() & touched:
+        validation.check_groups(ike, ipsec)
+    _auth_rules.check_policies(values, ike, ipsec)
     for field in POLICIES:
         if is_new_use and field in touched:
             check_allowed(shown[field])
@@ -111,7 +120,7 @@ def check(
     """
     touched = set(changed)
     named = touched if is_new_use else set()
-    if touched & POLICIES.keys():
+    if touched & {*POLICIES, "auth_mode", "ppk_id"}:
         _check_policies(locked, values, touched, is_new_use)
     selectors = None
     # The least MTU depends on the subnets' IP version.
@@ -136,6 +145,22 @@ def check(
     if _tunnels.is_route_based(values) and touched & (_TUNNELS | _SUBNETS):
         selectors = selectors or _selectors(locked, values, named)
         _check_tunnels(locked, values, selectors.ip_version)
+    if _auth_rules.uses_certificates(values) and touched & _IDENTIFYING:
+        _check_certificates(locked, values, named)
+
+
+def _check_certificates(
+    locked: Locked, values: dict[str, Any], named: Collection[str]
+) -> None:
+    rows = []
+    for field in _auth_rules.CERTIFICATES:
+        is_new = field in named
+        rows.append(_get(locked, resources.CERTIFICATE, values[field], is_new))
+        if is_new:
+            _auth_rules.check_unexpired(field, rows[-1], timeutils.utcnow())
+    ike = locked.session.get_one(models.IKEPolicy, values["ikepolicy_id"])
+    _auth_rules.check_own(rows[0], values, locked.service, ike.ike_version)
+    _auth_rules.check_ca(rows[1])
 
 
 def _check_gateway(locked: Locked, peer_address: str) -> None:

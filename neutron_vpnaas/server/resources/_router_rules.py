@@ -28,6 +28,7 @@ _TWIN_FIELDS = (
     *("vpnservice_id", "ikepolicy_id", "ipsecpolicy_id", "peer_hostname"),
     *("peer_address", "peer_id", "local_id", "psk", "mtu", "initiator"),
     *("dpd_action", "dpd_interval", "dpd_timeout"),
+    *("local_certificate_id", "peer_ca_id", "ppk_id", "ppk"),
 )
 # These columns make no difference to a tunnel.
 _BOOKKEEPING = frozenset(
@@ -165,13 +166,14 @@ def _settings(stored: StoredConnection) -> object:
     columns = [
         {name: row[name] for name in row.keys() - _BOOKKEEPING} for row in rows
     ]
-    return columns, stored.local_cidrs, stored.peer_cidrs
+    return columns, stored.local_cidrs, stored.peer_cidrs, stored.certificate
 
 
 def _key(stored: StoredConnection) -> object:
     tunnels = _tunnels.of(stored.connection)
     keys = {(each["psk"], each["peer_id"]) for each in tunnels}
-    return stored.connection["local_id"], keys
+    others = ("local_id", "ppk_id", "ppk")
+    return [stored.connection.get(name) for name in others], keys
 
 
 def _is_enabled(stored: StoredConnection) -> bool:

@@ -1,4 +1,4 @@
-"""Editing a policy or a group, with all the connections that use it."""
+"""Editing a policy, group or certificate, with the connections that use it."""
 
 from collections.abc import Callable
 from collections.abc import Iterator

@@ -13,6 +13,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas import policies
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
@@ -22,10 +23,10 @@ from neutron_vpnaas.extensions.schema import attributes
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.resources import _access
+from neutron_vpnaas.server.resources import _auth_rules
 from neutron_vpnaas.server.resources import _change_path
 from neutron_vpnaas.server.resources import _connection_rules
 from neutron_vpnaas.server.resources import _tunnel_requests
-from neutron_vpnaas.server.resources import changes
 from neutron_vpnaas.server.resources import summary
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
@@ -40,6 +41,9 @@ _DEFAULTS = {
     "status": constants.PENDING_CREATE,
     "strict": True,
 }
+_SHARED = _connection_rules.POLICIES | dict.fromkeys(
+    _auth_rules.CERTIFICATES, resources.CERTIFICATE
+)
 _ROTATION_FIELDS = ("id", "generation", "previous_key_expires_at")
 # A change of these ends the grace period of a previous key.
 _PEER = frozenset({"peer_address", "peer_id", "local_id"})
@@ -65,7 +69,9 @@ class Connections:
         mode = body.get("route_mode", constants.STATIC)
         _tunnel_requests.check_mode(mode, body)
         if mode == constants.STATIC:
-            _tunnel_requests.require(body, *_tunnel_requests.FIRST)
+            _tunnel_requests.require(body, "peer_address", "peer_id")
+            if not _auth_rules.uses_certificates(body):
+                _tunnel_requests.require(body, "psk")
             tunnels = {}
         else:
             tunnels = _tunnel_requests.columns(mode, body)
@@ -74,14 +80,15 @@ class Connections:
                 context, resources.SERVICE, body["vpnservice_id"]
             )
         values = _DEFAULTS | _values(body, service) | tunnels
-        _check_keys(values)
+        values |= _auth_rules.columns(body, values)
+        _auth_rules.check_complete(values, values)
         values["status_changed_at"] = timeutils.utcnow().replace(microsecond=0)
         with self._change(context, service, values) as (change, service):
             if not resources.may_use(context, service.project_id):
                 raise resources.SERVICE.missing(service.id)
             locked = _connection_rules.Locked.of(context, change, service)
             _connection_rules.check(locked, values, values.keys())
-            connection = models.IPsecSiteConnection(**_stored(values))
+            connection = models.IPsecSiteConnection(**_stored({}, values))
             return change.create(_KIND, connection, body)
 
     @retried
@@ -104,11 +111,14 @@ class Connections:
                 values[name] != current[name] for name in _PEER & values.keys()
             ):
                 values |= _previous_keys.NONE
-            values = {k: v for k, v in values.items() if current[k] != v}
-            _check_keys(current | values)
+            values |= _auth_rules.columns(body, current | values)
+            values = _differing(current, values)
+            _auth_rules.check_complete(current | values, values)
             locked = _connection_rules.Locked.of(context, change, service)
             _connection_rules.check(locked, current | values, values.keys())
-            return change.update(_KIND, connection, _stored(values), body)
+            return change.update(
+                _KIND, connection, _stored(current, values), body
+            )
 
     @retried
     def rotate_key(
@@ -126,13 +136,18 @@ class Connections:
         policy.enforce(context, policies.ROTATE_KEY, shown)
         with self._change(context, service, {}) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
-            tunnels = _tunnels.of(_connection_rules.values_of(connection))
+            current = _connection_rules.values_of(connection)
+            if _auth_rules.uses_certificates(current):
+                raise exceptions.VPNInvalidField(
+                    field="psk", why="auth_mode certificate takes none"
+                )
+            tunnels = _tunnels.of(current)
             number = _chosen(tunnel, len(tunnels))
             own = _previous_keys.columns(
                 tunnels[number - 1], key, grace_period
             )
-            values = _tunnels.prefixed(number, own)
-            values = changes.differing(connection, values)
+            changed = _differing(current, _tunnels.prefixed(number, own))
+            values = _stored(current, changed)
             shown = change.update(_KIND, connection, values, {"psk": key})
         if shown["tunnels"]:
             shown = shown | shown["tunnels"][number - 1]
@@ -162,8 +177,8 @@ class Connections:
             self._providers,
             policies=[
                 (kind, values[field])
-                for field, kind in _connection_rules.POLICIES.items()
-                if field in values
+                for field, kind in _SHARED.items()
+                if values.get(field)
             ],
             groups=[
                 values[field]
@@ -197,15 +212,6 @@ def _edited_tunnels(
     return values
 
 
-def _check_keys(values: dict[str, Any]) -> None:
-    tunnels = _tunnels.of(values) if _tunnels.is_route_based(values) else []
-    for number, tunnel in enumerate(tunnels, 1):
-        if not tunnel["psk"]:
-            raise exceptions.VPNInvalidField(
-                field="tunnels", why=f"entry {number}: it lacks psk"
-            )
-
-
 def _chosen(tunnel: int | None, count: int) -> int:
     """Give the number of the tunnel whose key is rotated."""
     if tunnel is None and count > 1:
@@ -231,15 +237,19 @@ def _find(
 def _values(body: View, service: models.VPNService) -> dict[str, Any]:
     """Give what a request sets. This may wait for DNS, so hold no lock."""
     values = views.columns(_KIND.model, body)
-    if "peer_cidrs" in body:
-        values["peer_cidrs"] = body["peer_cidrs"]
+    values |= {n: body[n] for n in ("peer_cidrs", "ppk") if n in body}
     if "peer_address" in body:
         values |= peer_names.columns(body["peer_address"], service)
     return values
 
 
-def _stored(values: dict[str, Any]) -> dict[str, Any]:
-    stored = dict(values)
+def _differing(current: View, values: View) -> dict[str, Any]:
+    return {name: v for name, v in values.items() if current[name] != v}
+
+
+def _stored(current: View, values: View) -> dict[str, Any]:
+    """Give what to write for changes to an opened connection."""
+    stored = _secrets.columns(current | values, values.keys())
     if "peer_cidrs" in values:
         stored["peer_cidrs"] = [
             models.IPsecPeerCidr(cidr=cidr, position=position)

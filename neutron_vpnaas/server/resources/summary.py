@@ -15,6 +15,7 @@ _WITH_ANY_STATUS = (
     Cause.SECOND_IKE_SA.code,
     Cause.SAME_SUBNETS.code,
     Cause.BGP_PREFIX_LIMIT.code,
+    Cause.SECRET_LOST.code,
 )
 
 

@@ -11,9 +11,11 @@ from neutron_vpnaas import constants
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _pfs
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
+from neutron_vpnaas.server.resources import _x509
 from neutron_vpnaas.server.resources import summary
 
 View = dict[str, Any]
@@ -33,12 +35,15 @@ _COLUMNS: dict[type[models.Resource], tuple[str, ...]] = {
         *constants.ALGORITHM_FIELDS,
         "ike_version",
         "phase1_negotiation_mode",
+        "additional_key_exchange",
     ),
     models.IPsecPolicy: (
         *constants.ALGORITHM_FIELDS,
         "transform_protocol",
         "encapsulation_mode",
+        "additional_key_exchange",
     ),
+    models.VPNCertificate: ("certificate", "crl"),
     models.VPNEndpointGroup: (),
     models.IPsecSiteConnection: (
         "vpnservice_id",
@@ -48,7 +53,9 @@ _COLUMNS: dict[type[models.Resource], tuple[str, ...]] = {
         "peer_ep_group_id",
         "local_id",
         "peer_id",
-        "psk",
+        "local_certificate_id",
+        "peer_ca_id",
+        "ppk_id",
         "mtu",
         "initiator",
         "route_mode",
@@ -89,7 +96,13 @@ def _composed(row: models.Resource) -> View:
                 "type": row.endpoint_type,
                 "endpoints": [entry.endpoint for entry in row.endpoints],
             }
+        case models.VPNCertificate():
+            return _x509.describe(_x509.load(row.certificate)[0]) | {
+                "has_private_key": bool(row.encrypted_private_key),
+                "expires_at": timestamp(row.expires_at),
+            }
         case models.IPsecSiteConnection():
+            opened = _secrets.opened(row.column_values())
             code, detail = summary.reason(row)
             return {
                 "status_reason": code,
@@ -98,7 +111,7 @@ def _composed(row: models.Resource) -> View:
                 "generation": row.generation or 1,
                 "observed_generation": row.observed_generation,
                 "previous_key_expires_at": timestamp(
-                    _previous_keys.expiry(row)
+                    _previous_keys.expiry(opened)
                 ),
                 "peer_address": row.peer_hostname or row.peer_address,
                 "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
@@ -108,20 +121,25 @@ def _composed(row: models.Resource) -> View:
                     "timeout": row.dpd_timeout,
                 },
                 "bgp": row.bgp and dict(row.bgp),
-                "tunnels": _tunnels_of(row),
+                "tunnels": _tunnels_of(row, opened),
+                "psk": _secrets.known(opened["psk"]),
+                "ppk": _secrets.known(opened["ppk"]),
             }
     return {}
 
 
-def _tunnels_of(row: models.IPsecSiteConnection) -> list[View] | None:
-    if row.route_mode not in (constants.ROUTED, constants.BGP):
+def _tunnels_of(
+    row: models.IPsecSiteConnection, opened: View
+) -> list[View] | None:
+    if not _tunnels.is_route_based(opened):
         return None
     return [
         {name: tunnel[name] for name in _tunnels.FIELDS}
+        | {"psk": _secrets.known(tunnel["psk"])}
         | status
         | {"previous_key_expires_at": timestamp(_previous_keys.expiry(tunnel))}
         for tunnel, status in zip(
-            _tunnels.of(dict(row)), summary.of_tunnels(row), strict=True
+            _tunnels.of(opened), summary.of_tunnels(row), strict=True
         )
     ]
 

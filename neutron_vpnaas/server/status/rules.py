@@ -216,7 +216,9 @@ def after_reply(reply: replies.Reply, host: str | None = None) -> Changes:
         service, before = stored.service, statuses.State.of(stored.connection)
         if host and before.status_host not in (None, host):
             continue
-        reason = Cause.UNSUPPORTED.explain(more=why)
+        is_lost = why == replies.SECRET_LOST
+        cause = Cause.SECRET_LOST if is_lost else Cause.UNSUPPORTED
+        reason = cause.explain(more=why)
         changes.set_connection(before, constants.ERROR, reason)
         if service["id"] not in sent and service["status"] == constants.ACTIVE:
             changes.services[service["id"]] = constants.DOWN

@@ -7,6 +7,7 @@ SERVICES = "vpn/vpnservices"
 IKE_POLICIES = "vpn/ikepolicies"
 IPSEC_POLICIES = "vpn/ipsecpolicies"
 GROUPS = "vpn/endpoint-groups"
+CERTIFICATES = "vpn/certificates"
 CONNECTIONS = "vpn/ipsec-site-connections"
 
 

@@ -67,7 +67,7 @@ BAD_VALUES = {
             {"action": "hold", "actions": "clear"},
         ),
         "initiator": ("never",),
-        "auth_mode": ("psk",),
+        "auth_mode": ("eap",),
     },
 }
 

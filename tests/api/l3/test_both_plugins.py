@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import credentials
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
@@ -37,4 +38,16 @@ class RotationTest(edits.Rotation, case.L3TestCase):
 
 
 class RouteBasedTest(route_based.RouteBased, case.L3TestCase):
+    pass
+
+
+class CertificatesTest(credentials.Certificates, case.L3TestCase):
+    pass
+
+
+class PostQuantumTest(credentials.PostQuantum, case.L3TestCase):
+    pass
+
+
+class SecretsAtRestTest(credentials.SecretsAtRest, case.L3TestCase):
     pass

@@ -14,7 +14,7 @@ COMMON = {
     "project_id": "alice",
     "tenant_id": "alice",
 }
-_NO_MORE = {"additional_proposals": []}
+_NO_MORE = {"additional_proposals": [], "additional_key_exchange": None}
 POLICY = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-128",
@@ -84,6 +84,8 @@ class FieldsTest(case.L3TestCase):
             "previous_key_expires_at": None,
             "status_reason": None,
             "status_detail": None,
+            **dict.fromkeys(("tunnels", "bgp", "ppk", "ppk_id")),
+            **dict.fromkeys(("local_certificate_id", "peer_ca_id")),
         }
         time = r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z"
         self._assert_defaults(CONNECTIONS, defaults, status_changed_at=time)

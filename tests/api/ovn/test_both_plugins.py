@@ -2,6 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
+from tests.api import credentials
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
@@ -37,4 +38,8 @@ class RotationTest(edits.Rotation, case.OvnTestCase):
 
 
 class RouteBasedTest(route_based.RouteBased, case.OvnTestCase):
+    pass
+
+
+class CertificatesTest(credentials.Certificates, case.OvnTestCase):
     pass

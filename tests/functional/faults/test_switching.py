@@ -22,6 +22,8 @@ _ADDED = (
     *("status_reason", "status_detail", "status_changed_at"),
     *("generation", "observed_generation"),
     *("additional_proposals", "previous_key_expires_at"),
+    *("tunnels", "bgp", "local_certificate_id", "peer_ca_id", "ppk", "ppk_id"),
+    "additional_key_exchange",
 )
 _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),

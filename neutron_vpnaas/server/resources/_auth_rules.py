@@ -1,0 +1,123 @@
+"""The rules about what authenticates a connection. Nothing here does I/O."""
+
+import datetime
+import ipaddress
+from typing import Any
+
+from neutron_vpnaas import constants
+from neutron_vpnaas import exceptions
+from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _tunnels
+from neutron_vpnaas.db import models
+from neutron_vpnaas.db._tunnels import Row
+from neutron_vpnaas.server.resources import _x509
+
+CERTIFICATES = ("local_certificate_id", "peer_ca_id")
+
+
+def uses_certificates(values: Row) -> bool:
+    return bool(values.get("auth_mode") == "certificate")
+
+
+def columns(body: Row, values: Row) -> dict[str, Any]:
+    """Clear what the auth_mode has no use for, unless the request sets it.
+
+    `values` is the connection after the request.
+    """
+    if not uses_certificates(values):
+        for field in CERTIFICATES:
+            if body.get(field):
+                raise _invalid(field, "it needs auth_mode certificate")
+        return dict.fromkeys(CERTIFICATES)
+    if any(each.get("psk") for each in (body, *body.get("tunnels", ()))):
+        raise _invalid("psk", "auth_mode certificate takes none")
+    no_key = {"psk": None, **_previous_keys.NONE}
+    return _tunnels.prefixed(1, no_key) | _tunnels.prefixed(2, no_key)
+
+
+def check_complete(values: Row, changed: Row) -> None:
+    """Refuse a connection that lacks a part of its credentials."""
+    if bool(values.get("ppk")) != bool(values.get("ppk_id")):
+        absent = "ppk_id" if values.get("ppk") else "ppk"
+        raise _invalid(absent, "ppk and ppk_id are set and removed together")
+    if uses_certificates(values):
+        for field in CERTIFICATES:
+            if not values.get(field):
+                raise _invalid(field, "auth_mode certificate needs it")
+    elif _tunnels.is_route_based(values):
+        for number, tunnel in enumerate(_tunnels.of(values), 1):
+            if not tunnel["psk"]:
+                raise _invalid("tunnels", f"entry {number}: it lacks psk")
+    elif "auth_mode" in changed and not values["psk"]:
+        raise _invalid("psk", "auth_mode psk needs it")
+
+
+def check_policies(values: Row, ike: Row, ipsec: Row) -> None:
+    """Refuse policies with which a tunnel would lack what was asked for."""
+    exchange = "additional_key_exchange"
+    is_v1 = ike["ike_version"] == "v1"
+    groups = [p["pfs"] for p in (ipsec, *ipsec["additional_proposals"])]
+    if is_v1 and (values.get("ppk_id") or ike[exchange] or ipsec[exchange]):
+        what = "a ppk" if values.get("ppk_id") else exchange
+        why = f"{what} needs an IKE policy with ike_version v2"
+    elif ipsec[exchange] and not ike[exchange]:
+        why = (
+            "the first IPsec SA takes its keys from the IKE SA, so the IKE "
+            f"policy needs an {exchange} too"
+        )
+    elif ipsec[exchange] and constants.NO_PFS in groups:
+        why = f"{exchange} needs pfs in all IPsec proposals"
+    elif (
+        is_v1
+        and uses_certificates(values)
+        and ike["phase1_negotiation_mode"] == "aggressive"
+    ):
+        why = "certificates need IKEv2, or IKEv1 in main mode"
+    else:
+        return
+    raise exceptions.VPNCombinationNotSupported(why=why)
+
+
+def check_own(
+    row: models.VPNCertificate,
+    values: Row,
+    service: models.VPNService,
+    ike_version: str,
+) -> None:
+    if not row.encrypted_private_key:
+        raise _invalid("local_certificate_id", "it has no private_key")
+    own = _x509.load(row.certificate)[0]
+    if ike_version == "v1" and _x509.key_type(own) == "Ed25519":
+        raise exceptions.VPNCombinationNotSupported(
+            why="an Ed25519 certificate needs ike_version v2"
+        )
+    for tunnel in _tunnels.of(values):
+        version = ipaddress.ip_address(tunnel["peer_address"]).version
+        identity = values["local_id"] or service[f"external_v{version}_ip"]
+        if not _x509.has_identity(own, (identity or "").strip()):
+            choices = [_x509.name(own.subject), *_x509.names(own)[:10]]
+            raise _invalid(
+                "local_id",
+                f"the certificate does not name {identity}; set local_id to "
+                + " or ".join(f"'{each}'" for each in choices if each),
+            )
+
+
+def check_ca(row: models.VPNCertificate) -> None:
+    if not _x509.has_root(_x509.load(row.certificate)):
+        raise _invalid(
+            "peer_ca_id",
+            "it must hold the self-signed root CA of the peer's certificate",
+        )
+
+
+def check_unexpired(
+    field: str, row: models.VPNCertificate, now: datetime.datetime
+) -> None:
+    if row.expires_at <= now:
+        moment = row.expires_at.strftime(constants.TIME_FORMAT)
+        raise _invalid(field, f"it expired at {moment}")
+
+
+def _invalid(field: str, why: str) -> exceptions.VPNInvalidField:
+    return exceptions.VPNInvalidField(field=field, why=why)
