@@ -7,6 +7,7 @@ from osc_lib import exceptions
 from osc_lib.command import command
 
 from neutron_vpnaas_client import _options
+from neutron_vpnaas_client import _tables
 from neutron_vpnaas_client import _tunnels
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
@@ -68,10 +69,7 @@ class _FromAgent(command.Lister):
         cloud = api.Api(self.app, _tunnels.EXTENSION)
         id_ = cloud.connection(parsed_args.connection)["id"]
         routes = cloud.call("GET", f"{api.CONNECTIONS}/{id_}/routes")["routes"]
-        return list(self.titles.values()), [
-            [row.get(name) for name in self.titles]
-            for row in self._rows(routes)
-        ]
+        return _tables.of(self.titles, self._rows(routes))
 
     def _rows(self, routes: api.Resource) -> list[api.Resource]:
         raise NotImplementedError

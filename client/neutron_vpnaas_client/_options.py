@@ -9,6 +9,7 @@ from neutron_vpnaas_client import _rest
 
 PROPOSAL = "<encryption>,<authentication>,<pfs>"
 PROPOSAL_FIELDS = ("encryption_algorithm", "auth_algorithm", "pfs")
+KEY_EXCHANGES = ("mlkem512", "mlkem768", "mlkem1024")
 BGP_FIELDS = (
     *("local_asn", "peer_asn", "hold_time", "max_prefixes"),
     *("bfd", "multipath"),
@@ -20,6 +21,16 @@ def add_connection(parser: Any) -> Any:
         "connection",
         metavar="<connection>",
         help="IPsec site connection (name or ID)",
+    )
+    return parser
+
+
+def add_connections(parser: Any) -> Any:
+    parser.add_argument(
+        "connections",
+        metavar="<connection>",
+        nargs="*",
+        help="Only these (name or ID)",
     )
     return parser
 
@@ -62,6 +73,11 @@ def proposal(text: str) -> dict[str, str]:
             f"'{text}' is not three algorithms, such as aes-128,sha256,group14"
         )
     return dict(zip(PROPOSAL_FIELDS, words, strict=True))
+
+
+def key_exchange(text: str) -> str:
+    """Read mlkem768, or the standard's spelling ML-KEM-768."""
+    return text.strip().lower().replace("-", "").replace("_", "")
 
 
 def asn(text: str) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 from osc_lib import exceptions
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _authentication
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import api
@@ -16,6 +17,7 @@ _KINDS = {
     "ikepolicy": (_rest.IKE_POLICIES, "IKE policy"),
     "ipsecpolicy": (_rest.IPSEC_POLICIES, "IPsec policy"),
 }
+_KEY_EXCHANGE = "additional_key_exchange"
 _PARTS = {
     "encryption_algorithm": "Encryption",
     "auth_algorithm": "Authentication",
@@ -92,6 +94,45 @@ class IkeProposals(_Proposals):
 
 class IpsecProposals(_Proposals):
     """List or set the algorithms that an IPsec policy offers"""
+
+    kind = "ipsecpolicy"
+
+
+class _KeyExchange(command.ShowOne):
+    kind = ""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("policy", metavar="<policy>", help="Name or ID")
+        parser.add_argument(
+            "--additional",
+            type=_options.key_exchange,
+            choices=(*_options.KEY_EXCHANGES, "none"),
+            help="Require this key exchange besides the policy's pfs",
+        )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> connections.Shown:
+        cloud = api.Api(self.app, _authentication.POST_QUANTUM)
+        path, title = _KINDS[self.kind]
+        policy = cloud.find(path, title, parsed_args.policy, fields=())
+        if value := parsed_args.additional:
+            fields = {_KEY_EXCHANGE: None if value == "none" else value}
+            policy = cloud.update(path, policy["id"], fields)
+        names = ["id", "pfs", _KEY_EXCHANGE]
+        return names, [policy[name] for name in names]
+
+
+class IkeKeyExchange(_KeyExchange):
+    """Show or set the post-quantum key exchange (ML-KEM) of an IKE policy"""
+
+    kind = "ikepolicy"
+
+
+class IpsecKeyExchange(_KeyExchange):
+    """Show or set the post-quantum key exchange (ML-KEM) of an IPsec policy"""
 
     kind = "ipsecpolicy"
 

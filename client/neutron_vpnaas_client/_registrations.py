@@ -5,10 +5,11 @@ from typing import Any
 
 from osc_lib.command import command
 
+from neutron_vpnaas_client import _rest
+from neutron_vpnaas_client import _tables
 from neutron_vpnaas_client import api
 
 EXTENSION = "vpn-agent-registrations"
-_PATH = "vpn/agent-registrations"
 _TITLES = {
     "id": "ID",
     "host": "Host",
@@ -27,13 +28,8 @@ def set_enabled(app: Any, host_or_id: str, enabled: bool) -> api.Resource:
 
 
 def _path(cloud: api.Api, host_or_id: str) -> str:
-    agent = cloud.find(_PATH, "VPN agent", host_or_id, "host")
-    return f"{_PATH}/{agent['id']}"
-
-
-def _table(agents: list[api.Resource]) -> api.Table:
-    rows = [[agent.get(name) for name in _TITLES] for agent in agents]
-    return list(_TITLES.values()), rows
+    agent = cloud.find(_rest.AGENTS, "VPN agent", host_or_id, "host")
+    return f"{_rest.AGENTS}/{agent['id']}"
 
 
 def _add_agent(parser: Any) -> Any:
@@ -47,7 +43,9 @@ class List(command.Lister):
     """List VPN agents, and whether each takes new routers"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
-        return _table(list(api.Api(self.app, EXTENSION).list(_PATH)))
+        return _tables.of(
+            _TITLES, api.Api(self.app, EXTENSION).list(_rest.AGENTS)
+        )
 
 
 class Set(command.Lister):
@@ -67,9 +65,8 @@ class Set(command.Lister):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
-        return _table(
-            [set_enabled(self.app, parsed_args.agent, parsed_args.enable)]
-        )
+        agent = set_enabled(self.app, parsed_args.agent, parsed_args.enable)
+        return _tables.of(_TITLES, [agent])
 
 
 class Retire(command.Command):

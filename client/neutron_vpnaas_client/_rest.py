@@ -12,12 +12,14 @@ LOG = logging.getLogger(__name__)
 
 Resource = dict[str, Any]
 
+AGENTS = "vpn/agent-registrations"
 CERTIFICATES = "vpn/certificates"
 CONNECTIONS = "vpn/ipsec-site-connections"
 GROUPS = "vpn/endpoint-groups"
 IKE_POLICIES = "vpn/ikepolicies"
 IPSEC_POLICIES = "vpn/ipsecpolicies"
 SERVICES = "vpn/vpnservices"
+STATISTICS = "vpn/connection-statistics"
 
 
 class Refused(exceptions.CommandError):

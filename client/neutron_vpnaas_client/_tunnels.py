@@ -27,7 +27,7 @@ _TITLES = _SETTINGS | {
 def edit(
     cloud: api.Api, row: api.Resource, number: int, changes: api.Resource
 ) -> api.Resource:
-    tunnels = _settings(row)
+    tunnels = settings(row)
     tunnel = tunnels[_index(row, number)]
     if "peer_address" in changes and (
         tunnel["peer_id"] == tunnel["peer_address"]
@@ -46,7 +46,7 @@ def _tunnels(row: api.Resource) -> list[api.Resource]:
     return list(row["tunnels"])
 
 
-def _settings(row: api.Resource) -> list[api.Resource]:
+def settings(row: api.Resource) -> list[api.Resource]:
     """Leave the keys out, so that the server keeps them."""
     return [{name: each[name] for name in _SETTINGS} for each in _tunnels(row)]
 
@@ -145,7 +145,7 @@ class Add(List):
             new["psk"] = _key_input.read(args.key_file, args.verbatim)
         elif row["auth_mode"] == "psk":
             new["psk"] = _key_input.generate()
-        fields = {"tunnels": [*_settings(row), new]}
+        fields = {"tunnels": [*settings(row), new]}
         return cloud.update(api.CONNECTIONS, row["id"], fields)
 
 
@@ -158,6 +158,6 @@ class Remove(List):
     def _change(
         self, cloud: api.Api, row: api.Resource, args: argparse.Namespace
     ) -> api.Resource:
-        tunnels = _settings(row)
+        tunnels = settings(row)
         del tunnels[_index(row, args.tunnel)]
         return cloud.update(api.CONNECTIONS, row["id"], {"tunnels": tunnels})

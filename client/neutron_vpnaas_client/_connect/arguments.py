@@ -7,6 +7,7 @@ from typing import Any
 from osc_lib import exceptions
 from osc_lib.cli import parseractions
 
+from neutron_vpnaas_client import _authentication
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client._connect import far_end
 from neutron_vpnaas_client._rest import Resource
@@ -32,6 +33,7 @@ def add_common(parser: Any, defaults: far_end.Defaults) -> None:
         "for -. Repeat it to give each tunnel its own",
     )
     _options.add_verbatim(parser)
+    _authentication.add_options(parser)
     parser.add_argument(
         "--local-id",
         metavar="<identity>",
@@ -135,6 +137,12 @@ def _add_algorithms(parser: Any, defaults: far_end.Defaults) -> None:
             metavar="<policy>",
             help=f"Use this {title} policy (name or ID), and make none",
         )
+    parser.add_argument(
+        "--additional-key-exchange",
+        type=_options.key_exchange,
+        choices=_options.KEY_EXCHANGES,
+        help="Require this post-quantum key exchange too, for IKE and IPsec",
+    )
 
 
 def _name(text: str) -> str:

@@ -65,8 +65,9 @@ class Aws(commands.ConnectTo):
         what = "an AWS VPN connection"
         text = _files.as_text(_files.read(args.file, what))
         version = ipaddress.ip_network(args.peer_cidr[0]).version
+        with_keys = not args.key_file and args.certificate is None
         try:
-            far = aws_file.parse(text, version, with_keys=not args.key_file)
+            far = aws_file.parse(text, version, with_keys)
         except ValueError as error:
             raise _files.unreadable(args.file, what, error) from None
         if number := args.only_tunnel:

@@ -46,17 +46,13 @@ class ConnectTo(command.ShowOne):
         row = _made_earlier(cloud, plan)
         with resources.Builder(cloud, plan) as builder:
             # The operator's policy may hide a key from the reply.
-            keys = _keys(row or plan.connection)
+            keys = settings.keys(row or plan.connection, plan.chosen)
             if row is None:
                 service = builder.service()
                 _check_address(far, service, parsed_args.local_id)
                 row = builder.connection(service)
             builder.rules(row)
-            shown = settings.describe(
-                cloud,
-                resources.read(cloud, row),
-                keys if "psk" in plan.chosen else [],
-            )
+            shown = settings.describe(cloud, resources.read(cloud, row)) | keys
         self._id = row["id"]
         return list(shown), list(shown.values())
 
@@ -179,11 +175,6 @@ def _not_ours(row: api.Resource) -> exceptions.CommandError:
         f"Connection '{row['name'] or row['id']}' was not made by a connect "
         f"command: its description is not '{resources.MARK}'. Nothing changed."
     )
-
-
-def _keys(connection: api.Resource) -> list[str]:
-    tunnels = connection.get("tunnels") or [connection]
-    return [tunnel.get("psk", "") for tunnel in tunnels]
 
 
 def _check_address(

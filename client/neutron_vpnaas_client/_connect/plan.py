@@ -54,6 +54,8 @@ def differences(plan: Plan, parts: Parts) -> list[str]:
         "IKE policy": plan.ike,
         "IPsec policy": plan.ipsec,
         "route_mode": "static",
+        "auth_mode": "psk",
+        "ppk_id": None,
         **plan.connection,
     }
     stored = {

@@ -4,6 +4,7 @@ import argparse
 
 from osc_lib import exceptions
 
+from neutron_vpnaas_client import _authentication
 from neutron_vpnaas_client import _key_input
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _rest
@@ -25,8 +26,13 @@ def plan(
         cloud.require(_tunnels.EXTENSION)
     tunnels = [dict(tunnel) for tunnel in far.tunnels]
     chosen = set() if args.subnet else {"subnets"}
-    if _add_keys(tunnels, args, defaults.has_one_key):
+    security = _security(cloud, args)
+    if "auth_mode" not in security and _add_keys(
+        tunnels, args, defaults.has_one_key
+    ):
         chosen.add("psk")
+    if args.ppk_file is None:
+        chosen.add("ppk")
     its_router, service = router.with_service(cloud, args)
     peer_cidrs = list(dict.fromkeys(args.peer_cidr))
     ike, ipsec = _policies(cloud, args, defaults)
@@ -49,9 +55,19 @@ def plan(
         ipsec,
         defaults.connection
         | _routing(far, tunnels, args, defaults)
-        | _options.given(args, ["local_id"]),
+        | security,
         groups,
         frozenset(chosen),
+    )
+
+
+def _security(cloud: _rest.Client, args: argparse.Namespace) -> Resource:
+    if (args.certificate is None) != (args.peer_ca is None):
+        raise exceptions.CommandError("Give both --certificate and --peer-ca.")
+    return (
+        _options.given(args, ["local_id"])
+        | _authentication.certificate_fields(cloud, args, args.local_id)
+        | _authentication.ppk_fields(cloud, args)
     )
 
 
@@ -74,8 +90,15 @@ def _add_keys(
 def _policies(
     cloud: _rest.Client, args: argparse.Namespace, defaults: Defaults
 ) -> tuple[Resource, Resource]:
-    ike = defaults.ike_policy | args.ike
-    ipsec = defaults.ipsec_policy | args.ipsec
+    if both := _options.given(args, ["additional_key_exchange"]):
+        cloud.require(_authentication.POST_QUANTUM)
+        if _options.given(args, ["ikepolicy", "ipsecpolicy"]):
+            raise exceptions.CommandError(
+                "--additional-key-exchange is for new policies. For others, "
+                "see: openstack help vpn ike policy key exchange"
+            )
+    ike = defaults.ike_policy | args.ike | both
+    ipsec = defaults.ipsec_policy | args.ipsec | both
     if args.ikepolicy is not None:
         ike = cloud.find(_rest.IKE_POLICIES, "IKE policy", args.ikepolicy)
     if args.ipsecpolicy is not None:

@@ -1,5 +1,8 @@
 """The settings that the far end needs, from fields that every cloud has."""
 
+from collections.abc import Container
+from collections.abc import Sequence
+
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client._connect import router
@@ -7,13 +10,13 @@ from neutron_vpnaas_client._connect.plan import Parts
 from neutron_vpnaas_client._rest import Resource
 
 _OF_TUNNEL = (
-    *("peer_address", "peer_id", "local_inside_address"),
-    *("peer_inside_address", "psk"),
+    *("peer_address", "peer_id"),
+    *("local_inside_address", "peer_inside_address"),
 )
 
 
-def describe(cloud: _rest.Client, parts: Parts, keys: list[str]) -> Resource:
-    """Show the tunnels' keys as given, and no others."""
+def describe(cloud: _rest.Client, parts: Parts) -> Resource:
+    """Give all but the keys."""
     row = parts.connection
     address = router.public_address(parts.service, row["peer_address"])
     subnets = cloud.list("subnets", id=parts.local["endpoints"])
@@ -32,11 +35,28 @@ def describe(cloud: _rest.Client, parts: Parts, keys: list[str]) -> Resource:
     }
     if bgp := row.get("bgp"):
         shown |= {name: bgp[name] for name in ("local_asn", "peer_asn")}
+    return _without_blanks(shown | _of_each_tunnel(row, _OF_TUNNEL))
+
+
+def keys(row: Resource, generated: Container[str]) -> Resource:
+    """Give the keys that the command has made. The user has the others."""
+    shown = _of_each_tunnel(row, ["psk"]) if "psk" in generated else {}
+    shown["ppk"] = row.get("ppk") if "ppk" in generated else None
+    return _without_blanks(shown)
+
+
+def _of_each_tunnel(row: Resource, fields: Sequence[str]) -> Resource:
     tunnels = row.get("tunnels") or [row]
-    for index, tunnel in enumerate(tunnels):
-        values = tunnel | {"psk": keys[index] if keys else None}
-        prefix = f"tunnel{index + 1}_" if len(tunnels) > 1 else ""
-        shown |= {prefix + name: values.get(name) for name in _OF_TUNNEL}
+    return {
+        f"tunnel{number}_{name}" if len(tunnels) > 1 else name: tunnel.get(
+            name
+        )
+        for number, tunnel in enumerate(tunnels, 1)
+        for name in fields
+    }
+
+
+def _without_blanks(shown: Resource) -> Resource:
     return {name: value for name, value in shown.items() if value}
 
 

@@ -120,7 +120,7 @@ class CommandTestCase(case.OvnTestCase):
             stdout=io.StringIO(),
             stderr=io.StringIO(),
             client_manager=types.SimpleNamespace(
-                network=self.transport.network()
+                network=self.transport.network(), auth_ref=None
             ),
         )
         command = kind(app, None)

@@ -1,0 +1,1 @@
+"""The Prometheus exporter, which reads the Networking API."""
