@@ -12,6 +12,7 @@ from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import _tunnels
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
+from neutron_vpnaas_client._connect import router
 
 POST_QUANTUM = "vpn-post-quantum"
 _PPK_BYTES = 32
@@ -46,9 +47,12 @@ def add_options(parser: Any) -> None:
 
 
 def certificate_fields(
-    cloud: _rest.Client, args: argparse.Namespace, local_id: str | None
+    cloud: _rest.Client,
+    args: argparse.Namespace,
+    local_id: str | None,
+    address: str | None = None,
 ) -> api.Resource:
-    """Unless there is a local identity, use the certificate's subject."""
+    """Without a local_id, use the subject unless it names our address."""
     if args.certificate is None and args.peer_ca is None:
         return {}
     if args.key_file:
@@ -60,7 +64,8 @@ def certificate_fields(
     if args.certificate is not None:
         own = _certificates.find(cloud, args.certificate)
         fields["local_certificate_id"] = own["id"]
-        fields["local_id"] = local_id or own["subject"]
+        if not local_id and address not in own["names"]:
+            fields["local_id"] = own["subject"]
     if args.peer_ca is not None:
         fields["peer_ca_id"] = _certificates.find(cloud, args.peer_ca)["id"]
     return fields
@@ -112,7 +117,9 @@ class Set(connections.OnConnection):
         row = cloud.connection(args.connection, fields=())
         fields = _options.given(args, ["local_id"])
         local_id = fields.get("local_id", row["local_id"])
-        fields |= certificate_fields(cloud, args, local_id)
+        service = cloud.show(_rest.SERVICES, row["vpnservice_id"])
+        address = router.public_address(service, row["peer_address"])
+        fields |= certificate_fields(cloud, args, local_id, address)
         fields |= ppk_fields(cloud, args)
         if args.no_ppk:
             if "ppk" in fields:

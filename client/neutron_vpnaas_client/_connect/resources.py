@@ -4,6 +4,7 @@ Each is marked by its description, which every cloud stores. So the command
 keeps no state of its own, and any later run finds what an earlier one made.
 """
 
+from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import dataclasses
@@ -76,8 +77,8 @@ class Builder:
     def __init__(self, cloud: _rest.Client, plan: Plan) -> None:
         self._cloud, self._plan = cloud, plan
         self._made: list[_Made] = []
-        # The kind whose request is under way, or has got no clear answer.
-        self._in_doubt: _Kind | None = None
+        # How to find what a request without a clear answer may have made.
+        self._look_again: tuple[_Kind, Callable[[], list[_Made]]] | None = None
 
     def __enter__(self) -> "Builder":
         return self
@@ -125,6 +126,12 @@ class Builder:
 
     def rules(self, connection: Resource) -> None:
         """Let the peer's subnets into each security group."""
+        # Each rule of a new connection is undone, even if its reply is lost.
+        if (_CONNECTION, connection) in self._made:
+            self._look_again = (
+                _RULE,
+                lambda: _rules_of(self._cloud, connection),
+            )
         for group_id in self._plan.security_group_ids:
             for text in self._plan.peer_cidrs:
                 cidr = ipaddress.ip_network(text)
@@ -145,29 +152,34 @@ class Builder:
                     self._made.append((_RULE, rule))
 
     def _make(self, kind: _Kind, fields: Resource) -> Resource:
+        plan = self._plan
         fields = fields | {
-            "name": self._plan.name + kind.suffix,
+            "name": plan.name + kind.suffix,
             "description": MARK,
-            "project_id": self._plan.project_id,
+            "project_id": plan.project_id,
         }
-        self._in_doubt = kind
+        self._look_again = (
+            kind,
+            lambda: _marked(self._cloud, kind, plan.name, plan.project_id),
+        )
         try:
             row = self._cloud.create(kind.path, fields)
         except _rest.Refused as error:
             # A proxy that gives up answers 504, though the server carries on.
-            self._in_doubt = kind if error.status >= 500 else None
+            if error.status < 500:
+                self._look_again = None
             raise
         self._made.append((kind, row))
-        self._in_doubt = None
+        self._look_again = None
         return row
 
     def _undo(self) -> str:
         """Describe what is left."""
         made, left = list(self._made), []
-        if kind := self._in_doubt:
-            plan = self._plan
+        if self._look_again:
+            kind, look = self._look_again
             try:
-                made += _marked(self._cloud, kind, plan.name, plan.project_id)
+                made += look()
             except Exception:
                 left.append(f"perhaps a {kind.title}")
         outcomes = _remove(self._cloud, reversed(made))

@@ -131,6 +131,16 @@ class CertificatesTest(case.CommandTestCase):
             self.assertEqual("certificate", shown["auth_mode"])
             self.json("disconnect x")
 
+    def test_address_stays_the_identity_if_the_certificate_names_it(self):
+        self.upload()
+        own = pki.AUTHORITY.issue(self.home.service["external_v4_ip"])
+        file = self.save("own", own.chain + own.private_key)
+        self.json(f"certificate create address --file {file}")
+        edit = f"{ON} authentication set {self.connect()['id']} --peer-ca ca"
+        for name, local_id in (("address", ""), ("gw", SUBJECT)):
+            shown = self.json(f"{edit} --certificate {name}")
+            self.assertEqual(local_id, shown["local_id"])
+
     def test_post_quantum(self):
         command = f"{self.to_office} --peer 203.0.113.1 --ppk-id one"
         command += " --additional-key-exchange ML-KEM-768"

@@ -153,12 +153,13 @@ class ConnectTest(case.CommandTestCase):
 
     def test_lost_reply_or_interrupt_at_any_step_leaves_nothing(self):
         before = self.stored()
-        for posts in range(1, 6):
+        group = self.user.create("security-groups")
+        for posts in range(1, 7):
             error = KeyboardInterrupt if posts % 2 else requests.ReadTimeout
             self.break_after(posts, error())
             with self.assertRaises((error, exceptions.ConnectionError)):
-                self.execute(self.at_home)
-            self.assertEqual(before, self.stored())
+                self.execute(f"{self.at_home} --security-group {group['id']}")
+            self.assertEqual((before, []), (self.stored(), self.let_in(group)))
 
     def test_next_run_clears_what_could_not_be_undone(self):
         groups = len(self.user.list(GROUPS))
