@@ -6,12 +6,21 @@ SEE_KEY = "get_ipsec_site_connection:psk"
 DIAGNOSE = "get_ipsec_site_connection_diagnostics"
 PEER_CONFIG = "get_ipsec_site_connection_peer_config"
 ROUTES = "get_ipsec_site_connection_routes"
+STATISTICS = "get_ipsec_site_connection_statistics"
+HISTORY = "get_ipsec_site_connection_history"
 RESET = "reset_ipsec_site_connection"
 ROTATE_KEY = "rotate_ipsec_site_connection_key"
+MONITOR = "vpn_monitor"
+SEE_HOSTS = "get_ipsec_site_connection:host"
 
 # These are Neutron's own rules, which each release keeps in another module.
 _ADMIN = "rule:admin_only"
 _ADMIN_OR_MEMBER = f"({_ADMIN}) or (role:member and project_id:%(project_id)s)"
+_ADMIN_OR_MONITOR = f"({_ADMIN}) or rule:{MONITOR}"
+_ANY_READER = (
+    f"{_ADMIN_OR_MEMBER} or (role:reader and project_id:%(project_id)s) "
+    f"or rule:{MONITOR}"
+)
 
 # Resource: what it is called, and its path under /vpn.
 _RESOURCES = {
@@ -38,6 +47,8 @@ _OF_CONNECTION = {
         "peer_config",
     ),
     ROUTES: ("See what BGP has learned and announced", "GET", "routes"),
+    STATISTICS: ("See a connection's traffic and uptime", "GET", "statistics"),
+    HISTORY: ("See what has happened to a connection", "GET", "history"),
     RESET: ("Renegotiate a connection", "PUT", "reset"),
     ROTATE_KEY: ("Change a key, with a grace period", "PUT", "rotate_key"),
 }
@@ -83,6 +94,7 @@ _OPERATIONS = {
         _REGISTRATIONS + "/{agent_id}",
     ),
 }
+_OTHER_DEFAULTS = {"get_vpn_agent_registration": _ADMIN_OR_MONITOR}
 
 
 def list_rules() -> list[policy.RuleDefault]:
@@ -93,11 +105,26 @@ def list_rules() -> list[policy.RuleDefault]:
     ]
     see_key = policy.RuleDefault(
         name=SEE_KEY,
-        check_str="rule:get_ipsec_site_connection",
+        check_str="rule:update_ipsec_site_connection",
         description=(
             "See the psk and the ppk of connections, and filter by psk. Test "
-            "roles only: Neutron decides once for a whole list."
+            "roles and the project only."
         ),
+        scope_types=["project"],
+    )
+    monitor = policy.RuleDefault(
+        name=MONITOR,
+        check_str="!",
+        description=(
+            "See the VPNs of all projects as their readers do, without keys. "
+            "Test roles only."
+        ),
+        scope_types=["project"],
+    )
+    see_hosts = policy.RuleDefault(
+        name=SEE_HOSTS,
+        check_str=_ADMIN_OR_MONITOR,
+        description="Filter connections by host, and see hosts in a history.",
         scope_types=["project"],
     )
     actions = [
@@ -112,10 +139,10 @@ def list_rules() -> list[policy.RuleDefault]:
         for name, (description, method, ending) in _OF_CONNECTION.items()
     ]
     operations = [
-        _documented(name, _ADMIN, *facts)
+        _documented(name, _OTHER_DEFAULTS.get(name, _ADMIN), *facts)
         for name, facts in _OPERATIONS.items()
     ]
-    return [*defaults, see_key, *actions, *operations]
+    return [*defaults, see_key, monitor, see_hosts, *actions, *operations]
 
 
 def _documented(
@@ -136,7 +163,7 @@ def _rule(action: str, resource: str) -> policy.RuleDefault:
     name = f"{action}_{resource}"
     return policy.DocumentedRuleDefault(
         name=name,
-        check_str=_ADMIN_OR_MEMBER,
+        check_str=_ANY_READER if action == "get" else _ADMIN_OR_MEMBER,
         description=f"{action.capitalize()} {title}",
         operations=[
             {"method": method, "path": f"/vpn/{path}{ending}"}

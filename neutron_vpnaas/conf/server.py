@@ -89,6 +89,14 @@ _OPTIONS: dict[str, list[cfg.Opt]] = {
             "as a DNS name.",
         ),
         cfg.IntOpt(
+            "usage_notification_interval",
+            default=3600,
+            min=0,
+            help="Seconds between the notifications with each connection's "
+            "statistics, or 0 for none. They are sent at a housekeeping run, "
+            "by one of the servers.",
+        ),
+        cfg.IntOpt(
             "housekeeping_interval",
             default=60,
             min=1,

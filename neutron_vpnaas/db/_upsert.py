@@ -1,6 +1,7 @@
 """Inserting or updating a row in one statement, which locks no gap."""
 
 from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy.dialects import mysql
@@ -11,10 +12,10 @@ from sqlalchemy.orm import Session
 def upsert(
     session: Session,
     model: Any,
-    new: Mapping[str, Any],
+    new: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     changes: Mapping[str, Any],
 ) -> None:
-    """Insert the new row, or change the one that has its primary key."""
+    """Insert each new row, or change the one that has its primary key."""
     table = model.__table__
     if session.get_bind().dialect.name == "sqlite":
         session.execute(

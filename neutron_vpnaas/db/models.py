@@ -61,6 +61,14 @@ _KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
 Proposals = tuple[dict[str, str], ...]
 
 
+def _order(column: Any) -> Mapped[datetime.datetime]:
+    """Give a time to sort by, since paging skips the rows that have NULL."""
+    earliest = datetime.datetime(1970, 1, 2)
+    return orm.column_property(
+        sa.func.coalesce(column, earliest), deferred=True
+    )
+
+
 class Owned(model_base.BASEV2):
     """A row with an id that belongs to a project."""
 
@@ -84,6 +92,17 @@ class Resource(Owned):
 
     name: Mapped[str | None] = mapped_column(_TEXT)
     description: Mapped[str | None] = mapped_column(_TEXT)
+    # Upstream's servers and earlier releases set neither.
+    created_at: Mapped[datetime.datetime | None] = mapped_column()
+    updated_at: Mapped[datetime.datetime | None] = mapped_column()
+
+    @orm.declared_attr
+    def created_at_order(cls) -> Mapped[datetime.datetime]:
+        return _order(cls.created_at)
+
+    @orm.declared_attr
+    def updated_at_order(cls) -> Mapped[datetime.datetime]:
+        return _order(cls.updated_at)
 
     def column_values(self) -> dict[str, Any]:
         return {c.name: getattr(self, c.name) for c in self.__table__.columns}
@@ -261,10 +280,18 @@ class IPsecSiteConnection(Resource):
     status: Mapped[str] = mapped_column(_STATUS)
     status_reason: Mapped[str | None] = mapped_column(sa.String(64))
     status_detail: Mapped[str | None] = mapped_column(sa.String(1024))
-    status_changed_at: Mapped[datetime.datetime | None]
+    status_changed_at: Mapped[datetime.datetime | None] = mapped_column()
+    status_changed_at_order = _order(status_changed_at)
+    # How often the status has changed, and the seconds that it was ACTIVE
+    # before up_since. NULL stands for 0.
+    status_changes: Mapped[int | None] = mapped_column(sa.BigInteger)
+    seconds_up: Mapped[int | None] = mapped_column(sa.BigInteger)
+    up_since: Mapped[datetime.datetime | None]
     # The host that reported the status. It is NULL if the server set the
     # status, or an agent of an earlier release.
     status_host: Mapped[str | None] = mapped_column(_TEXT, index=True)
+    # The last status_host that was not NULL.
+    last_host: Mapped[str | None] = mapped_column(_TEXT)
     # Whether it was ACTIVE before its reason became AGENT_DOWN.
     was_active: Mapped[bool | None]
     # This rises with each change to what the agent runs. NULL stands for 1.
@@ -401,3 +428,48 @@ class VPNDisabledAgent(model_base.BASEV2):
     __tablename__ = "vpn_disabled_agents"
 
     agent_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
+
+
+# The next two tables have no foreign key, which would fail a report that
+# crosses with a deletion. Housekeeping removes the rows that are left over.
+
+
+class VPNConnectionTraffic(model_base.BASEV2):
+    __tablename__ = "vpn_connection_traffic"
+
+    connection_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
+    bytes_in: Mapped[int] = mapped_column(sa.BigInteger)
+    bytes_out: Mapped[int] = mapped_column(sa.BigInteger)
+    packets_in: Mapped[int] = mapped_column(sa.BigInteger)
+    packets_out: Mapped[int] = mapped_column(sa.BigInteger)
+    # The four totals that each recent epoch has reported, the latest last.
+    epochs: Mapped[dict[str, Any] | None] = mapped_column(_OBJECT)
+    updated_at: Mapped[datetime.datetime]
+
+
+class VPNConnectionHistory(model_base.BASEV2):
+    __tablename__ = "vpn_connection_history"
+
+    connection_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
+    # Events with the same key fold into one row.
+    entry_key: Mapped[str] = mapped_column(sa.String(64), primary_key=True)
+    # The time in microseconds, which orders the entries of one second.
+    position: Mapped[int] = mapped_column(sa.BigInteger)
+    first_at: Mapped[datetime.datetime]
+    last_at: Mapped[datetime.datetime] = mapped_column(index=True)
+    times: Mapped[int]
+    kind: Mapped[str] = mapped_column(sa.String(16))
+    status: Mapped[str | None] = mapped_column(_STATUS)
+    status_reason: Mapped[str | None] = mapped_column(sa.String(64))
+    detail: Mapped[str | None] = mapped_column(sa.String(1024))
+    generation: Mapped[int | None]
+    host: Mapped[str | None] = mapped_column(_TEXT)
+
+
+class VPNChore(model_base.BASEV2):
+    """A periodic job that only one of the servers is to run."""
+
+    __tablename__ = "vpn_chores"
+
+    name: Mapped[str] = mapped_column(sa.String(64), primary_key=True)
+    ran_at: Mapped[datetime.datetime | None]

@@ -90,7 +90,13 @@ CONNECTION = Kind(
     {
         "peer_address": sa.func.coalesce(
             _Connection.peer_hostname, _Connection.peer_address
-        )
+        ),
+        "router_id": sa.select(models.VPNService.router_id)
+        .where(models.VPNService.id == _Connection.vpnservice_id)
+        .scalar_subquery(),
+        "host": sa.func.coalesce(
+            _Connection.status_host, _Connection.last_host
+        ),
     },
 )
 
@@ -162,7 +168,10 @@ def page(
     """Read one page of a list with one statement."""
     order: dict[str, bool] = {}
     for key, ascending in [*(sorts or ()), ("id", True)]:
-        order.setdefault(key.replace("tenant_", "project_"), ascending)
+        name = key.replace("tenant_", "project_")
+        if hasattr(kind.model, f"{name}_order"):
+            name += "_order"
+        order.setdefault(name, ascending)
     query = _filtered(
         context,
         kind,

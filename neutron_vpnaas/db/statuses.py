@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _statistics
 from neutron_vpnaas.db import models
 from neutron_vpnaas.model.reasons import Cause
 
@@ -52,6 +53,10 @@ class State:
     second_previous_psk_expires_at: datetime.datetime | None = None
     route_mode: str = constants.STATIC
     tunnel_statuses: str | None = None
+    last_host: str | None = None
+    status_changes: int | None = None
+    seconds_up: int | None = None
+    up_since: datetime.datetime | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "State":
@@ -86,6 +91,14 @@ class Change:
     @property
     def is_new_status(self) -> bool:
         return self.status != self.before.status
+
+    @property
+    def status_changes(self) -> int:
+        return (self.before.status_changes or 0) + self.is_new_status
+
+    @property
+    def previous_host(self) -> str | None:
+        return self.before.status_host or self.before.last_host
 
     @property
     def was_active(self) -> bool:
@@ -176,35 +189,44 @@ def write_connections(
         code = change.reason.code if change.reason else ""
         host = change.source.host or ""
         alike[change.status, code, host, change.is_new_status].append(change)
-    for (status, code, host, is_new_status), group in sorted(alike.items()):
+    for (status, code, host, _), group in sorted(alike.items()):
         values: dict[str, Any] = {
             "status": status,
             "status_reason": code or None,
             "status_host": host or None,
         }
-        if is_new_status:
-            values["status_changed_at"] = now
         for start in range(0, len(group), _CHUNK):
             chunk = {c.before.id: c for c in group[start : start + _CHUNK]}
-            details = {
-                k: c.reason and c.reason.detail for k, c in chunk.items()
+            own = {k: _own_values(c, now) for k, c in chunk.items()}
+            varying = {
+                name: _by_id({k: each[name] for k, each in own.items()})
+                for name in own[group[start].before.id]
             }
-            generations = {k: c.source.generation for k, c in chunk.items()}
             session.execute(
                 sa.update(_CONNECTIONS)
                 .where(_CONNECTIONS.c.id.in_(list(chunk)))
-                .values(
-                    **values,
-                    status_detail=_by_id(details),
-                    observed_generation=_by_id(generations),
-                    tunnel_statuses=_by_id(
-                        {k: c.tunnels for k, c in chunk.items()}
-                    ),
-                    was_active=_by_id(
-                        {k: c.was_active for k, c in chunk.items()}
-                    ),
-                )
+                .values(values | varying)
             )
+
+
+def _own_values(change: Change, now: datetime.datetime) -> dict[str, Any]:
+    """Give the columns that differ among connections with one new status."""
+    values: dict[str, Any] = {
+        "status_detail": change.reason and change.reason.detail,
+        "observed_generation": change.source.generation,
+        "tunnel_statuses": change.tunnels,
+        "was_active": change.was_active,
+        "last_host": change.source.host or change.previous_host,
+    }
+    if change.is_new_status:
+        # Two reports that cross write the same sums, and so count once.
+        values |= {
+            "status_changed_at": now,
+            "status_changes": change.status_changes,
+            "seconds_up": _statistics.seconds_up(vars(change.before), now),
+            "up_since": now if change.status == constants.ACTIVE else None,
+        }
+    return values
 
 
 def _by_id(values: Mapping[str, Any]) -> Any:

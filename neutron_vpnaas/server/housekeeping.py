@@ -13,12 +13,16 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 from oslo_log import log
 
+from neutron_vpnaas.db import _chores
+from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _statistics
 from neutron_vpnaas.server import guards
 from neutron_vpnaas.server import l3
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.addresses import public_addresses
+from neutron_vpnaas.server.monitoring import _usage
 from neutron_vpnaas.server.resources import _certificates
 from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import agent_down
@@ -26,6 +30,7 @@ from neutron_vpnaas.server.status import control_plane
 
 LOG = log.getLogger(__name__)
 
+_PRUNING_INTERVAL = 600
 _PUBLIC_PORT_OWNERS = (
     neutron_constants.DEVICE_OWNER_ROUTER_GW,
     neutron_constants.DEVICE_OWNER_VPN_ROUTER_GW,
@@ -55,12 +60,33 @@ def chores(configured: providers.Providers) -> worker.PeriodicWorker:
         lambda context: agent_down.mark_down(context, configured),
         _forget_expired_keys,
         _certificates.announce_expiries,
+        _follow_statuses,
+        _prune,
+        _usage.announce,
     )
 
 
 def _forget_expired_keys(context: Context) -> None:
     with db_api.CONTEXT_WRITER.using(context) as session:
         _previous_keys.forget_expired(session)
+
+
+def _follow_statuses(context: Context) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        _statistics.follow_statuses(session)
+
+
+def _prune(context: Context) -> None:
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        if not _chores.claim(session, "pruning", _PRUNING_INTERVAL):
+            return
+        for connection_id in _statistics.left_over(session):
+            _statistics.forget(session, connection_id)
+        overgrown = _history.overgrown(session)
+    # A transaction for each keeps the reports of the others from waiting.
+    for connection_id in overgrown:
+        with db_api.CONTEXT_WRITER.using(context) as session:
+            _history.prune(session, connection_id)
 
 
 def peer_name_check(configured: providers.Providers) -> worker.PeriodicWorker:

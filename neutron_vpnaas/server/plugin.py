@@ -27,6 +27,7 @@ from neutron_vpnaas.server import housekeeping
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server import rpc
 from neutron_vpnaas.server.diagnostics import actions
+from neutron_vpnaas.server.monitoring import _queries
 from neutron_vpnaas.server.resources import _certificates
 from neutron_vpnaas.server.resources import connections
 from neutron_vpnaas.server.resources import groups
@@ -59,6 +60,10 @@ class VpnPlugin(base.ServicePluginBase):
         "vpn-route-based",
         "vpn-certificates",
         "vpn-post-quantum",
+        "vpn-statistics",
+        "vpn-history",
+        "vpn-timestamps",
+        "vpn-connection-filters",
         "service-type",
     ]
 
@@ -79,6 +84,7 @@ class VpnPlugin(base.ServicePluginBase):
         self._services = services.Services(self._providers)
         self._connections = connections.Connections(self._providers)
         self.diagnostics = actions.Diagnostics(self._providers)
+        self.monitoring = _queries
         guards.subscribe()
         key_redaction.subscribe()
         housekeeping.follow_ports(self._providers)

@@ -17,6 +17,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import _fetch
 from neutron_vpnaas.server.desired import notifier
+from neutron_vpnaas.server.monitoring import _usage
 from neutron_vpnaas.server.status import _reports
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import rules
@@ -28,7 +29,7 @@ LOG = log.getLogger(__name__)
 class Endpoint:
     """Every public method can be called over the wire."""
 
-    target = oslo_messaging.Target(version=constants.RPC_VERSION_STEP_DOWN)
+    target = oslo_messaging.Target(version=constants.RPC_VERSION_USAGE)
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
@@ -97,6 +98,12 @@ class Endpoint:
             _reports.take(context, self._providers, host, entries)
         if released:
             _reports.release(context, self._providers, host, released)
+
+    def report_usage(
+        self, context: Context, host: str, usage: Mapping[str, Any]
+    ) -> None:
+        """Add to the statistics. Each connection has an epoch and totals."""
+        _usage.take(context.elevated(), host, usage)
 
     def stepped_down(
         self,

@@ -42,7 +42,7 @@ _TABLES = (
     *("vpn_endpoints", "ipsec_site_connections", "ipsecpeercidrs"),
     *("vpn_ext_gws", "routervpnagentbindings", "providerresourceassociations"),
     *("networks", "subnets", "ipallocations", "routerports", "routerroutes"),
-    "vpn_certificates",
+    *("vpn_certificates", "vpn_connection_history", "vpn_connection_traffic"),
 )
 # What a test starts from, by plugin. The key None has the empty database.
 _SAVED = {}

@@ -91,7 +91,7 @@ class PolicyTest(unittest.TestCase):
         for project_id, role, allowed in (
             ("own", "member", RULES),
             ("other", "admin", RULES),
-            ("own", "reader", []),
+            ("own", "reader", [r for r in RULES if r.startswith("get_")]),
             ("other", "member", []),
         ):
             self.assertEqual(

@@ -140,6 +140,7 @@ class CallsTest(unittest.TestCase):
             "get_vpn_services_on_routers",
             "sync",
             "stepped_down",
+            "report_usage",
         }
         self.assertEqual(recorded | added, exposed)
 

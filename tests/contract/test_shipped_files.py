@@ -77,7 +77,7 @@ class SampleTest(unittest.TestCase):
         checks = {rule.name: rule.check_str for rule in policies.list_rules()}
         self.assertEqual(rules.ADMIN, checks["create_vpn-drain"])
         self.assertEqual(
-            rules.ADMIN_OR_PROJECT_MEMBER, checks["get_vpnservice"]
+            rules.ADMIN_OR_PROJECT_MEMBER, checks["update_vpnservice"]
         )
 
     def test_kolla_finds_the_filters(self):

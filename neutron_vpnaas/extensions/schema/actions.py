@@ -21,12 +21,14 @@ from neutron_vpnaas import constants
 from neutron_vpnaas.extensions.schema import parsers
 
 ROTATE_KEY = "rotate_key"
+_FROM_DATABASE = ("statistics", "history")
 METHODS = {
     "diagnostics": "GET",
     "peer_config": "GET",
     "reset": "PUT",
     "routes": "GET",
     ROTATE_KEY: "PUT",
+    **dict.fromkeys(_FROM_DATABASE, "GET"),
 }
 
 _GRACE_PERIOD = 3600
@@ -94,7 +96,8 @@ def _perform(
     plugin = directory.get_plugin(plugin_constants.VPN)
     if name == ROTATE_KEY:
         return {name: plugin.rotate_key(context, row_id, *_rotation(body))}
-    return {name: getattr(plugin.diagnostics, name)(context, row_id)}
+    part = plugin.monitoring if name in _FROM_DATABASE else plugin.diagnostics
+    return {name: getattr(part, name)(context, row_id)}
 
 
 def _rotation(body: bytes) -> tuple[str, int, int | None]:

@@ -273,7 +273,7 @@ DIAGNOSTICS: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: {
         "status_reason": _READ_ONLY | {"is_filter": True},
         "status_detail": dict(_READ_ONLY),
-        "status_changed_at": dict(_READ_ONLY),
+        "status_changed_at": _READ_ONLY | {"is_sort_key": True},
     },
 }
 GENERATIONS: AttributeMap = {
@@ -295,6 +295,19 @@ CERTIFICATE_USE: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: _certificate_use()
 }
 POST_QUANTUM = _post_quantum()
+TIMESTAMPS: AttributeMap = {
+    collection: {
+        name: _READ_ONLY | {"is_sort_key": True}
+        for name in ("created_at", "updated_at")
+    }
+    for collection in (*CORE, *ENDPOINT_GROUPS, *CERTIFICATES)
+}
+CONNECTION_FILTERS: AttributeMap = {
+    vpn.IPSEC_SITE_CONNECTIONS: {
+        name: _READ_ONLY | {"is_visible": False, "is_filter": True}
+        for name in ("router_id", "host")
+    }
+}
 
 
 def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:

@@ -4,7 +4,6 @@ from concurrent import futures
 import dataclasses
 from typing import Any
 
-from neutron import policy
 from neutron_lib import rpc
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
@@ -18,17 +17,15 @@ from neutron_vpnaas import policies
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
-from neutron_vpnaas.db import resources
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import replies
 from neutron_vpnaas.server.diagnostics import peer_config
-from neutron_vpnaas.server.resources import views
+from neutron_vpnaas.server.resources import _access
 from neutron_vpnaas.server.resources.views import View
 
 LOG = log.getLogger(__name__)
 
 AGENT_TIMEOUT = 3
-_KIND = resources.CONNECTION
 _STATUS_FIELDS = (
     "id",
     "status",
@@ -89,16 +86,11 @@ class Diagnostics:
         self, context: Context, connection_id: str, *rules: str
     ) -> _Subject:
         with db_api.CONTEXT_READER.using(context) as session:
-            row = resources.get(context, _KIND, connection_id)
-            view = views.render(_KIND, row)
+            view = _access.connection(context, connection_id, *rules)
             (tunnel,) = hosting.connections(
-                session, models.IPsecSiteConnection.id == row.id
+                session, models.IPsecSiteConnection.id == view["id"]
             )
-            driver = self._providers.driver_of(session, row.vpnservice_id)
-        if not policy.check(context, f"get_{_KIND.name}", view):
-            raise _KIND.missing(connection_id)
-        for rule in rules:
-            policy.enforce(context, rule, view)
+            driver = self._providers.driver_of(session, view["vpnservice_id"])
         return _Subject(view, tunnel, driver)
 
 

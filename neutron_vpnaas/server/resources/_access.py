@@ -1,13 +1,42 @@
-"""Who may see a connection's keys."""
+"""What a caller may see, beyond what Neutron checks by itself."""
 
 from collections.abc import Iterable
 import functools
 
 from neutron import policy
 from neutron_lib.context import Context
+from neutron_lib.db import api as db_api
 
 from neutron_vpnaas import policies
+from neutron_vpnaas.db import resources
+from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
+
+
+def allows(context: Context, rule: str, project_id: str | None) -> bool:
+    owner = {"project_id": project_id, "tenant_id": project_id}
+    return bool(policy.check(context, rule, owner))
+
+
+def for_reading(context: Context) -> Context:
+    """Give a context whose queries find all that the caller might see.
+
+    The policy is still to be checked with the caller's own.
+    """
+    is_monitor = allows(context, policies.MONITOR, context.project_id)
+    return context.elevated() if is_monitor else context
+
+
+def connection(context: Context, connection_id: str, *rules: str) -> View:
+    """Give a connection, keys included, if the caller passes the rules."""
+    kind, reader = resources.CONNECTION, for_reading(context)
+    with db_api.CONTEXT_READER.using(reader):
+        view = views.render(kind, resources.get(reader, kind, connection_id))
+    if not policy.check(context, f"get_{kind.name}", view):
+        raise kind.missing(connection_id)
+    for rule in rules:
+        policy.enforce(context, rule, view)
+    return view
 
 
 def hide_keys(context: Context, shown: Iterable[View]) -> None:
@@ -15,12 +44,9 @@ def hide_keys(context: Context, shown: Iterable[View]) -> None:
 
     Neutron would decide by the first of a list, and knows only that field.
     """
-
-    @functools.cache
-    def may_see(project_id: str | None) -> bool:
-        owner = {"project_id": project_id, "tenant_id": project_id}
-        return bool(policy.check(context, policies.SEE_KEY, owner))
-
+    may_see = functools.cache(
+        functools.partial(allows, context, policies.SEE_KEY)
+    )
     for view in shown:
         if view.keys().isdisjoint(("psk", "ppk", "tunnels")) or may_see(
             view.get("project_id")

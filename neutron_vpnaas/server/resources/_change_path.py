@@ -23,6 +23,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas.db import _agent_hosts
+from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db import resources
@@ -135,10 +136,17 @@ class Change(changes.Transaction):
             return
         ranks = _router_rules.key_ranks(old, new)
         query = sa.select(_Connection).where(_Connection.id.in_(ids))
+        events = []
         for row in self.session.scalars(query):
             row.generation = (row.generation or 1) + (row.id in old)
             row.key_rank = ranks.get(row.id, row.key_rank)
+            kind, detail = "created", None
+            if row.id in old:
+                names = _router_rules.differences(old[row.id], new[row.id])
+                kind, detail = "edit", f"Changed: {', '.join(names)}."
+            events.append(_history.Event(row.id, kind, detail, row.generation))
         self.session.flush()
+        _history.add(self.session, events)
 
 
 @contextlib.contextmanager

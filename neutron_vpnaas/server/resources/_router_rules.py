@@ -8,6 +8,7 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Mapping
 import contextlib
+import re
 
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import _tunnels
@@ -36,8 +37,16 @@ _BOOKKEEPING = frozenset(
         *("name", "description", "status", "status_reason", "status_detail"),
         *("status_changed_at", "status_host", "tunnel_statuses"),
         *("generation", "observed_generation", "key_rank", "was_active"),
+        *("created_at", "updated_at", "last_host", "status_changes"),
+        *("seconds_up", "up_since"),
     }
 )
+_FIELDS = {
+    "^second_|_inside_": "tunnels",
+    "^previous_|^rotation_": "previous key",
+    "^dpd_": "dpd",
+    "^peer_hostname": "peer_address",
+}
 
 
 def changed(before: RouterVpn, after: RouterVpn) -> list[str]:
@@ -47,6 +56,21 @@ def changed(before: RouterVpn, after: RouterVpn) -> list[str]:
         for id_, stored in after.items()
         if id_ not in before or _settings(before[id_]) != _settings(stored)
     ]
+
+
+def differences(old: StoredConnection, new: StoredConnection) -> list[str]:
+    """Name what an edit has changed, and give no value."""
+    before, after = _settings(old), _settings(new)
+    names = (name for name in after if after[name] != before.get(name))
+    return sorted({_field_of(name) for name in names})
+
+
+def _field_of(column: str) -> str:
+    """Name the API's field behind a column, where the two differ."""
+    for pattern, field in _FIELDS.items():
+        if re.search(pattern, column):
+            return field
+    return column
 
 
 def has_new_subnets(before: RouterVpn, after: RouterVpn) -> bool:
@@ -158,15 +182,18 @@ def _subnets(stored: StoredConnection) -> object:
     return [replies.readable_networks(side) for side in sides]
 
 
-def _settings(stored: StoredConnection) -> object:
-    rows = (
-        *(stored.service, stored.connection),
-        *(stored.ikepolicy, stored.ipsecpolicy),
-    )
-    columns = [
-        {name: row[name] for name in row.keys() - _BOOKKEEPING} for row in rows
-    ]
-    return columns, stored.local_cidrs, stored.peer_cidrs, stored.certificate
+def _settings(stored: StoredConnection) -> dict[str, object]:
+    def own(row: Mapping[str, object]) -> dict[str, object]:
+        return {name: row[name] for name in row.keys() - _BOOKKEEPING}
+
+    return own(stored.connection) | {
+        "VPN service": own(stored.service),
+        "IKE policy": own(stored.ikepolicy),
+        "IPsec policy": own(stored.ipsecpolicy),
+        "local subnets": stored.local_cidrs,
+        "peer CIDRs": stored.peer_cidrs,
+        "certificates": stored.certificate,
+    }
 
 
 def _key(stored: StoredConnection) -> object:

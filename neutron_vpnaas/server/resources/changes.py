@@ -4,6 +4,7 @@ from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
 import contextlib
+import datetime
 import functools
 import re
 from typing import Any
@@ -14,6 +15,7 @@ from neutron_lib.callbacks import registry
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from oslo_db import exception as db_errors
+from oslo_utils import timeutils
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas.db import models
@@ -47,6 +49,7 @@ class Transaction:
         self.session.flush()
 
     def create(self, kind: Kind[Row], row: Row, body: View) -> View:
+        row.created_at = row.updated_at = _now()
         with self.writing():
             self.session.add(row)
         return self._announce(kind, events.PRECOMMIT_CREATE, row, body)
@@ -55,6 +58,8 @@ class Transaction:
         self, kind: Kind[Row], row: Row, values: Mapping[str, Any], body: View
     ) -> View:
         before = views.render(kind, row)
+        if differing(row, values):
+            values = {**values, "updated_at": _now()}
         lists = [name for name in values if isinstance(values[name], list)]
         with self.writing():
             # A list's old rows go first: their keys ignore case, so they
@@ -99,6 +104,11 @@ class Transaction:
                 self._publish, kind, _AFTER[event], body, *states
             )
         )
+
+
+def _now() -> datetime.datetime:
+    now: datetime.datetime = timeutils.utcnow()
+    return now.replace(microsecond=0)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 import contextlib
 from typing import Any
 
-from neutron import policy
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from oslo_utils import timeutils
@@ -12,6 +11,7 @@ from oslo_utils import timeutils
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas import policies
+from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import _previous_keys
 from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
@@ -22,6 +22,7 @@ from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.extensions.schema import attributes
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.addresses import peer_names
+from neutron_vpnaas.server.monitoring import _usage
 from neutron_vpnaas.server.resources import _access
 from neutron_vpnaas.server.resources import _auth_rules
 from neutron_vpnaas.server.resources import _change_path
@@ -129,11 +130,8 @@ class Connections:
         grace_period: int,
         tunnel: int | None = None,
     ) -> View:
-        connection, service = _find(context, connection_id)
-        shown = views.render(_KIND, connection)
-        if not policy.check(context, f"get_{_KIND.name}", shown):
-            raise _KIND.missing(connection_id)
-        policy.enforce(context, policies.ROTATE_KEY, shown)
+        _access.connection(context, connection_id, policies.ROTATE_KEY)
+        _, service = _find(context, connection_id)
         with self._change(context, service, {}) as (change, service):
             connection = resources.get_to_change(context, _KIND, connection_id)
             current = _connection_rules.values_of(connection)
@@ -157,9 +155,12 @@ class Connections:
     def delete(self, context: Context, connection_id: str) -> None:
         _, service = _find(context, connection_id)
         with self._change(context, service, {}) as (change, service):
-            change.delete(
-                _KIND, resources.get_to_change(context, _KIND, connection_id)
+            connection = resources.get_to_change(context, _KIND, connection_id)
+            change.after_commit.append(
+                _usage.close(context, change.session, connection.id)
             )
+            _history.forget(change.session, connection.id)
+            change.delete(_KIND, connection)
             if not usage.has_connections(change.session, service):
                 # Agents no longer report the service, so it reads as new.
                 service.status = constants.PENDING_CREATE

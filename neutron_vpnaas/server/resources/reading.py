@@ -22,14 +22,18 @@ from neutron_vpnaas.server.resources.views import View
 
 Fields = Collection[str] | None
 
+# A match would confirm a guess.
+_GUARDED_FILTERS = {"psk": policies.SEE_KEY, "host": policies.SEE_HOSTS}
+
 
 def show(kind: Kind[Any]) -> Callable[..., View]:
     @retried
     def method(
         self: object, context: Context, row_id: str, fields: Fields = None
     ) -> View:
-        with db_api.CONTEXT_READER.using(context):
-            row = resources.get(context, kind, row_id)
+        reader = _access.for_reading(context)
+        with db_api.CONTEXT_READER.using(reader):
+            row = resources.get(reader, kind, row_id)
             view = views.render(kind, row, fields)
         _access.hide_keys(context, [view])
         return view
@@ -46,14 +50,18 @@ def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
         fields: Fields = None,
         **paging: Any,
     ) -> list[View]:
+        reader = _access.for_reading(context)
+        own = {
+            "project_id": context.project_id,
+            "tenant_id": context.project_id,
+        }
+        for name in _GUARDED_FILTERS.keys() & (filters or {}):
+            policy.enforce(context, _GUARDED_FILTERS[name], own)
         if filters and "psk" in filters:
-            # A match would confirm a guess.
-            policy.enforce(
-                context, policies.SEE_KEY, {"project_id": context.project_id}
-            )
+            filters = _among_visible_keys(context, filters)
         try:
-            with db_api.CONTEXT_READER.using(context):
-                rows = resources.page(context, kind, filters, **paging)
+            with db_api.CONTEXT_READER.using(reader):
+                rows = resources.page(reader, kind, filters, **paging)
                 shown = [views.render(kind, row, fields) for row in rows]
         except (db_errors.DBError, sa.exc.OperationalError) as error:
             if "Illegal mix of collations" not in str(error):
@@ -66,6 +74,15 @@ def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
         return shown
 
     return method
+
+
+def _among_visible_keys(context: Context, filters: Filters) -> Filters:
+    """A caller may see more projects than those whose keys it may see."""
+    if _access.allows(context, policies.SEE_KEY, "any other project"):
+        return filters
+    wanted = filters.get("project_id", [context.project_id])
+    own = [each for each in wanted if each == context.project_id]
+    return {**filters, "project_id": own}
 
 
 def count(kind: Kind[Any]) -> Callable[..., int]:

@@ -73,6 +73,8 @@ def render(
 ) -> View:
     names = ("id", "project_id", "name", "description", *_COLUMNS[kind.model])
     view = {name: getattr(row, name) for name in names} | _composed(row)
+    for name in ("created_at", "updated_at"):
+        view[name] = timestamp(getattr(row, name))
     resource_extend.apply_funcs(kind.collection, view, row)
     chosen: View = db_utils.resource_fields(view, fields)
     return chosen

@@ -10,6 +10,8 @@ from neutron_lib.db import api as db_api
 from oslo_utils import timeutils
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas import constants
+from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import statuses
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.status import rules
@@ -27,6 +29,8 @@ class Recorder:
         connections = changes.connections.values()
         statuses.write_services(self.session, changes.services)
         statuses.write_connections(self.session, connections, self.now)
+        events = [event for each in connections for event in _events(each)]
+        _history.add(self.session, events)
         self.stored += [change for change in connections if change.is_visible]
 
 
@@ -39,6 +43,23 @@ def recording(context: Context) -> Iterator[Recorder]:
     notifier = rpc.get_notifier("network")
     for change in recorder.stored if notifier.is_enabled() else ():
         notifier.info(context, EVENT, _payload(change, recorder.now))
+
+
+def _events(change: statuses.Change) -> Iterator[_history.Event]:
+    id_, (host, generation) = change.before.id, change.source
+    if host and change.previous_host not in (None, host):
+        detail = "Another host runs it now."
+        yield _history.Event(id_, "move", detail, generation, host=host)
+    if change.is_visible:
+        code = change.reason.code if change.reason else None
+        detail = change.reason.detail if change.reason else ""
+        # Each retry goes through the same reasons, until the status changes.
+        attempt = change.status_changes, change.status, code, generation
+        yield _history.Event(
+            *(id_, "status", detail or None, generation),
+            *(change.status, code, host),
+            folds_by=None if change.status == constants.ACTIVE else attempt,
+        )
 
 
 def _payload(change: statuses.Change, now: datetime.datetime) -> views.View:

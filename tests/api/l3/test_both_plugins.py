@@ -6,6 +6,7 @@ from tests.api import credentials
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
+from tests.api import monitoring
 from tests.api import route_based
 
 
@@ -50,4 +51,16 @@ class PostQuantumTest(credentials.PostQuantum, case.L3TestCase):
 
 
 class SecretsAtRestTest(credentials.SecretsAtRest, case.L3TestCase):
+    pass
+
+
+class StatisticsTest(monitoring.Statistics, case.L3TestCase):
+    pass
+
+
+class HistoryTest(monitoring.History, case.L3TestCase):
+    pass
+
+
+class ReadingTest(monitoring.Reading, case.L3TestCase):
     pass

@@ -37,16 +37,9 @@ class InquiryTest(case.L3TestCase):
             self.assert_answers(self.user, _ALLOWED, body)
         self.assert_answers(self.admin, _ALLOWED)
         self.assert_answers(self.stranger, hidden)
-        self.assert_answers(reader, hidden)
-        rules = {
-            "get_ipsec_site_connection": "role:reader",
-            "get_ipsec_site_connection:psk": "role:member",
-        }
-        self.set_policy(rules)
         self.assert_answers(
             reader, _ALLOWED | {"peer_config": 403, "reset": 403}
         )
-        self.assert_answers(self.stranger, hidden)
         own_rules = (
             "get_ipsec_site_connection_diagnostics",
             "get_ipsec_site_connection_peer_config",

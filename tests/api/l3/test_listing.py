@@ -20,11 +20,7 @@ class QueryTest(case.L3TestCase):
             for field, value in row.items():
                 if not value or isinstance(value, dict | list):
                     continue
-                if field in (
-                    "generation",
-                    "status_detail",
-                    "status_changed_at",
-                ):
+                if field.endswith(("generation", "_detail", "_at")):
                     with self.refused(400, "HTTPBadRequest", field):
                         self.user.list(collection, **{field: value})
                     continue

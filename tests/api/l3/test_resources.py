@@ -15,6 +15,7 @@ COMMON = {
     "tenant_id": "alice",
 }
 _NO_MORE = {"additional_proposals": [], "additional_key_exchange": None}
+_TIME = r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z"
 POLICY = {
     "auth_algorithm": "sha256",
     "encryption_algorithm": "aes-128",
@@ -35,6 +36,7 @@ class FieldsTest(case.L3TestCase):
         given = self.valid_fields(collection)
         created = self.create(collection, **given)
         expected = COMMON | defaults | given | {"id": created["id"]}
+        patterns |= {"created_at": _TIME, "updated_at": _TIME}
         for field, pattern in patterns.items():
             self.assertRegex(created[field], pattern)
             expected[field] = created[field]
@@ -87,8 +89,7 @@ class FieldsTest(case.L3TestCase):
             **dict.fromkeys(("tunnels", "bgp", "ppk", "ppk_id")),
             **dict.fromkeys(("local_certificate_id", "peer_ca_id")),
         }
-        time = r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z"
-        self._assert_defaults(CONNECTIONS, defaults, status_changed_at=time)
+        self._assert_defaults(CONNECTIONS, defaults, status_changed_at=_TIME)
 
     def test_omitted_parts_of_a_record_keep_their_values(self):
         connection = self.connect(dpd={"action": "clear", "interval": 5})

@@ -70,7 +70,9 @@ class ExpiryTest(HaTestCase):
         for _ in range(3):
             self.pass_time(55)
             self.sync("north")
-        self.assertEqual([], self.notifications("ipsec_site_connection"))
+        self.assertEqual(
+            [], self.notifications("ipsec_site_connection.status")
+        )
         self.pass_time(190)
         self.assert_expired(connection)
 
@@ -207,7 +209,9 @@ class TwoHostsTest(HaTestCase):
         self.report("north", connection, "DOWN")
         self.pass_time(1000, "south")
         self.assert_reads(connection, "ACTIVE")
-        self.assertEqual([], self.notifications("ipsec_site_connection"))
+        self.assertEqual(
+            [], self.notifications("ipsec_site_connection.status")
+        )
 
     def test_old_sa_of_a_failed_first_pass_is_of_no_generation(self):
         connection = self.connect()
@@ -217,7 +221,7 @@ class TwoHostsTest(HaTestCase):
 
     def test_notification_names_no_host(self):
         self.report("north", self.running(), "DOWN")
-        ((_, payload),) = self.notifications("ipsec_site_connection")
+        ((_, payload),) = self.notifications("ipsec_site_connection.status")
         self.assertNotIn("north", str(payload))
 
 

@@ -41,12 +41,19 @@ class TenancyTest(case.L3TestCase):
     def test_member_of_another_project_sees_nothing(self):
         self._assert_sees_nothing(self.stranger)
 
-    def test_reader_sees_and_creates_nothing(self):
+    def test_reader_sees_all_and_changes_nothing(self):
         reader = self.admin.as_project("alice", ("reader",))
-        self._assert_sees_nothing(reader)
-        for collection in self.rows:
+        for collection, row in self.rows.items():
+            self.assertIn(
+                reader.show(collection, row["id"]), reader.list(collection)
+            )
             with self.refused(403, "PolicyNotAuthorized"):
                 reader.create(collection, **self.valid_fields(collection))
+            with self.refused(403, "PolicyNotAuthorized"):
+                reader.update(collection, row["id"], name="mine")
+            with self.refused(403, "PolicyNotAuthorized"):
+                reader.delete(collection, row["id"])
+        self._assert_sees_nothing(self.admin.as_project("alice", ("other",)))
 
     def test_admin_sees_everything_and_creates_for_others(self):
         for collection, row in self.rows.items():
@@ -113,6 +120,7 @@ class KeyTest(case.L3TestCase):
         self.assertEqual(2, len(self.admin.list(CONNECTIONS, psk=case.KEY)))
 
     def test_notifications_describe_each_change_without_the_key(self):
+        self.configure("vpnaas", usage_notification_interval=0)
         expected = []
         for collection in case.COLLECTIONS:
             fields = self.valid_fields(collection)

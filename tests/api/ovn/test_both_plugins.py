@@ -6,6 +6,7 @@ from tests.api import credentials
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
+from tests.api import monitoring
 from tests.api import route_based
 
 
@@ -42,4 +43,8 @@ class RouteBasedTest(route_based.RouteBased, case.OvnTestCase):
 
 
 class CertificatesTest(credentials.Certificates, case.OvnTestCase):
+    pass
+
+
+class StatisticsTest(monitoring.Statistics, case.OvnTestCase):
     pass

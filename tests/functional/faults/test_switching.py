@@ -23,7 +23,7 @@ _ADDED = (
     *("generation", "observed_generation"),
     *("additional_proposals", "previous_key_expires_at"),
     *("tunnels", "bgp", "local_certificate_id", "peer_ca_id", "ppk", "ppk_id"),
-    "additional_key_exchange",
+    *("additional_key_exchange", "created_at", "updated_at"),
 )
 _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),
