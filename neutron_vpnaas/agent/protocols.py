@@ -193,6 +193,17 @@ class KeepsWideSas(Protocol):
         """Give the pairs that the leak filter must keep from such SAs."""
 
 
+@runtime_checkable
+class CountsTraffic(Protocol):
+    """A Daemon that adds up the traffic of its connections' SAs."""
+
+    def usage(self, router_id: str) -> Mapping[str, model.Usage]:
+        """Give the totals as of the last pass, by connection id.
+
+        Those of a connection that has ended are given once more.
+        """
+
+
 class Server(Protocol):
     """neutron-server, as an agent sees it."""
 
@@ -216,6 +227,14 @@ class RelaysStepDowns(Protocol):
         self, router_id: str, sa_ages: Mapping[str, float]
     ) -> None:
         """Give the age of each connection's IKE SA that this host has left."""
+
+
+@runtime_checkable
+class TakesUsage(Protocol):
+    """A Server that stores the traffic of connections."""
+
+    def report_usage(self, usage: Mapping[str, model.Usage]) -> None:
+        """Give totals by connection id. A repeat counts nothing twice."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -176,6 +176,21 @@ class ServerClient:
                 sa_ages=sa_ages,
             )
 
+    def report_usage(self, usage: Mapping[str, model.Usage]) -> None:
+        # The totals only grow, so a newer server gets them with the next ones.
+        with contextlib.suppress(_TooOld):
+            self._call_if_known(
+                "report_usage",
+                constants.RPC_VERSION_USAGE,
+                usage={
+                    id_: {
+                        "epoch": each.epoch,
+                        **dataclasses.asdict(each.traffic),
+                    }
+                    for id_, each in usage.items()
+                },
+            )
+
     def _call_if_known(
         self, method: str, version: str, **arguments: Any
     ) -> Any:

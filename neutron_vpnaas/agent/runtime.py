@@ -25,6 +25,7 @@ from neutron_vpnaas.agent.loop import fetcher
 from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.loop import workqueue
 from neutron_vpnaas.agent.routed import step as routed_step
+from neutron_vpnaas.agent.status import _usage
 from neutron_vpnaas.agent.status import reporter
 from neutron_vpnaas.agent.status import tracker
 
@@ -63,8 +64,16 @@ class Runtime:
         statuses = tracker.StatusTracker(conf.ipsec.first_status_grace_period)
         self._statuses = statuses
         self.on_rival_stepped_down: protocols.Wake = lambda router_id: None
+        interval = conf.ipsec.usage_report_interval
+        gathering = min(_usage.GATHERING, interval / 10)
+        self._usage = _usage.Ledger(gathering)
+        # This leaves time for the wait, the pass and the call.
+        self._counting_interval = interval - 1.25 * gathering
         self._reporter = reporter.Reporter(
-            server, statuses, lambda to: self._reconciler.rivals.tell(to)
+            server,
+            statuses,
+            lambda to: self._reconciler.rivals.tell(to),
+            self._usage,
         )
         self.fetcher = fetcher.Fetcher(
             server,
@@ -248,12 +257,22 @@ class Runtime:
         again_after: float | None = self._poll_interval
         try:
             again_after = self._reconciler.reconcile(router_id)
+            if self._note_usage(router_id) and again_after is not None:
+                again_after = min(again_after, self._counting_interval)
         except Exception:
             LOG.exception("Router %s: the pass broke off", router_id)
         finally:
             self._queue.done(router_id, again_after)
             self._idle_workers.release()
             self._reporter.wake()
+
+    def _note_usage(self, router_id: str) -> bool:
+        """Say whether the router has any traffic to count."""
+        if not isinstance(self._daemon, protocols.CountsTraffic):
+            return False
+        totals = self._daemon.usage(router_id)
+        self._usage.note(router_id, self.fetcher.get(router_id), totals)
+        return bool(totals)
 
 
 def _spawn(name: str, target: Callable[[], None]) -> None:

@@ -37,6 +37,14 @@ _IPSEC: list[cfg.Opt] = [
         help="Longest time, in seconds, between fetches of this host's VPNs "
         "from the server. A fetch makes up for any lost message.",
     ),
+    cfg.IntOpt(
+        "usage_report_interval",
+        default=60,
+        min=1,
+        help="Longest time, in seconds, until traffic shows in a "
+        "connection's statistics. A crash of the host loses at most that "
+        "much. An idle connection causes no report.",
+    ),
     cfg.BoolOpt(
         "response_only_reconnect",
         default=True,

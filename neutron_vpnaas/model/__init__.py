@@ -30,6 +30,7 @@ from neutron_vpnaas.model.inspection import Event as Event
 from neutron_vpnaas.model.inspection import IkeFacts as IkeFacts
 from neutron_vpnaas.model.inspection import Inspection as Inspection
 from neutron_vpnaas.model.inspection import Traffic as Traffic
+from neutron_vpnaas.model.inspection import Usage as Usage
 from neutron_vpnaas.model.inspection import covers as covers
 from neutron_vpnaas.model.router import Port as Port
 from neutron_vpnaas.model.router import Router as Router

@@ -31,6 +31,14 @@ class Traffic:
 
 
 @dataclasses.dataclass(frozen=True)
+class Usage:
+    """Totals that only grow. When counting starts anew, the epoch changes."""
+
+    epoch: str
+    traffic: Traffic
+
+
+@dataclasses.dataclass(frozen=True)
 class IkeFacts:
     """An established IKE SA. Times are seconds from now."""
 

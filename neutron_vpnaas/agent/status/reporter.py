@@ -1,4 +1,4 @@
-"""The thread that tells the server about changed statuses."""
+"""The thread that tells the server about changed statuses and traffic."""
 
 from collections.abc import Callable
 import logging
@@ -6,6 +6,7 @@ import threading
 
 from neutron_vpnaas.agent import backoff
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.status import _usage
 from neutron_vpnaas.agent.status import tracker
 
 LOG = logging.getLogger(__name__)
@@ -17,7 +18,9 @@ class Reporter:
         server: protocols.Server,
         statuses: tracker.StatusTracker,
         tell_step_downs: Callable[[protocols.Server], None] = lambda _: None,
+        usage: _usage.Ledger | None = None,
     ) -> None:
+        self._usage = usage or _usage.Ledger()
         self._tell_step_downs = tell_step_downs
         self._server = server
         self._statuses = statuses
@@ -33,7 +36,10 @@ class Reporter:
 
     def run(self) -> None:
         retry = backoff.Backoff(first=1, cap=10)
-        while self._wanted.wait() and not self._stopped.is_set():
+        while True:
+            self._wanted.wait(self._usage.seconds_until_due())
+            if self._stopped.is_set():
+                return
             self._wanted.clear()
             try:
                 self._tell_step_downs(self._server)
@@ -50,6 +56,14 @@ class Reporter:
                 self._wanted.set()
             else:
                 retry.reset()
+                self._send_usage()
+
+    def _send_usage(self) -> None:
+        """Its failures have a wait of their own, which delays no status."""
+        try:
+            self._usage.send(self._server)
+        except Exception as error:
+            LOG.warning("Cannot report traffic; trying again later: %s", error)
 
     def _release(self) -> None:
         if router_ids := self._statuses.to_release():
