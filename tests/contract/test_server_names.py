@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import pathlib
+import re
 import unittest
 
 from neutron.conf.policies import base
@@ -91,7 +92,7 @@ class PolicyTest(unittest.TestCase):
         for project_id, role, allowed in (
             ("own", "member", RULES),
             ("other", "admin", RULES),
-            ("own", "reader", [r for r in RULES if r.startswith("get_")]),
+            ("own", "reader", filter(re.compile(r"get_\w+").fullmatch, RULES)),
             ("other", "member", []),
         ):
             self.assertEqual(
