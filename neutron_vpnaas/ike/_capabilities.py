@@ -32,7 +32,7 @@ PPK, ML_KEM = "ppk", "additional_key_exchange"
 SECRETS_LOST = "secrets_lost"
 # This release has these with every daemon.
 OF_EVERY_DAEMON = frozenset(
-    {_NO_PFS, _KEY_IDS, DYNAMIC_PEERS, PROPOSALS, PREVIOUS_KEY}
+    {_NO_PFS, _KEY_IDS, DYNAMIC_PEERS, PROPOSALS, PREVIOUS_KEY, SECRETS_LOST}
 )
 
 

@@ -1,5 +1,7 @@
 """Libreswan's words for algorithms, and what it cannot run."""
 
+from collections.abc import Sequence
+
 from neutron_vpnaas import model
 from neutron_vpnaas.ike import limits
 from neutron_vpnaas.ike import strongswan
@@ -71,3 +73,41 @@ def refusal(connection: model.SiteConnection) -> str | None:
         if connection.ike.version == 1 and each.group in _CURVES:
             return f"Libreswan's IKEv1 cannot use {each.group} for IPsec"
     return None
+
+
+def clashes(connections: Sequence[model.SiteConnection]) -> dict[str, str]:
+    """Refuse those that pluto would give an earlier one's settings."""
+    if not any(each.ppk or each.certificate for each in connections):
+        return {}
+    accepted: list[model.SiteConnection] = []
+    refused = {}
+    for new in connections:
+        found = (
+            (old, _clash(new, old) or _clash(old, new)) for old in accepted
+        )
+        if clash := next((each for each in found if each[1]), None):
+            refused[new.id] = (
+                f"Libreswan cannot tell its callers from those of connection "
+                f"{clash[0].id} in time, so both need {clash[1]}"
+            )
+        else:
+            accepted.append(new)
+    return refused
+
+
+def _clash(one: model.SiteConnection, other: model.SiteConnection) -> str:
+    """Say what two connections must have in common, and have not."""
+    if one.ike.version == 1 or other.ike.version == 1:
+        return ""
+    if one.tunnels == other.tunnels and one.ppk != other.ppk:
+        return "the same ppk"
+    # pluto answers with a conn that has certificates if there is one for the
+    # caller's address, and changes over once the caller has named itself.
+    peer = one.tunnel.peer
+    takes_calls = bool(peer.is_dynamic and one.certificate)
+    is_alike = peer.address == other.tunnel.peer.address
+    if (takes_calls or is_alike) and bool(one.ppk) != bool(other.ppk):
+        return "a ppk, or neither"
+    if takes_calls and one.ike.proposals != other.ike.proposals:
+        return "the same IKE algorithms"
+    return ""

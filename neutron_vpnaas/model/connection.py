@@ -248,7 +248,7 @@ class SiteConnection:
     # With this, no IKE SA may come up without it.
     ppk: Ppk | None = None
     # The server could not decrypt some of its secrets, and those are empty.
-    secrets_lost: bool = False
+    secrets_lost: bool = dataclasses.field(default=False, repr=False)
 
     @property
     def shared_key(self) -> PreSharedKey:

@@ -49,6 +49,9 @@ class IkeFacts:
     # Where the peer's packets come from, as far as the daemon says.
     peer_address: str | None = None
     peer_port: int | None = None
+    has_ppk: bool = False
+    # The API's word for it, such as "mlkem768".
+    additional_key_exchange: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

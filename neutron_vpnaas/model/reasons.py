@@ -54,22 +54,35 @@ class Cause(enum.Enum):
         "Give it one from that CA, and let it send it with its intermediate "
         "CAs; or set peer_ca_id to the CA that it has.",
     )
+    NOT_IN_CERTIFICATE = (
+        "IDENTITY_MISMATCH",
+        "The peer has shown no certificate that holds its identity.",
+        "It must send one that has {peer_id} (peer_id) as its subject or as "
+        "an alternative name.",
+    )
     CERTIFICATE_REFUSED = (
         "AUTHENTICATION_FAILED",
         "The peer refused to authenticate us, and does not say why.",
         "Check that it trusts the CA of our certificate and has not revoked "
         "it, calls itself {peer_id} and expects {local_id}.",
     )
+    OTHER_METHOD = (
+        "AUTHENTICATION_FAILED",
+        "The peer authenticates by another method, or another kind of key.",
+        "Use a pre-shared key at both ends, or certificates at both. With "
+        "Libreswan, the peer may have an RSA key only if we have one too.",
+    )
     PEER_EXPIRED = (
         "CERTIFICATE_EXPIRED",
         "The peer's certificate, or one of its CAs, has expired or is not "
         "valid yet.",
-        "Renew it at the peer.",
+        "Renew it at the peer. If it is the CA, update the certificate of "
+        "peer_ca_id too.",
     )
     OWN_EXPIRED = (
         "CERTIFICATE_EXPIRED",
-        "The certificate of {more} has expired.",
-        "Update that certificate with a renewed one.",
+        "Our own certificate has expired, or is not valid yet.",
+        "Update the certificate of local_certificate_id with a renewed one.",
     )
     REVOKED = (
         "CERTIFICATE_REVOKED",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 import contextlib
 import re
+import shutil
 import threading
 
 from neutron_vpnaas import privileged
@@ -14,12 +15,15 @@ from neutron_vpnaas.privileged import programs
 SETTINGS = "etc/ipsec.conf"
 SECRETS = "etc/ipsec.secrets"
 CONNS = "etc/ipsec.d"
+IMPORTS = "etc/imports"
 LOG = "log/pluto.log"
 _NSS = "var/nss"
 # pluto needs a folder of root's, as it drops the right to write to others'.
 # It reaches the folder through /run, since a socket's path must be short.
 _RUN = "var/run/pluto"
 _SOCKET = "pluto.ctl"
+# This file marks a database that is no longer empty.
+_IN_USE = f"{_NSS}/in-use"
 
 _INITIATE_PATIENCE = 0.1
 _NAME = re.compile(r"\w[\w/-]*", re.ASCII)
@@ -28,6 +32,8 @@ _NAME = re.compile(r"\w[\w/-]*", re.ASCII)
 @privileged.context.entrypoint
 def start(folder: str, namespace: str) -> None:
     home = ipsec.in_base_dir(folder)
+    if (home / _IN_USE).exists():
+        shutil.rmtree(home / _NSS)
     for part in (_NSS, _RUN):
         (home / part).mkdir(mode=0o700, exist_ok=True)
     (home / _RUN / "pluto.pid").unlink(missing_ok=True)
@@ -47,6 +53,45 @@ def start(folder: str, namespace: str) -> None:
             *("--secretsfile", str(home / SECRETS)),
         ],
     )
+
+
+@privileged.context.entrypoint
+def import_certificates(folder: str) -> None:
+    """Put the files of IMPORTS into pluto's database, and have it look.
+
+    A file's stem is its nickname. An empty PKCS#12 file deletes that key.
+    """
+    home = ipsec.in_base_dir(folder)
+    (home / _IN_USE).touch()
+
+    def run(program: str, *arguments: object) -> None:
+        namespaces.run(
+            program, "-d", f"sql:{home / _NSS}", *map(str, arguments)
+        )
+
+    for kind, trust in (("root", "CT,,"), ("ca", ",,")):
+        for file in (home / IMPORTS).glob(f"*.{kind}"):
+            run(
+                "certutil",
+                "-A",
+                "-n",
+                _checked(file.stem),
+                "-t",
+                trust,
+                "-i",
+                file,
+            )
+    for file in (home / IMPORTS).glob("*.crl"):
+        # With -B, a CRL that is overdue is taken too.
+        run("crlutil", "-I", "-B", "-i", file)
+    for file in (home / IMPORTS).glob("*.p12"):
+        # It fails if there is no earlier certificate.
+        with contextlib.suppress(privileged.Error):
+            run("certutil", "-F", "-n", _checked(file.stem))
+        if file.stat().st_size:
+            run("pk12util", "-i", file, "-W", "")
+    _control(folder, "whack", "--rereadsecrets")
+    _control(folder, "whack", "--rereadcerts")
 
 
 @privileged.context.entrypoint

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import pathlib
 import shutil
 
 from neutron_vpnaas.privileged import namespaces
@@ -24,10 +25,21 @@ def charon() -> str | None:
 
 
 def has_charon_plugin(name: str) -> bool:
-    return any(
-        glob.glob(f"{folder}/plugins/libstrongswan-{name}.so")
+    return bool(_charon_plugins(name))
+
+
+def charon_plugin_calls(name: str, function: str) -> bool:
+    """Say whether the plugin was linked against this function."""
+    files = map(pathlib.Path, _charon_plugins(name))
+    return any(function.encode() in each.read_bytes() for each in files)
+
+
+def _charon_plugins(name: str) -> list[str]:
+    return [
+        path
         for folder in _PLUGIN_FOLDERS
-    )
+        for path in glob.glob(f"{folder}/plugins/libstrongswan-{name}.so")
+    ]
 
 
 def libreswan(name: str) -> str | None:

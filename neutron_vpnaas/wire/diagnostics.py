@@ -30,6 +30,8 @@ def write_diagnostics(
         "peer_address": ike and ike.peer_address,
         "peer_port": ike and ike.peer_port,
         "ike_algorithms": ike and ike.algorithms,
+        "ppk_used": ike and ike.has_ppk,
+        "additional_key_exchange": ike and ike.additional_key_exchange,
         "nat_traversal": ike and ike.nat_traversal,
         "uptime": ike and ike.age,
         "next_rekey": min((n for n in rekeys if n is not None), default=None),

@@ -7,6 +7,7 @@ servers are added to a copy.
 from collections.abc import Mapping
 from collections.abc import Sequence
 from pathlib import Path
+import re
 
 from tools.lab import cache
 from tools.lab import machine
@@ -97,6 +98,18 @@ apt clean
 umount /etc/hosts /etc/resolv.conf || true
 cp -ax /. /out
 """
+# The index of testing is valid for a week, so a mirror that is a snapshot
+# works only with the setting that the host has for it.
+_UPGRADE = f"""
+echo "$EXPIRY" > /etc/apt/apt.conf.d/expiry
+apt() {{ apt-get -qy -o "Acquire::https::CaInfo=$SSL_CERT_FILE" "$@"; }}
+sed -i "s/{_NEXT_SUITE}/$SUITE/" /etc/apt/sources.list
+apt update
+apt install --no-install-recommends "$@" strongswan-charon
+apt clean
+umount /etc/hosts /etc/resolv.conf || true
+cp -ax /. /out
+"""
 _NODE = """
 steps=$1
 shift
@@ -149,16 +162,13 @@ def next_release() -> Path:
 
 
 def testing_release() -> Path:
-    """The base with Debian testing's strongSwan, which has ML-KEM."""
-    # Its index is valid for a week, so a mirror that is a snapshot works only
-    # with the setting that the host has for it.
-    script = f'echo "$EXPIRY" > /etc/apt/apt.conf.d/expiry{_ADD_PACKAGES}'
+    """Debian 13's root with the strongSwan of testing, which has ML-KEM."""
     return _build(
         "testing-root",
         "Debian testing's strongSwan",
-        base(),
-        script,
-        (*_GATEWAY_PACKAGES, "strongswan-charon"),
+        next_release(),
+        _UPGRADE,
+        [name for name in _GATEWAY_PACKAGES if re.search("swan|charon", name)],
         {"SUITE": _TESTING_SUITE, "EXPIRY": machine.apt_expiry_setting()},
     )
 

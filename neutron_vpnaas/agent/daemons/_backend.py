@@ -84,6 +84,8 @@ class Changes:
     unchecked: frozenset[str] = frozenset()
     # These are not to be loaded, as another key has its turn. Their SAs stay.
     unloaded: Sequence[Rendered] = ()
+    # These cannot be loaded, as their secrets are lost. What runs may stay.
+    incomplete: Sequence[model.SiteConnection] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,6 +126,9 @@ class Control(Protocol):
 
     def attach(self) -> bool:
         """Listen to the daemon. Return False if it must be replaced."""
+
+    def can_take(self, connections: Sequence[model.SiteConnection]) -> bool:
+        """Say whether the daemon can be given these without a restart."""
 
     def loaded(self) -> Mapping[str, Digests]: ...
 
@@ -172,11 +177,15 @@ class Backend(Protocol):
     # The path of the daemon's log within a router's folder.
     log: str
     rules: Sequence[ike_events.Rule]
-    capabilities: frozenset[str]
+    # Whether the daemon's own files hold the keys.
+    has_keys_on_disk: bool
     # Whether the daemon flushes the kernel's IPsec policies when it starts.
     flushes_policies: bool
     # Whether an SA can stay when its settings are unloaded.
     keeps_old_sas: bool
+
+    @property
+    def capabilities(self) -> frozenset[str]: ...
 
     def start(self, wake: protocols.Wake) -> None: ...
 
@@ -187,6 +196,11 @@ class Backend(Protocol):
         """Give the settings that only a restart can change."""
 
     def key_scope(self, connection: model.SiteConnection) -> Hashable: ...
+
+    def clashes(
+        self, ranked: Sequence[model.SiteConnection]
+    ) -> Mapping[str, str]:
+        """Refuse those whose certificates cannot be beside earlier ones."""
 
     def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
         """Say whether the daemon's first rekey offers the policy's PFS."""

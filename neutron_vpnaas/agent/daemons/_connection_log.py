@@ -16,7 +16,9 @@ HEARD_FOR = 45.0
 SILENCES = frozenset({Cause.SILENCE, Cause.LATE_SILENCE})
 _SHARPER = {
     Cause.KEY_OR_IDENTITY: {
-        *(Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP, Cause.OTHERS_PROPOSAL)
+        *(Cause.KEY, Cause.IDENTITY, Cause.HUNG_UP, Cause.OTHERS_PROPOSAL),
+        *(Cause.UNTRUSTED, Cause.REVOKED, Cause.PEER_EXPIRED, Cause.PPK),
+        *(Cause.NOT_IN_CERTIFICATE, Cause.OTHER_METHOD),
     },
     Cause.IKE_PROPOSAL_OR_STRANGER: {Cause.IKE_PROPOSAL},
     Cause.IPSEC_PROPOSAL: {Cause.PFS},

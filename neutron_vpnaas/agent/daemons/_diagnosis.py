@@ -10,10 +10,13 @@ import dataclasses
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _certificates
 from neutron_vpnaas.agent.daemons import _clashes
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.model import reasons
 from neutron_vpnaas.model.reasons import Cause
+
+_REFUSALS_OF_US = (Cause.KEY, Cause.KEY_OR_IDENTITY, Cause.HUNG_UP)
 
 
 class Diagnosis:
@@ -56,6 +59,36 @@ class Diagnosis:
         return dataclasses.replace(
             outcome, causes=causes, seen=seen, look_again=wait
         )
+
+
+def with_credentials(
+    outcome: protocols.Outcome,
+    connections: Sequence[model.SiteConnection],
+    now: float,
+) -> protocols.Outcome:
+    """Add what a log cannot know, as it depends on the credentials."""
+    causes, seen = dict(outcome.causes), dict(outcome.seen)
+    refused = dict(outcome.refused)
+    for each in connections:
+        cause = causes.get(each.id)
+        is_down = each.id not in outcome.up
+        if each.secrets_lost:
+            causes[each.id], seen[each.id] = Cause.SECRET_LOST, ""
+        elif (
+            is_down
+            and each.certificate
+            and (fault := _certificates.own_fault(each.certificate, now))
+        ):
+            causes[each.id], seen[each.id] = fault, ""
+            # pluto does not even load a certificate that is out of date.
+            refused.pop(each.id, None)
+        elif each.ppk and cause in (Cause.KEY, Cause.KEY_OR_IDENTITY):
+            causes[each.id] = Cause.KEY_OR_PPK
+        elif each.certificate and cause in _REFUSALS_OF_US:
+            causes[each.id] = Cause.CERTIFICATE_REFUSED
+    return dataclasses.replace(
+        outcome, causes=causes, seen=seen, refused=refused
+    )
 
 
 def _narrowing(children: Sequence[_backend.Child]) -> _clashes.Finding:

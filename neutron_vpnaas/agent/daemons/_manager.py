@@ -188,6 +188,7 @@ class Manager:
         )
         # Nothing has changed yet, so a template error does no harm here.
         selection = self._select(router, connections, is_adopted)
+        is_adopted = is_adopted and control.can_take(selection.connections)
         loaded = {each.id: each for each in selection.connections}
         router.events.begin_pass(
             [loaded.get(each.id, each) for each in connections], control.owner
@@ -197,6 +198,7 @@ class Manager:
             changes = dataclasses.replace(
                 _backend.diff(selection.wanted, {}),
                 unloaded=selection.changes.unloaded,
+                incomplete=selection.changes.incomplete,
             )
             selection = dataclasses.replace(selection, changes=changes)
         return router.run(
@@ -206,9 +208,11 @@ class Manager:
     def _select(
         self, router: _Router, connections: Connections, is_running: bool
     ) -> _selection.Selection:
+        # This also makes the folder, in which the secrets may be saved.
+        salt = router.process.folder.salt()
         return router.selector.select(
-            connections,
-            router.process.folder.salt(),
+            router.secrets.complete(connections),
+            salt,
             self._reloads,
             router.control.loaded(),
             router.control.up if is_running else frozenset,

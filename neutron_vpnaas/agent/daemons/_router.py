@@ -11,6 +11,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import _diagnosis
 from neutron_vpnaas.agent.daemons import _key_turns
+from neutron_vpnaas.agent.daemons import _lost_secrets
 from neutron_vpnaas.agent.daemons import _pending
 from neutron_vpnaas.agent.daemons import _pfs_check
 from neutron_vpnaas.agent.daemons import _redial
@@ -33,6 +34,11 @@ class Router:
         self._backend = backend
         self._turns = _key_turns.KeyTurns(self.events, backend.keeps_old_sas)
         self.selector = _selection.Selector(backend, self._turns)
+        self.secrets = _lost_secrets.LastSecrets(
+            statedir.JsonFile(folder.path / "secrets.json")
+            if backend.has_keys_on_disk
+            else None
+        )
         self._initiators: dict[str, tuple[_backend.Rendered, object]] = {}
         self.to_reset: set[str] = set()
         # Like to_reset, but the agent has asked for these itself.
@@ -100,7 +106,7 @@ class Router:
             children,
             time.monotonic(),
         )
-        return _pending.complete(
+        whole = _pending.complete(
             diagnosed,
             selection,
             children,
@@ -108,6 +114,8 @@ class Router:
             self._pfs_check.unchecked,
             self._turns,
         )
+        given = [*selection.connections, *selection.changes.incomplete]
+        return _diagnosis.with_credentials(whole, given, time.time())
 
     def _load(self, selection: _selection.Selection) -> protocols.Outcome:
         changes = dataclasses.replace(

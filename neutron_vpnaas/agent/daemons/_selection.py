@@ -11,6 +11,8 @@ import time
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import _key_turns
+from neutron_vpnaas.agent.daemons import _lost_secrets
+from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.ike import keys
 
 Connections = Sequence[model.SiteConnection]
@@ -65,6 +67,8 @@ class Selector:
         loaded: Mapping[str, _backend.Digests],
         up: Callable[[], Collection[str]],
     ) -> Selection:
+        incomplete = list(filter(_lost_secrets.is_incomplete, connections))
+        connections = [each for each in connections if each not in incomplete]
         rendered, refused = self._render(connections, salt, reloads)
 
         def is_loaded(each: model.SiteConnection) -> bool:
@@ -74,6 +78,9 @@ class Selector:
         candidates = (each for each in connections if each.id not in refused)
         ranked = keys.by_precedence(candidates, is_loaded)
         refused |= keys.clashes(ranked, self._backend.key_scope)
+        refused |= self._backend.clashes(
+            [each for each in ranked if each.id not in refused]
+        )
         ranked = [each for each in ranked if each.id not in refused]
         if keys.main_mode_clashes(ranked):
             # Earlier releases loaded them all. The one that works stays.
@@ -87,8 +94,11 @@ class Selector:
             if each.id not in refused and (each.id, is_previous) in rendered
         ]
         chosen = self._turns.choose(
-            versions, self._backend.key_scope, is_loaded
+            [each for each in versions if not each.certificate],
+            self._backend.key_scope,
+            is_loaded,
         )
+        chosen |= {_key_turns.id_of(v) for v in versions if v.certificate}
         active = [v for v in versions if _key_turns.id_of(v) in chosen]
         twins = {}
         if not self._backend.keeps_old_sas:
@@ -102,7 +112,9 @@ class Selector:
             is_wanted = is_chosen and each.connection.id not in twins
             (wanted if is_wanted else unloaded).append(each)
         changes = dataclasses.replace(
-            _backend.diff(wanted, loaded), unloaded=unloaded
+            _backend.diff(wanted, loaded),
+            unloaded=unloaded,
+            incomplete=incomplete,
         )
         return Selection(wanted, refused, changes, twins, active)
 
@@ -118,13 +130,25 @@ class Selector:
                 source = each, each.template_fields, reloads
                 known, result = earlier.get(id_, (None, ""))
                 if known != source:
-                    result = self._backend.render(each, salt)
+                    result = self._beyond_daemon(each) or self._backend.render(
+                        each, salt
+                    )
                 self._renderings[id_] = source, result
                 if isinstance(result, str):
                     refused[each.id] = result
                 else:
                     rendered[id_] = result
         return rendered, refused
+
+    def _beyond_daemon(self, connection: model.SiteConnection) -> str | None:
+        """Keep a daemon from running a connection without its protection."""
+        uses = {
+            _capabilities.CERTIFICATES: connection.certificate,
+            _capabilities.PPK: connection.ppk,
+            _capabilities.ML_KEM: connection.ike.additional_key_exchange,
+        }
+        needed = [name for name, value in uses.items() if value]
+        return _capabilities.refusal(needed, self._backend.capabilities)
 
 
 def _redundant(
@@ -138,7 +162,9 @@ def _redundant(
     peers: dict[object, list[model.SiteConnection]] = {}
     for each in sorted(connections, key=lambda each: not is_loaded(each)):
         ipsec = dataclasses.replace(each.ipsec, lifetime=0)
-        alike = peers.setdefault((each.ike_settings, ipsec), [])
+        alike = peers.setdefault(
+            (each.ike_settings, each.credentials, ipsec), []
+        )
         wider = (c.id for c in alike if set(each.pairs) <= set(c.pairs))
         if not is_loaded(each) and (original := next(wider, None)):
             found[each.id] = original

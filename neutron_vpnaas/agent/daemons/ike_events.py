@@ -94,6 +94,8 @@ class _Attempt:
     peer_initiated: bool = False
     has_cause: bool = False
     is_replaced: bool = False
+    # The conn that had the first cause, and that cause.
+    blamed: tuple[str, Cause] | None = None
     staged_at: float = 0
     # The last values of the groups of these names.
     claimed: str = ""
@@ -215,6 +217,13 @@ class EventLog:
             if log := self._logs.get(connection_id):
                 log.cause = None
 
+    def note_cause(self, connection_id: str, cause: Cause) -> None:
+        """Take a fault that the agent has found by itself."""
+        with self._lock:
+            log = self._logs[connection_id]
+            log.set_cause(cause, "", False, self._clock())
+            log.add_event(cause.finding, self._clock())
+
     def note_reset(self, connection_id: str) -> None:
         with self._lock:
             if log := self._logs.get(connection_id):
@@ -263,8 +272,12 @@ class EventLog:
         if isinstance(rule.meaning, Cause) and not rule.answering:
             child = child or attempt.child
         meaning, now = rule.meaning, self._clock()
+        if isinstance(meaning, Cause) and attempt.has_cause:
+            meaning = self._move_blame(attempt, line.conn) or meaning
         if not attempt.follow(meaning, now):
             return False
+        if isinstance(meaning, Cause) and line.conn:
+            attempt.blamed = line.conn, meaning
         logs = self._about(line.conn, child, attempt)
         if (
             isinstance(meaning, Cause)
@@ -302,6 +315,17 @@ class EventLog:
                 f"{text} ({quote[:_MAX_QUOTE]})" if quote else text, now
             )
         return changed
+
+    def _move_blame(self, attempt: _Attempt, conn: str) -> Cause | None:
+        """pluto checks a certificate before it has found the caller's conn."""
+        former, cause = attempt.blamed or (conn, None)
+        if conn in ("", former) or attempt.stage is not Stage.EARLY:
+            return None
+        log = self._logs.get(self._owner(former))
+        if log and log.cause is cause:
+            log.cause = None
+        attempt.has_cause = False
+        return cause
 
     def _about(self, conn: str, child: str, attempt: _Attempt) -> list[_Log]:
         """Give the connections that a line may be about."""

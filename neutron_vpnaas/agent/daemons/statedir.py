@@ -1,15 +1,20 @@
 """The private folder of each router's daemon."""
 
 import contextlib
+import json
+import logging
 import os
 import pathlib
 import secrets
 import shutil
 import socket
+from typing import Any
 
 from oslo_utils import uuidutils
 
 from neutron_vpnaas.privileged import ipsec
+
+LOG = logging.getLogger(__name__)
 
 _SALT_BYTES = 32
 
@@ -56,6 +61,36 @@ class RouterFolder:
             # A full disk must not hold up the work that needs no marker.
             with contextlib.suppress(OSError):
                 marker.touch()
+
+
+class JsonFile:
+    """An object that is kept for the next agent. An empty one has no file."""
+
+    def __init__(self, path: pathlib.Path) -> None:
+        self._path = path
+        self._content = b"{}"
+
+    def read(self, if_damaged: dict[str, Any] | None = None) -> dict[str, Any]:
+        try:
+            self._content = read(self._path) or b"{}"
+            return dict(json.loads(self._content))
+        except (OSError, ValueError, TypeError) as error:
+            LOG.warning("%s is damaged: %s", self._path, type(error).__name__)
+            return if_damaged or {}
+
+    def write(self, state: dict[str, Any]) -> None:
+        if (content := json.dumps(state).encode()) == self._content:
+            return
+        if state:
+            write(self._path, content)
+        else:
+            self._path.unlink(missing_ok=True)
+        self._content = content
+
+    def save(self, state: dict[str, Any]) -> None:
+        """A full disk must end no tunnel, so the next call tries again."""
+        with contextlib.suppress(OSError):
+            self.write(state)
 
 
 def remove(folder: pathlib.Path) -> None:

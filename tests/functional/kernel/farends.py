@@ -7,6 +7,7 @@ made apart, so a tunnel between the two checks both.
 import contextlib
 import itertools
 import pathlib
+import re
 import shutil
 import socket
 import subprocess
@@ -26,7 +27,7 @@ NAMESPACE = "far"
 _FOLDER = pathlib.Path("/tmp/far")
 _CHARON_SETTINGS = """
 charon {
-  load = random nonce openssl kdf hmac xcbc cmac ctr ccm gcm {}
+  load = random nonce x509 revocation pem pkcs1 pkcs8 openssl kdf hmac {}
   install_routes = no
   max_ikev1_exchanges = 100
   dos_protection = no
@@ -39,7 +40,7 @@ charon {
     }
   }
 }
-""".replace("{}", "kernel-netlink socket-default vici")
+""".replace("{}", "xcbc cmac ctr ccm gcm kernel-netlink socket-default vici")
 _NAT = """
 iptables -t nat -A POSTROUTING -p udp -s {private} -j SNAT --to {public}
 iptables -t nat -A PREROUTING -p udp -d {public} -j DNAT --to {private}
@@ -149,7 +150,33 @@ class StrongSwan(_FarEnd):
                     "owners": [conn["local"]["id"], conn["remote"]["id"]],
                 }
             )
-            self._session.load_conn({row["id"]: conn})
+            self._session.load_conn({row["id"]: self._with_more(conn, row)})
+
+    def revoke(self, ca, holder):
+        self._session.load_cert({"type": "X509", "data": ca.chain})
+        self._session.load_cert({"type": "X509_CRL", "data": ca.crl(holder)})
+        self._session.flush_certs()
+
+    def _with_more(self, conn, row):
+        """The row's certificate is the far end's, and its CA is ours."""
+        if given := row.get("certificate"):
+            own, *cas = re.findall(r"(?s)-+BEGIN.*?END.*?\n", given["chain"])
+            for each in (*cas, given["ca"]):
+                self._session.load_cert({"type": "X509", "data": each})
+            self._session.load_key(
+                {"type": "any", "data": given["private_key"]}
+            )
+            conn["local"] |= {"auth": "pubkey", "certs": [own]}
+            conn["remote"]["auth"], conn["send_cert"] = "pubkey", "always"
+        if row.get("ppk"):
+            ppk = {
+                "type": "PPK",
+                "data": row["ppk"],
+                "owners": [row["ppk_id"]],
+            }
+            self._session.load_shared({"id": row["ppk_id"], **ppk})
+            conn |= {"ppk_id": row["ppk_id"], "ppk_required": "yes"}
+        return conn
 
     def load(self, peer_configs):
         """Take the API's files as they are."""
@@ -275,7 +302,7 @@ class StrongSwan(_FarEnd):
             "local_addrs": [own_address(row)],
             "remote_addrs": [row["external_ip"]],
             "mobike": "no",
-            "proposals": [strongswan_words.ike(ours.ike.proposals[0])],
+            "proposals": strongswan_words.ike_proposals(ours.ike)[:1],
             "local": {"auth": "psk", "id": identity(ours.tunnel.peer)},
             "remote": {"auth": "psk", "id": identity(ours.tunnel.local)},
             "children": children,

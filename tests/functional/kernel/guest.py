@@ -22,10 +22,15 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 ROOTS = {12: roots.full, 13: roots.next_release}
+# This guest has only a newer strongSwan, and boots only for its own tests.
+TESTING = 14
+_ALL_ROOTS = ROOTS | {TESTING: roots.testing_release}
 IS_GUEST = pathlib.Path("/proc/exitcode").exists()
 # In a guest, this is a link to the first release's environment.
 RELEASED = pathlib.Path("/opt/released")
 _RESULTS = "results.json"
+# On the host, the classes that stand for those of the guests.
+_RELAYS = []
 
 
 def in_guest(case):
@@ -39,8 +44,9 @@ def in_guest(case):
 
     names = unittest.defaultTestLoader.getTestCaseNames(case)
     members = {name: _relay(getattr(case, name)) for name in names}
-    members["__module__"] = case.__module__
-    return type(case.__name__, (cloud.LabTestCase,), members)
+    members |= {"__module__": case.__module__, "release": case.release}
+    _RELAYS.append(type(case.__name__, (cloud.LabTestCase,), members))
+    return _RELAYS[-1]
 
 
 def _relay(method):
@@ -56,11 +62,12 @@ def _relay(method):
     return relay
 
 
-def run_everywhere(owner, module, *arguments, timeout=1800):
-    """Run a module in both guests at once. Return what each has saved."""
+def run_everywhere(owner, module, *arguments, releases=ROOTS, timeout=1800):
+    """Run a module in the guests at once. Return what each has saved."""
 
     def run(release):
-        node = owner.add_node(f"debian{release}", venvs.OURS, ROOTS[release]())
+        root = _ALL_ROOTS[release]()
+        node = owner.add_node(f"debian{release}", venvs.OURS, root)
         neutron.install_files(node, venvs.OURS)
         node.run("ln", "-s", released.RELEASED.path, str(RELEASED))
         if release == 12:
@@ -77,8 +84,8 @@ def run_everywhere(owner, module, *arguments, timeout=1800):
         )
         return json.loads((node.folder / _RESULTS).read_text())
 
-    jobs = [functools.partial(run, release) for release in ROOTS]
-    return dict(zip(ROOTS, waiting.together(*jobs), strict=True))
+    jobs = [functools.partial(run, release) for release in releases]
+    return dict(zip(releases, waiting.together(*jobs), strict=True))
 
 
 def save(results):
@@ -94,10 +101,21 @@ def _all_results():
     cloud.close_shared_lab()
     wanted = selection.Selection.from_environment(os.environ)
     arguments = (wanted.tier.name, wanted.pattern)
+    load = unittest.defaultTestLoader.loadTestsFromTestCase
+    releases = sorted(
+        {
+            case.release
+            for case in _RELAYS
+            if any(map(wanted.includes, load(case)))
+        }
+    )
     try:
         with lab.Lab() as owner:
             results = {}
-            for some in run_everywhere(owner, __name__, *arguments).values():
+            saved = run_everywhere(
+                owner, __name__, *arguments, releases=releases
+            )
+            for some in saved.values():
                 results |= some
             if any(results.values()):
                 owner.keep_logs()

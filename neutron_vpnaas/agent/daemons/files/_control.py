@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 from collections.abc import Set
 import contextlib
@@ -45,7 +46,7 @@ def _digests(digest: str) -> _backend.Digests:
 
 class Backend:
     capabilities: frozenset[str] = frozenset()
-    flushes_policies = True
+    flushes_policies = has_keys_on_disk = True
     keeps_old_sas = False
 
     def __init__(self, kind: conf_daemon.Backend) -> None:
@@ -53,6 +54,12 @@ class Backend:
         self.name, self.log, self.rules = kind.name, kind.log, kind.rules
         self.find, self.key_scope = kind.find, kind.key_scope
         self.rekeys_with_pfs = kind.rekeys_with_pfs
+        self.signer: conf_daemon.TakesCertificates | None = None
+        if isinstance(kind, conf_daemon.TakesCertificates):
+            self.signer, self.capabilities = kind, kind.capabilities
+
+    def clashes(self, ranked: conf_daemon.Connections) -> Mapping[str, str]:
+        return self.signer.clashes(ranked) if self.signer else {}
 
     def start(self, wake: protocols.Wake) -> None:
         self.watcher = logwatch.LogWatcher(wake)
@@ -134,6 +141,10 @@ class _Control:
         self._look()
         return True
 
+    def can_take(self, connections: conf_daemon.Connections) -> bool:
+        signer = self._backend.signer
+        return not signer or signer.can_take(self._place, connections)
+
     def loaded(self) -> dict[str, _backend.Digests]:
         self._record.refresh()
         return {k: _digests(v) for k, v in self._record.digests.items()}
@@ -142,6 +153,8 @@ class _Control:
         self, wanted: Sequence[_Rendered], changes: _backend.Changes
     ) -> protocols.Outcome:
         connections = [each.connection for each in wanted]
+        if signer := self._backend.signer:
+            signer.load_certificates(self._place, connections)
         again = self._reset(connections, changes.reset)
         if time.monotonic() >= self._retry_refused_at:
             # The cause of a refusal may have passed.

@@ -6,6 +6,7 @@ from collections.abc import Set
 import dataclasses
 import re
 from typing import Protocol
+from typing import runtime_checkable
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _backend
@@ -92,3 +93,20 @@ class Backend(Protocol):
         self, place: Place, connection: model.SiteConnection
     ) -> model.Inspection:
         """Raise Failure if the daemon does not answer."""
+
+
+@runtime_checkable
+class TakesCertificates(Protocol):
+    """A Backend that has more than pre-shared keys."""
+
+    capabilities: frozenset[str]
+
+    def clashes(self, ranked: Connections) -> Mapping[str, str]: ...
+
+    def can_take(self, place: Place, connections: Connections) -> bool:
+        """Say whether the daemon can be given these without a restart."""
+
+    def load_certificates(
+        self, place: Place, connections: Connections
+    ) -> None:
+        """Every pass calls it, since a renewal changes no conn."""

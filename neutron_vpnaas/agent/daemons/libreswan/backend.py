@@ -1,5 +1,6 @@
 """Libreswan: one pluto per router, and a file for each connection."""
 
+import base64
 from collections.abc import Sequence
 from collections.abc import Set
 import functools
@@ -20,8 +21,10 @@ from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.agent.daemons.libreswan import _narrowing
+from neutron_vpnaas.agent.daemons.libreswan import _trust
 from neutron_vpnaas.agent.daemons.libreswan import pluto_log
 from neutron_vpnaas.agent.daemons.libreswan import pluto_status
+from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.ike import ipsec_conf
 from neutron_vpnaas.ike import keys
 from neutron_vpnaas.ike import libreswan as dialect
@@ -61,6 +64,13 @@ class Libreswan:
         self._narrowings = functools.lru_cache(_MOST_ROUTERS)(
             _narrowing.Narrowings
         )
+        self._databases = functools.lru_cache(_MOST_ROUTERS)(_trust.Database)
+        # An operator's template would leave the settings for these out.
+        self.capabilities = frozenset(
+            ()
+            if self._conns.is_custom or self._secrets.is_custom
+            else (_capabilities.CERTIFICATES, _capabilities.PPK)
+        )
 
     def keep_line(self, folder: statedir.RouterFolder, text: str) -> None:
         if _narrowing.is_about_narrowing(text):
@@ -92,6 +102,19 @@ class Libreswan:
     def key_scope(self, connection: model.SiteConnection) -> object:
         return keys.by_both_ends(connection)
 
+    def clashes(self, ranked: conf_daemon.Connections) -> dict[str, str]:
+        return _trust.clashes(ranked) | dialect.clashes(ranked)
+
+    def can_take(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> bool:
+        return not self._databases(place.folder.path).is_outdated(connections)
+
+    def load_certificates(
+        self, place: conf_daemon.Place, connections: conf_daemon.Connections
+    ) -> None:
+        self._databases(place.folder.path).fill(connections)
+
     def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
         """Release 4 rekeys its first SA with the group of the IKE SA."""
         own = connection.ipsec.proposals[0]
@@ -101,7 +124,7 @@ class Libreswan:
         )
 
     def describe(self, connection: model.SiteConnection) -> str:
-        if reason := dialect.refusal(connection):
+        if reason := dialect.refusal(connection) or _trust.refusal(connection):
             raise protocols.Failure(reason)
         conns = _render(self._conns, [connection])
         templating.require_proposals(connection, _variables(connection), conns)
@@ -111,7 +134,9 @@ class Libreswan:
             raise protocols.Failure(
                 "the operator's template cannot turn PFS off"
             )
-        return conns + _render(self._secrets, [connection])
+        text = conns + _render(self._secrets, [connection])
+        given = connection.certificate
+        return text + _trust.describe(given) if given else text
 
     def launch(
         self, place: conf_daemon.Place, connections: conf_daemon.Connections
@@ -126,6 +151,7 @@ class Libreswan:
         statedir.write(home / pluto.SECRETS, b"")
         self._narrowings(home).forget()
         pluto.start(str(home), place.namespace)
+        self._databases(home).daemon_has_started()
 
     def look(self, place: conf_daemon.Place) -> pluto_status.View | None:
         try:
@@ -260,6 +286,13 @@ def _variables(connection: model.SiteConnection) -> templating.Variables:
     row["ikepolicy"]["ike_version"] = "insist" if is_v2 else "never"
     if connection.dpd.action == "disabled":
         row |= {"dpd_action": "clear", "dpd_interval": 0, "dpd_timeout": 0}
+    if connection.certificate:
+        row["certificate"] = _trust.variables(
+            connection.certificate, connection.ike
+        )
+    if ppk := connection.ppk:
+        secret = base64.b64encode(ppk.secret.encode()).decode()
+        row |= {"ppk": f"0s{secret}", "ppk_id": ppk.id}
     return row | {
         "dpd_action": row["dpd_action"].removesuffix("-by-peer"),
         "ike_proposal": ",".join(dialect.ike_proposals(connection.ike)),

@@ -48,6 +48,14 @@ RULES = (
     Rule("received Delete SA payload: self-deleting", Step.PEER_CLOSES),
     Rule(".*?(liveness action|DPD action|DPD: )", Step.PEER_DEAD),
     Rule("NAT: .*ignoring peer endpoint change", Cause.NEW_PORT),
+    # We refuse its certificate or its PPK, whichever end has initiated.
+    Rule(".*?Certificate has been revoked", Cause.REVOKED),
+    Rule(".*?[Cc]ertificate has expired", Cause.PEER_EXPIRED),
+    Rule(".*?IPsec certificate .* invalid|X509: .* rejected", Cause.UNTRUSTED),
+    Rule(".*?subjectAltName extension does not", Cause.NOT_IN_CERTIFICATE),
+    Rule("authentication failed: no certificate matched", Cause.UNTRUSTED),
+    Rule(".*?peer authentication requires policy", Cause.OTHER_METHOD),
+    Rule(".*?(ppk=insist|requires a valid PPK|insists on PPK)", Cause.PPK),
     # We refuse its request, or its answer.
     _answering(f"{_UNMATCHED}(?P<quote>1:IKE[:=].*)", Cause.IKE_PROPOSAL),
     _answering("no acceptable Oakley Transform", Cause.IKE_PROPOSAL),

@@ -17,6 +17,7 @@ _STATE = r'#{serial}: "[^"]+".*? (?:REKEY|REPLACE) in (\d+)s'
 _SPIS = r'#{serial}: "[^"]+".*? (?:esp|ah)\.(\w+)@\S+ (?:esp|ah)\.(\w+)@'
 _PARENT = r'#{serial}: "[^"]+".*? (?:IKE SA |ISAKMP SA |isakmp)#(\d+)'
 _IKE_STATE = r'#{serial}: "([^"]+)"(?:\[\d+\] \[?([\da-f.:]+?)\]?)?:(\d+) '
+_INSISTS_ON_PPK = r'"{name}"[^:]*: +policy: \S*(PPK_INSIST)'
 _ALGORITHMS = r'"{name}": +{kind} algorithm newest: (.*)'
 
 
@@ -165,6 +166,7 @@ def _ike(
         next_rekey=_seconds(search(_STATE, serial=serial)),
         peer_address=address or str(peer.address),
         peer_port=int(port),
+        has_ppk=bool(search(_INSISTS_ON_PPK, name=name)),
     )
 
 

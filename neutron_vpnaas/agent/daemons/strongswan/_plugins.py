@@ -7,6 +7,7 @@ operator's own.
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.ike import strongswan as dialect
 from neutron_vpnaas.privileged import programs
 
@@ -14,6 +15,15 @@ _STANDARD = "libstrongswan-standard-plugins"
 _EXTRA = "libstrongswan-extra-plugins"
 # These stand in for openssl.
 _BUILT_IN = ("aes", "sha1", "sha2", "gmp")
+# No plugin that can fetch a URL may ever be among these.
+_FOR_CERTIFICATES = (
+    "x509",
+    "revocation",
+    "constraints",
+    "pem",
+    "pkcs1",
+    "pkcs8",
+)
 # By a part of an algorithm's name, the plugins of which it needs one, and the
 # Debian package to install.
 _PROVIDERS = {
@@ -49,8 +59,34 @@ def with_substitutes(settings: str) -> str:
     found = list(filter(has, (*_BUILT_IN, "curve25519")))
     if has("openssl") or not found:
         return settings
+    return _loading(settings, found)
+
+
+def with_optional(settings: str) -> str:
+    """Load the plugins for certificates and ML-KEM that the host has."""
+    found = filter(programs.has_charon_plugin, (*_FOR_CERTIFICATES, "ml"))
+    return _loading(settings, list(found))
+
+
+def _loading(settings: str, plugins: list[str]) -> str:
     head, start, rest = settings.rpartition("load = random nonce ")
-    return f"{head}{start}{' '.join(found)} {rest}" if start else settings
+    more = "".join(f"{name} " for name in plugins)
+    return f"{head}{start}{more}{rest}" if start else settings
+
+
+def capabilities() -> frozenset[str]:
+    """Name what a charon with those plugins can do through VICI."""
+    has = programs.has_charon_plugin
+    able = {
+        _capabilities.PPK: True,
+        _capabilities.CERTIFICATES: all(
+            map(has, (*_FOR_CERTIFICATES, "openssl"))
+        ),
+        # The plugin calls this only if it was built with OpenSSL's ML-KEM.
+        _capabilities.ML_KEM: has("ml")
+        or programs.charon_plugin_calls("openssl", "EVP_PKEY_encapsulate"),
+    }
+    return frozenset(name for name, is_able in able.items() if is_able)
 
 
 def refusal(

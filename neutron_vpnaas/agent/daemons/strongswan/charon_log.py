@@ -25,7 +25,7 @@ _answering = functools.partial(Rule, answering=True)
 
 RULES = (
     Rule(r"initiating (\w+ Mode )?IKE_SA ", Step.WE_INITIATE),
-    Rule(r"(?P<peer>\S+) is initiating an? ", Step.PEER_INITIATES),
+    Rule(r"(?P<peer>\S+) is initiating ", Step.PEER_INITIATES),
     Rule("received proposals: (?P<quote>.*)", Step.PEER_OFFERS),
     Rule(
         r"looking for .*peer configs matching [^[]+?(\[(?P<called>.*?)\])?"
@@ -53,6 +53,17 @@ RULES = (
     Rule("received NO_ADDITIONAL_SAS", Cause.ONE_SA),
     Rule(f"{_RESENT} 0(, seq 1)?$", Cause.SILENCE, Stage.EARLY),
     Rule(_RESENT, Cause.LATE_SILENCE, Stage.EARLY),
+    # We refuse its certificate or its PPK, whichever end has initiated.
+    Rule("certificate was revoked", Cause.REVOKED),
+    Rule(r"\w+ certificate invalid \(valid from", Cause.PEER_EXPIRED),
+    Rule("no issuer certificate found for", Cause.UNTRUSTED),
+    Rule(
+        "constraint check failed: peer not authenticated by CA",
+        Cause.UNTRUSTED,
+    ),
+    Rule(r"no trusted \w+ public key found", Cause.NOT_IN_CERTIFICATE),
+    Rule("PPK required but|PPK with .* expected|no PPK for", Cause.PPK),
+    Rule("signature validation failed", Cause.KEY),
     # We refuse its answer.
     Rule("IDir '(?P<claimed>.*?)' does not match", Cause.IDENTITY),
     Rule("constraint check failed: identity", Cause.IDENTITY),

@@ -36,7 +36,8 @@ class Settings:
         """Unlike a change of for_vici(), a change here restarts no daemon."""
         area = self._conf.strongswan.default_config_area
         is_red_hat = not os.path.exists(area) and os.path.isdir(_RED_HAT_AREA)
-        return self.for_vici(_RED_HAT_AREA if is_red_hat else area)
+        text = self.for_vici(_RED_HAT_AREA if is_red_hat else area)
+        return _plugins.with_optional(text)
 
     def for_stroke(
         self, service: templating.Variables, log: str, custom_conns: bool

@@ -123,6 +123,10 @@ def _ike_facts(listed: Mapping[str, Any]) -> model.IkeFacts:
         next_rekey=_next_rekey(listed),
         peer_address=listed["remote-host"].decode(),
         peer_port=int(listed["remote-port"]),
+        has_ppk="ppk" in listed,
+        additional_key_exchange=(
+            listed.get("ake1", b"").decode().replace("_", "").lower() or None
+        ),
     )
 
 
@@ -145,6 +149,7 @@ def _algorithms(listed: Mapping[str, Any]) -> str:
         ("integ-alg", "integ-keysize"),
         ("prf-alg",),
         ("dh-group",),
+        ("ake1",),
     )
     return "/".join(
         "_".join(listed[key].decode() for key in keys if key in listed)

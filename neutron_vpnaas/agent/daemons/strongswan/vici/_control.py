@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import random
@@ -26,8 +27,10 @@ from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import _credentials
 from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
+from neutron_vpnaas.agent.daemons.strongswan.vici import _peer_certificates
 from neutron_vpnaas.agent.daemons.strongswan.vici import _record
 from neutron_vpnaas.agent.daemons.strongswan.vici import _sharing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _usage
@@ -47,6 +50,7 @@ LOG = logging.getLogger(__name__)
 
 Rendered = strongswan_config.Rendered
 Initiator = initiator.Initiator
+Connections = Sequence[model.SiteConnection]
 
 _FAREWELL_TIMEOUT = 0.5
 # charon may raise its event before a closed SA has left the listing.
@@ -63,8 +67,7 @@ class Backend:
     name = "charon"
     log = f"log/{ipsec.CHARON_LOG}"
     rules: Sequence[ike_events.Rule] = charon_log.RULES
-    capabilities = frozenset({_capabilities.ROUTED})
-    flushes_policies = False
+    flushes_policies = has_keys_on_disk = False
     keeps_old_sas = True
     key_scope = staticmethod(keys.by_peer)
 
@@ -74,6 +77,10 @@ class Backend:
         self._userspace_esp = conf.strongswan.esp == "userspace"
         self.charon_settings = charon_settings.Settings(conf)
         self.logs: logwatch.LogWatcher | None = None
+
+    @functools.cached_property
+    def capabilities(self) -> frozenset[str]:
+        return _plugins.capabilities() | {_capabilities.ROUTED}
 
     def settings(self) -> str:
         return self.charon_settings.for_vici()
@@ -101,6 +108,9 @@ class Backend:
         version = host.version("swanctl", "--help")
         return f"strongSwan {version} ({program}), through VICI"
 
+    def clashes(self, ranked: Connections) -> Mapping[str, str]:
+        return {}
+
     def rekeys_with_pfs(self, connection: model.SiteConnection) -> bool:
         return True
 
@@ -110,6 +120,7 @@ class Backend:
         return (
             dialect.refusal(connection, self._userspace_esp)
             or _plugins.refusal(connection, self._userspace_esp)
+            or _credentials.refusal(connection)
             or strongswan_config.render(connection, salt)
         )
 
@@ -134,6 +145,10 @@ class _Control:
         self._socket = daemon.folder.run / "charon.vici"
         self._connection: charon.Charon | None = None
         self._loader, self._listing = _loader.Loader(), _listing.Listing()
+        self._credentials = _credentials.Credentials(daemon.folder.path)
+        self._peers = _peer_certificates.PeerCertificates(daemon.folder.path)
+        # Whether this agent has started the daemon, with all of its plugins.
+        self._is_ours = False
         self._probes = strongswan_dpd.Probes()
         self._succession = _sharing.Succession()
         self._record = _record.Record(daemon.folder.path)
@@ -168,7 +183,9 @@ class _Control:
     def launch(self, namespace: str, settings: bytes, wanted: object) -> None:
         folder = self._daemon.folder
         self._backend.watcher.forget(self._id)
-        self._loader = _loader.Loader()
+        self._loader, self._is_ours = _loader.Loader(), True
+        self._credentials.daemon_starts()
+        self._peers.daemon_starts()
         text = self._backend.charon_settings.for_new_vici_daemon()
         statedir.write(folder.run / ipsec.CHARON_SETTINGS, text.encode())
         ipsec.start_charon(str(folder.path), namespace)
@@ -187,16 +204,27 @@ class _Control:
             logs.watch(self._id, self._daemon.log, lambda line: False)
         return True
 
+    def can_take(self, connections: Connections) -> bool:
+        """An earlier release, or an earlier strongSwan, had fewer plugins."""
+        if self._is_ours:
+            return True
+        signs = any(each.certificate for each in connections)
+        if signs and not self._charon.reads_certificates():
+            return False
+        has_kem = any(each.ike.additional_key_exchange for each in connections)
+        return not has_kem or self._charon.has_ml_kem()
+
     def loaded(self) -> Mapping[str, _backend.Digests]:
         return self._loader.loaded(self._charon) if self._connection else {}
 
     def load(
         self, wanted: Sequence[Rendered], changes: _backend.Changes
     ) -> protocols.Outcome:
-        plan = self._loader.load(self._charon, wanted, changes.load)
+        plan = self._load_settings(wanted, changes)
         token = self._backend.watcher.token(self._id)
         had_events, self._token = token != self._token, token
         listed = self._listing.sas(self._charon, token)
+        changes = self._with_distrusted(changes, plan.rendered, listed)
         unloaded = cast(Sequence[Rendered], changes.unloaded)
         usage = self._usage = self._users.step(
             plan.rendered, unloaded, listed, changes, time.time()
@@ -217,6 +245,7 @@ class _Control:
             self._charon.terminate_ike(unique_id)
         for unique_id in usage.children_to_end:
             self._charon.terminate_child(unique_id)
+        self._peers.save()
         waits = [*usage.waits, *(step.look_again for step in steps)]
         waits.append(_CLOSING_POLL if is_closing else None)
         self._children = {
@@ -325,6 +354,9 @@ class _Control:
                     if child["name"].decode().startswith(prefix)
                     or child["uniqueid"].decode() in used
                 }
+                if connection.ppk and name in own:
+                    # Its conn requires the PPK, but a rekey drops the mark.
+                    sa["ppk"] = b"yes"
                 if children or name in own:
                     sas.append({**sa, "child-sas": children})
         return strongswan_sas.inspect(sas, "")
@@ -342,6 +374,45 @@ class _Control:
         deadline = time.monotonic() + _FAREWELL_TIMEOUT
         while session.sas() and time.monotonic() < deadline:
             time.sleep(0.01)
+
+    def _load_settings(
+        self, wanted: Sequence[Rendered], changes: _backend.Changes
+    ) -> strongswan_config.Plan:
+        session, credentials = self._charon, self._credentials
+        given = [*(each.connection for each in wanted), *changes.incomplete]
+        spared = self._loader.conns_of({c.id for c in changes.incomplete})
+        for name in spared & self._record.conns.keys():
+            _, key_name = self._record.conns[name]
+            spared |= {key_name, strongswan_config.ppk_name(key_name)}
+        if has_news := credentials.differ(given):
+            self._peers.rescue(session, given)
+            # Clearing would drop the keys that only the daemon still has.
+            if not spared and credentials.clear_stale(session, given):
+                self._loader.keys_are_gone(session)
+        plan = self._loader.load(session, wanted, changes.load, spared)
+        if has_news:
+            credentials.load(session, given)
+        return plan.refusing(credentials.refused(given))
+
+    def _with_distrusted(
+        self,
+        changes: _backend.Changes,
+        rendered: Sequence[Rendered],
+        sas: Sequence[strongswan_sas.IkeSa],
+    ) -> _backend.Changes:
+        """Reset those whose peers' certificates are no longer good."""
+        given = [*(each.connection for each in rendered), *changes.incomplete]
+        ending = self._peers.step(
+            self._charon,
+            given,
+            _peer_certificates.ike_sas(given, rendered, sas),
+            time.time(),
+        )
+        for id_, cause in ending.items():
+            LOG.info("Connection %s: its peer must authenticate again", id_)
+            if cause:
+                self._events.note_cause(id_, cause)
+        return dataclasses.replace(changes, reset=changes.reset.union(ending))
 
     def _wait_for_turn(self, rendered: Rendered, now: float) -> float:
         """Begin the IKE SAs of one pair of identities one after the other.

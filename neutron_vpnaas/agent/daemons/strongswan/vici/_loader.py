@@ -43,7 +43,7 @@ class Loader:
         if (
             self._held is not None
             and session.conn_names() == {each.ike_name for each in rendered}
-            and session.keys() == {each.key_name for each in rendered}
+            and session.keys() == {k for r in rendered for k in r.shared_keys}
         ):
             return known
         self._held, self._listed = None, self._conns(session)
@@ -60,16 +60,39 @@ class Loader:
             for id_, own in names.items()
         }
 
+    def keys_are_gone(self, session: charon.Charon) -> None:
+        """Have the next `load` put them back."""
+        self._held, self._listed = None, self._conns(session)
+
+    def conns_of(self, ids: Set[str]) -> set[str]:
+        """Name the conns that `loaded` has found with only their children."""
+        return {
+            name
+            for name, outline in self._listed.items()
+            if set(map(strongswan_config.connection_id, outline.children))
+            <= ids
+        }
+
     def load(
-        self, session: charon.Charon, wanted: Wanted, changed: Set[str]
+        self,
+        session: charon.Charon,
+        wanted: Wanted,
+        changed: Set[str],
+        spared: Set[str] = frozenset(),
     ) -> strongswan_config.Plan:
-        """Call it after `loaded`. `changed` has the ids to load again."""
+        """Call it after `loaded`.
+
+        `changed` has the ids to load again, and `spared` the names of other
+        conns and keys that must stay.
+        """
         if wanted != self._held:
             listed = self._listed if self._held is None else session.conns()
             children = {c for each in listed.values() for c in each.children}
             plan = strongswan_config.combine(wanted, children)
             self._held = None
-            self.plan = _load(session, plan, listed, changed, self.section)
+            self.plan = _load(
+                session, plan, listed, changed, spared, self.section
+            )
             if self.plan.refused != plan.refused:
                 return self.plan
         self._held = wanted
@@ -133,24 +156,25 @@ def _load(
     plan: strongswan_config.Plan,
     loaded: Mapping[str, strongswan_config.Outline],
     changed: Set[str],
+    spared: Set[str],
     section: Callable[[str, Section], Section],
 ) -> strongswan_config.Plan:
     """Unload old conns and keys, then load new keys, then new conns.
 
     In that order, no conn negotiates with a missing or outdated key.
     """
-    keys = {each.key_name: each.key for each in plan.rendered}
+    keys = {k: v for r in plan.rendered for k, v in r.shared_keys.items()}
     loaded_keys = session.keys()
-    for name in loaded.keys() - plan.conns.keys():
+    for name in loaded.keys() - plan.conns.keys() - spared:
         session.unload_conn(name)
-    for name in loaded_keys - keys.keys():
+    for name in loaded_keys - keys.keys() - spared:
         session.unload_key(name)
     for name in keys.keys() - loaded_keys:
         try:
             session.load_key(name, keys[name])
         except charon.Refused as refusal:
             ids = (
-                r.connection.id for r in plan.rendered if r.key_name == name
+                r.connection.id for r in plan.rendered if name in r.shared_keys
             )
             plan = plan.refusing(dict.fromkeys(ids, f"charon said: {refusal}"))
     due = {r.ike_name for r in plan.rendered if r.connection.id in changed}

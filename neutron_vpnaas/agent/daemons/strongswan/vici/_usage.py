@@ -61,6 +61,10 @@ class Usage:
     used: dict[_Id, list[ChildSa]] = dataclasses.field(
         default_factory=lambda: collections.defaultdict(list)
     )
+    # By id, the SAs of the connections whose secrets are lost.
+    incomplete: dict[str, list[ChildSa]] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(list)
+    )
 
     def children(self, rendered: Rendered) -> list[ChildSa]:
         return [child for child in self.used[_id(rendered)] if child.carrying]
@@ -79,7 +83,7 @@ class Usage:
     def kept(
         self, unloaded: Sequence[Rendered], retimed: frozenset[str]
     ) -> _backend.Kept:
-        children = collections.defaultdict(list)
+        children = collections.defaultdict(list, self.incomplete)
         until: dict[str, float] = {}
         waiting = set()
         for old in self.old:
@@ -127,9 +131,16 @@ class Users:
         record, usage = self._record, Usage()
         deadlines, record.deadlines = record.deadlines, {}
         record.revoked, staying = [], set()
+        incomplete = {each.id for each in changes.incomplete} - changes.reset
         for sa in sas:
             for child in sa.children:
                 name = strongswan_config.whole_name(child.name)
+                id_ = strongswan_config.connection_id(name)
+                if id_ in incomplete:
+                    staying.add(child.unique_id)
+                    if child.carrying:
+                        usage.incomplete[id_].append(child)
+                    continue
                 deadline = deadlines.get(name, now + self._patience)
                 if self._keep(sa, child, deadline, changes.reset, usage, now):
                     staying.add(child.unique_id)
@@ -268,7 +279,12 @@ class Users:
                 if each.connection.id == owner_id
                 and _coverage.touch(each.sides, child)
             ]
-        return [each for each in trusted if _part_for(each, child)]
+        # The name of a key does not tell which CA has let the peer in.
+        return [
+            each
+            for each in trusted
+            if _part_for(each, child) and not each.connection.certificate
+        ]
 
     def _with_own_keys(self, users: Sequence[Rendered]) -> list[Rendered]:
         ids = {each.connection.id for each in users}

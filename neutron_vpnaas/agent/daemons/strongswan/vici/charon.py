@@ -109,6 +109,31 @@ class Charon:
     def unload_key(self, name: str) -> None:
         self._session.unload_shared({"id": name})
 
+    def load_credential(self, kind: str, data: bytes) -> None:
+        """`kind` is KEY for a private key, or else a type of certificate."""
+        with _refusals():
+            if kind == "KEY":
+                self._session.load_key({"type": "any", "data": data})
+            else:
+                self._session.load_cert({"type": kind, "data": data})
+
+    def clear_credentials(self) -> None:
+        self._session.clear_creds()
+
+    def flush_certificates(self) -> None:
+        self._session.flush_certs()
+
+    def certificates(self, filters: dict[str, str]) -> list[bytes]:
+        """Give those that are loaded or in the cache, as DER."""
+        listed = self._session.list_certs({"type": "X509", **filters})
+        return [each["data"] for each in listed]
+
+    def reads_certificates(self) -> bool:
+        return b"x509" in self._session.stats()["plugins"]
+
+    def has_ml_kem(self) -> bool:
+        return "ML_KEM_768" in self._session.get_algorithms().get("ke", ())
+
     def load_conn(self, name: str, conn: strongswan_config.Section) -> None:
         with _refusals():
             self._session.load_conn({name: conn})

@@ -19,6 +19,7 @@ from typing import Any
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _backend
+from neutron_vpnaas.agent.daemons import _certificates
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.ike import strongswan as dialect
 from neutron_vpnaas.model import _coverage
@@ -37,6 +38,7 @@ _NAMED_SETTINGS = frozenset(
     | {"rekey_time", "over_time", "rand_time", "dpd_delay", "dpd_timeout"}
     | {"keyingtries", "local_ts", "remote_ts", "ah_proposals", "esp_proposals"}
     | {"mode", "life_time", "dpd_action", "if_id_in", "if_id_out"}
+    | {"ppk_id", "ppk_required"}
 )
 
 
@@ -59,6 +61,15 @@ class Rendered:
     own_ike_name: str | None = None
 
     @functools.cached_property
+    def shared_keys(self) -> dict[str, Section]:
+        """Give its pre-shared key and its PPK, if any, by their names."""
+        found = {self.key_name: self.key} if self.key else {}
+        if ppk := self.connection.ppk:
+            section = {"type": "PPK", "data": ppk.secret, "owners": [ppk.id]}
+            found[ppk_name(self.key_name)] = section
+        return found
+
+    @functools.cached_property
     def digests(self) -> _backend.Digests:
         config = names = frozenset(self.children)
         sections = [self.ike, *self.children.values()]
@@ -78,7 +89,7 @@ class Rendered:
     def ends(self) -> str:
         """Give a digest of the two addresses and identities."""
         names = ("local_addrs", "remote_addrs", "local", "remote")
-        return _digest({name: self.ike[name] for name in names})
+        return _digest(_named({name: self.ike[name] for name in names}))
 
     @property
     def sides(self) -> _coverage.Sides:
@@ -208,6 +219,10 @@ def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
 
 
+def ppk_name(key_name: str) -> str:
+    return f"{key_name}_ppk"
+
+
 def whole_name(child_name: str) -> str:
     """Give the name of the pair's child, if this one is for a part of it."""
     return child_name.partition(_PIECE)[0]
@@ -257,15 +272,11 @@ def render(connection: model.SiteConnection, salt: bytes) -> Rendered:
         children[child_name] = section
         return child_name
 
-    # With our own identity among the owners, charon would accept this key
-    # from every other peer of the router as well.
-    key = {
-        "type": "IKE",
-        "data": connection.shared_key.secret,
-        "owners": [dialect.identity(connection.tunnel.peer.identity)],
-    }
-    ike = _ike(connection)
-    ike_name = name("ike", _named(ike), _named(key))
+    key, ike = _key(connection), _ike(connection)
+    ppk = [dataclasses.astuple(connection.ppk)] if connection.ppk else []
+    ike_name = name(
+        "ike", _named(ike), _named(key), *ppk, *_named_certificates(connection)
+    )
     children: dict[str, Section] = {}
     local, peer = connection.selectors
     # A responder takes the first of the children that fit equally well, so
@@ -277,7 +288,7 @@ def render(connection: model.SiteConnection, salt: bytes) -> Rendered:
     wide = connection.ike.version == 2 and len(pair_children) > 1
     return Rendered(
         connection=connection,
-        key_name=name("key", key),
+        key_name=name("key", key, *ppk),
         key=key,
         ike_name=ike_name,
         ike=ike,
@@ -300,6 +311,53 @@ def _named(section: Section) -> Section:
     }
 
 
+def _key(connection: model.SiteConnection) -> Section:
+    if connection.certificate:
+        return {}
+    # With our own identity among the owners, charon would accept this key
+    # from every other peer of the router as well.
+    return {
+        "type": "IKE",
+        "data": connection.shared_key.secret,
+        "owners": [dialect.identity(connection.tunnel.peer.identity)],
+    }
+
+
+def _named_certificates(connection: model.SiteConnection) -> list[str]:
+    """Give what makes a new IKE SA take over, when it changes.
+
+    We cannot call a dynamic peer, so its SA must outlast a renewal.
+    """
+    if not (given := connection.certificate):
+        return []
+    if connection.tunnel.peer.is_dynamic:
+        return [_certificates.key_digest(_certificates.trusted(given.ca))]
+    return [given.chain, given.ca]
+
+
+def _authentication(connection: model.SiteConnection) -> Section:
+    tunnel, given = connection.tunnel, connection.certificate
+    method = "pubkey" if given else "psk"
+    ends: list[dict[str, Any]] = [
+        {"auth": method, "id": dialect.identity(end.identity)}
+        for end in (tunnel.local, tunnel.peer)
+    ]
+    local, remote = ends
+    more = {}
+    if given:
+        local["certs"] = [
+            _certificates.pem(_certificates.read(given.chain)[0])
+        ]
+        # Without this, the CA of any other connection would do as well.
+        remote["cacerts"] = list(
+            map(_certificates.pem, _certificates.trusted(given.ca))
+        )
+        more["send_cert"] = "always"
+    if connection.ppk:
+        more |= {"ppk_id": connection.ppk.id, "ppk_required": "yes"}
+    return {"local": local, "remote": remote, **more}
+
+
 def _ike(connection: model.SiteConnection) -> Section:
     policy, dpd = connection.ike, connection.dpd
     margin = _rekey_margin(policy.lifetime)
@@ -310,14 +368,7 @@ def _ike(connection: model.SiteConnection) -> Section:
         "aggressive": "yes" if policy.aggressive else "no",
         "local_addrs": [str(connection.tunnel.local.address)],
         "remote_addrs": [str(connection.tunnel.peer.address)],
-        "local": {
-            "auth": "psk",
-            "id": dialect.identity(connection.tunnel.local.identity),
-        },
-        "remote": {
-            "auth": "psk",
-            "id": dialect.identity(connection.tunnel.peer.identity),
-        },
+        **_authentication(connection),
         "proposals": _proposals(connection, dialect.ike_proposals(policy)),
         "rekey_time": policy.lifetime - margin,
         "over_time": margin,
@@ -351,7 +402,9 @@ def _child(
 
 
 def _proposals(connection: model.SiteConnection, own: list[str]) -> list[str]:
-    return own if connection.strict else [*own, "default"]
+    # charon's default proposals would let a peer do without ML-KEM.
+    is_strict = connection.strict or connection.ike.additional_key_exchange
+    return own if is_strict else [*own, "default"]
 
 
 def _rekey_margin(lifetime: int) -> int:
