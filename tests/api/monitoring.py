@@ -244,23 +244,8 @@ class Reading(_Monitoring):
         )
         self.assertEqual(edited["updated_at"], group["updated_at"])
 
-    def test_pages_by_time_include_the_rows_without_one(self):
-        old = self.several(2)
-        for each in old:
-            self.tamper(
-                "ipsec_site_connections",
-                each["id"],
-                status_changed_at=None,
-                created_at=None,
-            )
-        expected = [self.row["id"], *sorted(each["id"] for each in old)]
-        for key in ("status_changed_at", "created_at"):
-            query = {"sort_key": key, "sort_dir": "desc", "limit": 1}
-            for id_ in expected:
-                (found,) = self.user.list(CONNECTIONS, **query)
-                self.assertEqual(id_, found["id"])
-                query["marker"] = id_
-        for site, count in ((self.home, 3), (self.spare, 0)):
+    def test_connections_are_found_by_router(self):
+        for site, count in ((self.home, 1), (self.spare, 0)):
             found = self.user.list(CONNECTIONS, router_id=site.router_id)
             self.assertEqual(count, len(found))
 
@@ -282,7 +267,13 @@ class Reading(_Monitoring):
             peer_cidrs=["10.7.0.0/24"],
         )
         self.assertEqual(1, len(monitor.list(CONNECTIONS)))
-        self.set_policy({"vpn_monitor": "role:watcher"})
+        # A rule that tests only roles gives a monitor nothing elsewhere.
+        self.set_policy(
+            {
+                "vpn_monitor": "role:watcher",
+                "update_ipsec_site_connection": "role:member",
+            }
+        )
         order = "sort_key=project_id&sort_dir=asc"
         for api, count in ((reader, 2), (monitor, 3)):
             replies = [api.list(collection) for collection in COLLECTIONS]
@@ -313,6 +304,8 @@ class Reading(_Monitoring):
         self.assertEqual(["own"], [each["psk"] for each in found])
         with self.refused(404, "VPNServiceNotFound"):
             self.connect(monitor)
+        with self.refused(404, "IPsecSiteConnectionNotFound"):
+            monitor.update(CONNECTIONS, self.row["id"], psk="mine")
         for name in ("statistics", "history"):
             with self.refused(404, "IPsecSiteConnectionNotFound"):
                 self.get(name, self.stranger)

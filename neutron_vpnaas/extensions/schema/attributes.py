@@ -23,7 +23,6 @@ from neutron_vpnaas import constants
 from neutron_vpnaas.extensions.schema import actions
 from neutron_vpnaas.extensions.schema import key_redaction
 from neutron_vpnaas.extensions.schema import parsers
-from neutron_vpnaas.ike import limits
 
 AttributeMap = dict[str, dict[str, dict[str, Any]]]
 
@@ -33,10 +32,9 @@ NEGOTIATION_MODE_ALIAS = "phase_1_negotiation_mode"
 # A request that leaves a field with this default out has this as its value.
 ABSENT = neutron_constants.ATTR_NOT_SPECIFIED
 
-_READ_ONLY = {"allow_post": False, "allow_put": False, "is_visible": True}
-_WRITABLE = {"allow_post": True, "allow_put": True, "is_visible": True}
+READ_ONLY = {"allow_post": False, "allow_put": False, "is_visible": True}
+WRITABLE = {"allow_post": True, "allow_put": True, "is_visible": True}
 _MOST_PROPOSALS = 15
-_MOST_PREFIXES = 5000
 _MAX_SECONDS = 2**31 - 1
 _SECONDS = parsers.integer(0, _MAX_SECONDS)
 _OPTIONAL_ID = parsers.optional(parsers.object_id)
@@ -103,12 +101,12 @@ _FILTER_CONVERTERS = {
 }
 
 
-def _field(
+def field(
     name: str, declared: Mapping[str, Any], own: parsers.Parser | None = None
 ) -> dict[str, Any]:
-    field = copy.deepcopy(dict(declared))
-    if not field["allow_post"] and not field["allow_put"]:
-        return field
+    found = copy.deepcopy(dict(declared))
+    if not found["allow_post"] and not found["allow_put"]:
+        return found
     parser = own or _PARSERS[name]
 
     def convert(value: object) -> Any:
@@ -119,19 +117,19 @@ def _field(
                 f"Invalid input for {name}. Reason: {error}."
             ) from None
 
-    field["convert_to"] = convert
+    found["convert_to"] = convert
     # Without this Neutron would put filter values through convert too.
     as_filter = _FILTER_CONVERTERS.get(name, str)
-    field["convert_list_to"] = lambda values: list(map(as_filter, values))
+    found["convert_list_to"] = lambda values: list(map(as_filter, values))
     # Names also follow the rule that all of Neutron's names do.
     if name != "name":
-        field.pop("validate", None)
-    return field
+        found.pop("validate", None)
+    return found
 
 
 def _with_parsers(declared: Mapping[str, Any]) -> AttributeMap:
     return {
-        collection: {name: _field(name, spec) for name, spec in fields.items()}
+        collection: {name: field(name, spec) for name, spec in fields.items()}
         for collection, fields in declared.items()
     }
 
@@ -140,7 +138,7 @@ def _core() -> AttributeMap:
     resources = _with_parsers(vpn.RESOURCE_ATTRIBUTE_MAP)
     for collection in (vpn.IKE_POLICIES, vpn.IPSEC_POLICIES):
         resources[collection]["auth_algorithm"]["default"] = "sha256"
-    resources[vpn.IPSEC_POLICIES]["pfs"] = _field(
+    resources[vpn.IPSEC_POLICIES]["pfs"] = field(
         "pfs",
         vpn.RESOURCE_ATTRIBUTE_MAP[vpn.IPSEC_POLICIES]["pfs"],
         _IPSEC_PFS,
@@ -150,7 +148,7 @@ def _core() -> AttributeMap:
     # The plugin asks for these where the connection needs them.
     for name in ("peer_address", "peer_id", "psk"):
         resources[vpn.IPSEC_SITE_CONNECTIONS][name]["default"] = ABSENT
-    resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = _field(
+    resources[vpn.IKE_POLICIES][NEGOTIATION_MODE_ALIAS] = field(
         NEGOTIATION_MODE_ALIAS,
         {"allow_post": False, "allow_put": True, "is_visible": False},
     )
@@ -168,100 +166,14 @@ def _endpoint_groups() -> AttributeMap:
 def _proposals(pfs: parsers.Parser) -> dict[str, dict[str, Any]]:
     parts = {name: _PARSERS[name] for name in constants.ALGORITHM_FIELDS}
     parser = parsers.whole_records(parts | {"pfs": pfs}, _MOST_PROPOSALS)
-    return _optional("additional_proposals", parser, default=None)
+    return optional("additional_proposals", parser, default=None)
 
 
-def _optional(
+def optional(
     name: str, parser: parsers.Parser, **more: Any
 ) -> dict[str, dict[str, Any]]:
     """Declare a field that a POST or a PUT may have."""
-    return {name: _field(name, _WRITABLE | {"default": ABSENT} | more, parser)}
-
-
-def _route_based() -> dict[str, dict[str, Any]]:
-    inside = parsers.optional(parsers.address)
-    # A client may send back the tunnels that it has read.
-    read_only = (
-        *("status", "status_reason", "status_detail"),
-        "previous_key_expires_at",
-    )
-    tunnel: dict[str, parsers.Parser] = {
-        "peer_address": parsers.address,
-        "peer_id": parsers.optional(parsers.identity),
-        "psk": parsers.optional(parsers.key),
-        "local_inside_address": inside,
-        "peer_inside_address": inside,
-        **dict.fromkeys(read_only, lambda value: None),
-    }
-    tunnels = parsers.records(tunnel, constants.MAX_TUNNELS, ["peer_address"])
-    bgp = {
-        "local_asn": parsers.as_number,
-        "peer_asn": parsers.as_number,
-        "hold_time": parsers.integer(3, 65535),
-        "max_prefixes": parsers.integer(1, _MOST_PREFIXES),
-        "bfd": parsers.boolean,
-        "multipath": parsers.boolean,
-    }
-    modes = parsers.one_of((constants.STATIC, constants.ROUTED, constants.BGP))
-    return {
-        **_optional("route_mode", modes, allow_put=False, is_filter=True),
-        **_optional("tunnels", key_redaction.redacting(tunnels)),
-        **_optional("bgp", parsers.record(bgp)),
-    }
-
-
-def _certificate() -> dict[str, dict[str, Any]]:
-    def pem(name: str, most_kib: int, **more: Any) -> dict[str, Any]:
-        parser = parsers.optional(parsers.document(most_kib))
-        return _optional(name, key_redaction.redacting(parser), **more)
-
-    chain = key_redaction.redacting(parsers.document(32))
-    facts = (
-        *("has_private_key", "subject", "issuer", "names", "fingerprint"),
-        "key_type",
-    )
-    common = vpn.RESOURCE_ATTRIBUTE_MAP[vpn.IKE_POLICIES]
-    return {
-        **{
-            name: _field(name, common[name])
-            for name in ("id", "tenant_id", "name", "description")
-        },
-        "certificate": _field("certificate", _WRITABLE, chain),
-        **pem("private_key", 16, is_visible=False),
-        **pem("crl", 128),
-        **{name: dict(_READ_ONLY) for name in facts},
-        "expires_at": _READ_ONLY | {"is_sort_key": True},
-    }
-
-
-def _certificate_use() -> dict[str, dict[str, Any]]:
-    modes = parsers.one_of(("psk", "certificate"))
-    return {
-        **_optional("auth_mode", modes, is_filter=True),
-        **_optional("local_certificate_id", _OPTIONAL_ID, is_filter=True),
-        **_optional("peer_ca_id", _OPTIONAL_ID, is_filter=True),
-    }
-
-
-def _post_quantum() -> AttributeMap:
-    exchange = parsers.optional(
-        parsers.one_of(limits.ADDITIONAL_KEY_EXCHANGES)
-    )
-    key = key_redaction.redacting(parsers.optional(parsers.post_quantum_key))
-    key_id = parsers.optional(parsers.post_quantum_key_id)
-    return {
-        **{
-            collection: _optional(
-                "additional_key_exchange",
-                exchange,
-                default=None,
-                is_filter=True,
-            )
-            for collection in (vpn.IKE_POLICIES, vpn.IPSEC_POLICIES)
-        },
-        vpn.IPSEC_SITE_CONNECTIONS: _optional("ppk", key)
-        | _optional("ppk_id", key_id, is_filter=True),
-    }
+    return {name: field(name, WRITABLE | {"default": ABSENT} | more, parser)}
 
 
 # Neutron adds the fields of other extensions to these, in place.
@@ -269,17 +181,17 @@ CORE = _core()
 ENDPOINT_GROUPS = _endpoint_groups()
 FLAVORS = _with_parsers(vpn_flavors.RESOURCE_ATTRIBUTE_MAP)
 DIAGNOSTICS: AttributeMap = {
-    vpn.VPNSERVICES: {"status_detail": dict(_READ_ONLY)},
+    vpn.VPNSERVICES: {"status_detail": dict(READ_ONLY)},
     vpn.IPSEC_SITE_CONNECTIONS: {
-        "status_reason": _READ_ONLY | {"is_filter": True},
-        "status_detail": dict(_READ_ONLY),
-        "status_changed_at": _READ_ONLY | {"is_sort_key": True},
+        "status_reason": READ_ONLY | {"is_filter": True},
+        "status_detail": dict(READ_ONLY),
+        "status_changed_at": READ_ONLY | {"is_sort_key": True},
     },
 }
 GENERATIONS: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: {
-        "generation": dict(_READ_ONLY),
-        "observed_generation": dict(_READ_ONLY),
+        "generation": dict(READ_ONLY),
+        "observed_generation": dict(READ_ONLY),
     },
 }
 PROPOSALS: AttributeMap = {
@@ -287,24 +199,18 @@ PROPOSALS: AttributeMap = {
     vpn.IPSEC_POLICIES: _proposals(_IPSEC_PFS),
 }
 KEY_ROTATION: AttributeMap = {
-    vpn.IPSEC_SITE_CONNECTIONS: {"previous_key_expires_at": dict(_READ_ONLY)},
+    vpn.IPSEC_SITE_CONNECTIONS: {"previous_key_expires_at": dict(READ_ONLY)},
 }
-ROUTE_BASED: AttributeMap = {vpn.IPSEC_SITE_CONNECTIONS: _route_based()}
-CERTIFICATES: AttributeMap = {"certificates": _certificate()}
-CERTIFICATE_USE: AttributeMap = {
-    vpn.IPSEC_SITE_CONNECTIONS: _certificate_use()
-}
-POST_QUANTUM = _post_quantum()
 TIMESTAMPS: AttributeMap = {
     collection: {
-        name: _READ_ONLY | {"is_sort_key": True}
+        name: READ_ONLY | {"is_sort_key": True}
         for name in ("created_at", "updated_at")
     }
-    for collection in (*CORE, *ENDPOINT_GROUPS, *CERTIFICATES)
+    for collection in (*CORE, *ENDPOINT_GROUPS, "certificates")
 }
 CONNECTION_FILTERS: AttributeMap = {
     vpn.IPSEC_SITE_CONNECTIONS: {
-        name: _READ_ONLY | {"is_visible": False, "is_filter": True}
+        name: READ_ONLY | {"is_visible": False, "is_filter": True}
         for name in ("router_id", "host")
     }
 }

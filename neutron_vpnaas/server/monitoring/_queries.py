@@ -6,7 +6,6 @@ import functools
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
-from neutron_lib.db import utils as db_utils
 import sqlalchemy as sa
 
 from neutron_vpnaas import policies
@@ -40,8 +39,7 @@ def all_statistics(
     """Give a page, and the marker of the next one if there is any."""
     limit = min(limit or _usage.PAGE, _usage.PAGE)
     among = [getattr(_Connection, name).in_(filters[name]) for name in filters]
-    reader = _access.for_reading(context)
-    if db_utils.model_query_scope_is_project(reader, _Connection):
+    if _access.is_confined(_access.for_reading(context)):
         among.append(_Connection.project_id == context.project_id)
     with db_api.CONTEXT_READER.using(context) as session:
         rows = _statistics.page(

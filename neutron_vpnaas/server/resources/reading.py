@@ -78,7 +78,7 @@ def listing(kind: Kind[Any]) -> Callable[..., list[View]]:
 
 def _among_visible_keys(context: Context, filters: Filters) -> Filters:
     """A caller may see more projects than those whose keys it may see."""
-    if _access.allows(context, policies.SEE_KEY, "any other project"):
+    if _access.may_see_keys(context, "any other project"):
         return filters
     wanted = filters.get("project_id", [context.project_id])
     own = [each for each in wanted if each == context.project_id]

@@ -2,6 +2,7 @@
 
 import urllib.parse
 
+from tests.api.case import CONNECTIONS
 from tests.api.case import GROUPS
 
 
@@ -65,3 +66,21 @@ class Listing:
             ["ab", "cd", "e", "cd", "ab"], list(map(names, pages))
         )
         self.assertEqual(5, len(self._names(limit=10**30)))
+
+    def test_pages_by_time_include_the_rows_without_one(self):
+        new, *old = (
+            self.connect(peer_cidrs=[f"10.8.{n}.0/24"])["id"] for n in range(3)
+        )
+        for id_ in old:
+            self.tamper(
+                "ipsec_site_connections",
+                id_,
+                status_changed_at=None,
+                created_at=None,
+            )
+        for key in ("status_changed_at", "created_at"):
+            query = {"sort_key": key, "sort_dir": "desc", "limit": 1}
+            for id_ in (new, *sorted(old)):
+                (found,) = self.user.list(CONNECTIONS, **query)
+                self.assertEqual(id_, found["id"])
+                query["marker"] = id_

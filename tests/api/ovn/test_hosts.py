@@ -71,6 +71,28 @@ class CapabilityTest(hosts.Hosts, case.OvnTestCase):
         self.sync("south", capabilities=["auth_mode=cert"])
         self.assertEqual([self.home.router_id], list(self.drain()["moved"]))
 
+    def test_several_tunnels_go_only_to_an_agent_with_interfaces(self):
+        alone = ["auth_mode=cert", "route_mode=routed"]
+        self.sync("north", capabilities=[*alone, "xfrm_interfaces"])
+        self.connect(
+            route_mode="routed", peer_id="other", peer_cidrs=["10.3.0.0/24"]
+        )
+        self.sync("south", capabilities=alone)
+        self.assertEqual([self.home.router_id], list(self.drain()["failed"]))
+        self.sync("south", capabilities=[*alone, "xfrm_interfaces"])
+        self.assertEqual([self.home.router_id], list(self.drain()["moved"]))
+
+    def test_monitor_sees_the_agents_and_moves_nothing(self):
+        self.set_policy({"vpn_monitor": "role:watcher"})
+        monitor = self.admin.as_project("carol", ("watcher",))
+        self.assertEqual(2, len(monitor.list("vpn/agent-registrations")))
+        with self.refused(403, "PolicyNotAuthorized"):
+            self.user.list("vpn/agent-registrations")
+        with self.refused(403, "PolicyNotAuthorized"):
+            monitor.call(
+                "POST", f"agents/{ovn.agent_id('north')}/vpn-drains", {}
+            )
+
     def test_operator_cannot_move_it_to_another(self):
         path = (
             f"agents/{ovn.agent_id('south')}/vpn-routers/{self.home.router_id}"

@@ -21,6 +21,9 @@ class Basics:
                 *("vpn-generations", "vpn-no-sha1-3des", "vpn-no-pfs"),
                 *("vpn-key-ids", "vpn-dynamic-peers", "vpn-live-edits"),
                 *("vpn-additional-proposals", "vpn-key-rotation"),
+                *("vpn-route-based", "vpn-certificates", "vpn-post-quantum"),
+                *("vpn-statistics", "vpn-history", "vpn-timestamps"),
+                "vpn-connection-filters",
             },
             {alias for alias in aliases if alias.startswith("vpn")},
         )

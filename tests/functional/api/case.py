@@ -4,6 +4,7 @@ The API's rules are tested in tests/api, without a cloud. The tests here need
 MariaDB's locks and collation, real workers, or OVN's databases.
 """
 
+import base64
 import contextlib
 import dataclasses
 import functools
@@ -29,6 +30,9 @@ UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
 KEY = "a key that no log may hold"
 _SCHEDULERS = "neutron_vpnaas.scheduler.vpn_agent_scheduler"
 _QUICK = {"housekeeping_interval": 1, "peer_dns_timeout": 2}
+SECRET_KEY = base64.urlsafe_b64encode(
+    b"a key for the tests' own cloud.."
+).decode()
 
 L3 = spec.Spec(
     profile="l3",
@@ -36,7 +40,7 @@ L3 = spec.Spec(
     notifications=True,
     server_options={
         "DEFAULT": {"agent_down_time": 4, "rpc_response_timeout": 1},
-        "vpnaas": _QUICK,
+        "vpnaas": _QUICK | {"secret_keys": SECRET_KEY},
     },
 )
 OVN = spec.Spec(
