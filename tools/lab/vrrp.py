@@ -19,3 +19,9 @@ def split(on: cloud.Cloud, router_id: str) -> Iterator[None]:
             "a second primary",
         )
         yield
+
+
+def set_link(chassis: cloud.Chassis, router_id: str, state: str) -> None:
+    """Set the router's HA interface "up" or "down" on that host."""
+    script = 'ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"'
+    chassis.node.shell(script, state, netns=f"qrouter-{router_id}")

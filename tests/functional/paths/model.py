@@ -17,6 +17,19 @@ class Connection:
     local: tuple[str, ...]
     peer: tuple[str, ...]
     state: str = UP
+    is_route_based: bool = False
+    # With BGP, these are the prefixes that its far end announces.
+    announced: tuple[str, ...] | None = None
+
+    def carries(self, target):
+        """Say whether it has a way to an address in its peer CIDRs."""
+        if self.state != UP or self.announced is None:
+            return self.state == UP
+        return any(
+            _length(prefix, target) >= _length(cidr, target) >= 0
+            for prefix in self.announced
+            for cidr in self.peer
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,10 +82,12 @@ class Rule:
         carriers = [
             number
             for length, number in claims
-            if length == longest and router.connections[number].state == UP
+            if length == longest and router.connections[number].carries(target)
         ]
         endings = set(map(at_peer, carriers)) or {DROPPED}
         for number in carriers:
+            if router.connections[number].is_route_based:
+                continue
             # strongSwan negotiates only the widest of a connection's nested
             # CIDRs. If another connection beats that, the packet is dropped.
             lengths = (

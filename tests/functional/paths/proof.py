@@ -63,13 +63,14 @@ class Proof:
 
     # The seconds that a change may take to show.
     patience = 60
+    sequence = staticmethod(routers.sequence)
 
     def prove(self, random_rounds):
         self._rule = model.Rule(routers.SUBNETS, self.is_ovn)
         self._start_probes()
         before, self._old_routes = routers.EMPTY, set()
         self._settle(before, before, time.monotonic())
-        for after, kills in routers.sequence(SEED, random_rounds):
+        for after, kills in self.sequence(SEED, random_rounds):
             since = time.monotonic()
             self.change(before, after)
             self._settle(before, after, since)
@@ -174,6 +175,11 @@ class Proof:
                     functools.partial(self.ping, subnet, target),
                     f"a reply from {target} to {subnet} on {router}",
                 )
+
+
+def rounds(usual):
+    """Give the number of random rounds of a long run."""
+    return int(os.environ.get("PATH_ROUNDS", usual))
 
 
 def _whole_lines(text):

@@ -25,7 +25,7 @@ TARGETS = (
     *("172.24.4.1", "2001:db8:e::1"),
     *(address for address in BEHIND_PEERS if address != "10.60.2.250"),
 )
-_PEER_CIDRS = {
+PEER_CIDRS = {
     (A, B): (
         *("0.0.0.0/0", "0.0.0.0/1", "128.0.0.0/1", "10.0.0.0/8"),
         *("10.9.0.0/16", "10.9.1.0/24", "10.9.1.0/25", "10.9.2.0/24"),
@@ -41,7 +41,7 @@ EMPTY = model.Router((None,) * PEERS)
 _EVERYTHING = Connection((A,), ("0.0.0.0/0",))
 _EVERYTHING_V6 = Connection((A6,), ("::/0",))
 _BRANCH = Connection((A, B), ("10.9.1.0/24", "10.10.1.0/24"))
-_ROUTED = frozenset(
+ROUTED = frozenset(
     {
         ("10.9.1.0/25", model.PLAIN),
         ("10.9.2.0/24", APPLIANCE),
@@ -63,7 +63,7 @@ CHOSEN = (
             _EVERYTHING_V6,
             Connection((A6,), ("fd00:9:1::/64",), model.WRONG_KEY),
         ),
-        _ROUTED,
+        ROUTED,
         frozenset({A, B}),
     ),
     model.Router(
@@ -73,7 +73,7 @@ CHOSEN = (
             _in_state(_EVERYTHING_V6, model.DISABLED),
             Connection((A,), ("10.9.2.0/24",), model.DISABLED),
         ),
-        _ROUTED,
+        ROUTED,
         frozenset({A}),
     ),
     model.Router(
@@ -114,19 +114,23 @@ def _changed(chance, router):
     )
 
 
-def _next(chance, connection):
-    state = chance.choices(
+def random_state(chance):
+    return chance.choices(
         (model.UP, model.WRONG_KEY, model.DISABLED, model.UNREADABLE),
         weights=(5, 2, 1, 1),
     )[0]
+
+
+def _next(chance, connection):
+    state = random_state(chance)
     roll = chance.random()
     if roll < 0.15:
         return None
     if connection and roll < 0.55:
         return _in_state(connection, state) if roll < 0.35 else connection
-    (subnets,) = chance.choices(list(_PEER_CIDRS), weights=(3, 1))
+    (subnets,) = chance.choices(list(PEER_CIDRS), weights=(3, 1))
     local, peer = (
         tuple(chance.sample(pool, chance.randint(1, 2)))
-        for pool in (subnets, _PEER_CIDRS[subnets])
+        for pool in (subnets, PEER_CIDRS[subnets])
     )
     return Connection(local, peer, state)

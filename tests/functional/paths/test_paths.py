@@ -18,7 +18,7 @@ from tools.lab import services
 from tools.lab import sites
 from tools.lab import waiting
 
-_LONG_ROUNDS = int(os.environ.get("PATH_ROUNDS", "25"))
+_LONG_ROUNDS = proof.rounds(25)
 _FAR_END_SETUP = """
 sysctl -qw net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0
 for address; do ip address add "$address" dev lo; done
@@ -68,7 +68,7 @@ class Paths(proof.Proof):
             security_groups=[],
             port_security_enabled=False,
         )
-        self.peers = [self.open_far_end() for _ in range(routers.PEERS)]
+        self.peers = list(map(self.open_far_end, range(routers.PEERS)))
         self.connections, self.floating_ips = {}, {}
 
     def remove_router(self):
@@ -82,9 +82,12 @@ class Paths(proof.Proof):
         self.api.delete(case.SERVICES, self.end.service["id"])
         self.end.site.delete()
 
-    def open_far_end(self):
-        far = self.far_end()
+    def add_targets(self, far):
         far.node.shell(_FAR_END_SETUP, *routers.BEHIND_PEERS)
+
+    def open_far_end(self, number):
+        far = self.far_end()
+        self.add_targets(far)
         far.load(proof.FAR_END.replace("ADDRESS", far.address))
         return far
 
@@ -147,11 +150,9 @@ class Paths(proof.Proof):
             return
         far = self.peers[number]
         local = [self.subnets[cidr]["id"] for cidr in new.local]
-        fields = {
-            "admin_state_up": new.state != model.DISABLED,
-            "psk": "wrong" if new.state == model.WRONG_KEY else proof.KEY,
-            "peer_id": far.address,
-        }
+        key = "wrong" if new.state == model.WRONG_KEY else proof.KEY
+        fields = self.tunnel_fields(number, key)
+        fields["admin_state_up"] = new.state != model.DISABLED
         if not old or (old.local, old.peer) != (new.local, new.peer):
             fields["local_ep_group_id"] = self.group("subnet", local)
             fields["peer_ep_group_id"] = self.group("cidr", list(new.peer))
@@ -162,6 +163,9 @@ class Paths(proof.Proof):
             self.connections[number] = self.connect(self.end, far, **fields)
         if new.state == model.UNREADABLE:
             self.damage(self.connections[number])
+
+    def tunnel_fields(self, number, key):
+        return {"psk": key, "peer_id": self.peers[number].address}
 
     def damage(self, connection):
         self.cloud.database.sql(

@@ -39,7 +39,7 @@ done
 for namespace in "qrouter-$2" "snat-$2"; do
     ip netns exec "$namespace" sh -c \\
         'iptables-save; ip6tables-save; ip -4 rule; ip -6 rule; ip link' |
-        grep -E 'ipsec|500,4500|vpnaas|^21[0-3]:|goto|blackhole' || true
+        grep -E 'ipsec|500,4500|vpnaas|vpn-|^21[0-3]:|goto|blackhole' || true
 done
 """
 
@@ -226,6 +226,11 @@ class TunnelTestCase(cloud.CloudTestCase):
         return waiting.wait_until(
             lambda: self.cloud.chassis_of(end.router_id), "a VPN namespace"
         )
+
+    def move(self, end, chassis):
+        """Give its router to another VPN agent. Only OVN has those."""
+        routers = f"agents/{self.cloud.agent_id(chassis)}/vpn-routers"
+        self.api.call("PUT", f"{routers}/{end.router_id}")
 
     def reconfigure_agent(self, chassis, options):
         """Restart the agent with these options, for this test only."""

@@ -7,9 +7,6 @@ from tools.lab import vrrp
 from tools.lab import waiting
 
 _PIN_GATEWAY = 'ip neighbour change "$1" dev eth0 nud permanent'
-_SET_HA_LINK = """
-ip link set "$(ls /sys/class/net | grep ^ha-)" "$1"
-"""
 
 
 class RouterTest(case.L3TestCase):
@@ -27,10 +24,6 @@ class RouterTest(case.L3TestCase):
             "ip", "netns", "identify", str(self.daemon_pid(end))
         )
         self.assertEqual(namespace, found.stdout.strip())
-
-    def set_ha_link(self, chassis, end, state):
-        namespace = f"qrouter-{end.router_id}"
-        chassis.node.shell(_SET_HA_LINK, state, netns=namespace)
 
     def remove(self, end, connection):
         self.delete_end(end, connection)
@@ -82,7 +75,7 @@ class RouterTest(case.L3TestCase):
             self.cloud.capture(f"host {target.address}") as outside,
             source.pinging(target.address),
         ):
-            self.set_ha_link(old, end, "down")
+            vrrp.set_link(old, end.router_id, "down")
             waiting.wait_until(
                 lambda: not old.node.exists(folder), "the demotion"
             )
@@ -134,7 +127,7 @@ class RouterTest(case.L3TestCase):
         old.agent.kill()
         self.addCleanup(old.agent.start)
         far.load("")
-        self.set_ha_link(old, end, "down")
+        vrrp.set_link(old, end.router_id, "down")
         self.wait_for("DOWN", ours)
         old.agent.start()
         waiting.wait_until(lambda: not old.node.exists(folder), "the demotion")

@@ -5,6 +5,7 @@ import time
 
 from tests.functional import selection
 from tests.functional.tunnels import case
+from tests.functional.tunnels import routed
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import swanctl
 from tools.lab import waiting
@@ -32,7 +33,7 @@ class MoveTestCase(case.TunnelTestCase):
         return f"agents/{self.cloud.agent_id(chassis)}/vpn-routers"
 
     def move_to(self, chassis):
-        self.api.call("PUT", f"{self.routers_of(chassis)}/{self.c.router_id}")
+        self.move(self.c, chassis)
 
     def host(self):
         (agent,) = self.api.list(f"routers/{self.c.router_id}/vpn-agents")
@@ -139,17 +140,24 @@ class ThirdChassisTestCase(MoveTestCase):
 
 
 @selection.ci("Each test adds a chassis, and waits for it to look dead.")
-class FailoverTest(ThirdChassisTestCase):
+class FailoverTest(routed.Routed, ThirdChassisTestCase):
     def test_crash_reads_down_and_then_fails_over(self):
+        """A second router shows the same for a connection with BGP."""
         self.watch_agents(failover=False)
         self.move_to(self.doomed)
+        self.move(self.b, self.doomed)
         self.assert_runs_on(self.doomed)
+        far, with_bgp = self.bgp_tunnel(self.b)
+        self.assertEqual(1, len(self.doomed.node.pids("bird")))
         self.doomed.node.crash()
-        self.wait_for("DOWN", self.ours)
+        self.wait_for("DOWN", self.ours, with_bgp)
+        self.wait_for_tunnels(with_bgp, "DOWN")
         self.assertEqual(self.doomed, self.host())
         self.watch_agents(failover=True)
         waiting.wait_until(lambda: self.host() != self.doomed, "a move", 60)
         self.assert_runs_on(self.host())
+        self.assert_routes_traffic(with_bgp, self.b.hosts[0], far)
+        self.wait_for_tunnels(with_bgp, "ACTIVE")
 
     def start_on_an_agent_that_fetches_often(self):
         self.watch_agents(failover=True)

@@ -71,6 +71,8 @@ class Gateway:
             socket=f"{self._folder}/bird.ctl",
         )
         self._addresses: list[tuple[str, str]] = []
+        # User-space ESP names its devices itself, whatever a file calls them.
+        self._renamed: dict[str, str] = {}
 
     def load(self, plan: plans.Plan | None = None) -> "Gateway":
         """Run its plan, or another with the same outside addresses.
@@ -80,7 +82,7 @@ class Gateway:
         self.plan = plan or self.plan
         self._set_up_devices()
         self._load_tunnels()
-        self._load_bird(plans.bird_conf(self.plan, self.devices))
+        self.load_bird(self.bird_conf())
         return self
 
     def load_files(self, swanctl_conf: str, bird_conf: str = "") -> "Gateway":
@@ -89,22 +91,30 @@ class Gateway:
         The `ip` commands in the comments of the first are run too.
         """
         commands = re.findall(r"^#\s+(ip .*)$", swanctl_conf, re.MULTILINE)
-        adding = [c for c in commands if " type xfrm " in c]
-        named = [_device_in(command) for command in adding]
         script = "\n".join(commands)
+        named = re.findall(r"ip link add (\S+)", script)
         if self._kernel_esp:
             self.devices = named
         else:
-            script = "\n".join(c for c in commands if c not in adding)
-            for theirs, ours in zip(named, self.devices, strict=True):
-                script = script.replace(theirs, ours)
-                bird_conf = bird_conf.replace(f'"{theirs}"', f'"{ours}"')
-        self.shell(script)
+            self._renamed = dict(zip(named, self.devices, strict=True))
+            script = re.sub(r"add (.*) type xfrm.*", r"set \1", script)
+        self.shell(self._with_own_devices(script))
         for number in self._charons:
             self._load_charon(number, swanctl_conf)
         if bird_conf:
-            self._load_bird(bird_conf)
+            self.load_bird(bird_conf)
         return self
+
+    def bird_conf(self) -> str:
+        return plans.bird_conf(self.plan, self.devices)
+
+    def load_bird(self, text: str) -> None:
+        path = f"{self._folder}/bird.conf"
+        self.node.write(path, self._with_own_devices(text))
+        if not self.bird.running:
+            self.bird.start()
+        elif "Reconfigur" not in (reply := self.birdc("configure")):
+            raise errors.LabError(f"BIRD refused its file: {reply}")
 
     def stop(self) -> None:
         """Kill its daemons. Its devices go with the namespace."""
@@ -266,12 +276,10 @@ class Gateway:
         self.node.write(path, text)
         self.control(number, "--load-all", "--noprompt", "--file", path)
 
-    def _load_bird(self, text: str) -> None:
-        self.node.write(f"{self._folder}/bird.conf", text)
-        if not self.bird.running:
-            self.bird.start()
-        elif "Reconfigur" not in (reply := self.birdc("configure")):
-            raise errors.LabError(f"BIRD refused its file: {reply}")
+    def _with_own_devices(self, text: str) -> str:
+        for theirs, ours in self._renamed.items():
+            text = text.replace(theirs, ours)
+        return text
 
     def _swanctl(self, number: int, *arguments: str) -> list[str]:
         settings = f"{self._charon_folder(number)}/strongswan.conf"
@@ -285,9 +293,3 @@ class Gateway:
 
     def _socket(self, number: int) -> str:
         return f"{self._charon_folder(number)}/charon.vici"
-
-
-def _device_in(command: str) -> str:
-    """Give the name of the device that an `ip link add` command makes."""
-    words = [w for w in command.split()[3:] if w not in ("name", "dev")]
-    return words[0]
