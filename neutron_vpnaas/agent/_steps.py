@@ -85,8 +85,13 @@ class Routing(Protocol):
     def prepare(self, this: Pass) -> None:
         """Make the tunnels' devices and filter, or refuse the connections."""
 
-    def follow(self, this: Pass) -> None:
+    def follow(
+        self, router: model.Router, outcome: protocols.Outcome
+    ) -> protocols.Outcome:
         """Route into the tunnels that are up, and complete the outcome."""
+
+    def keep_only(self, router: model.Router) -> None:
+        """Stop using the tunnels that the router no longer has."""
 
     def close_sessions(self, router_id: str) -> None:
         """Stop BGP, while the tunnels can still carry its farewell."""
@@ -102,8 +107,13 @@ class NoRouting:
         why = "this agent runs no route-based connection"
         this.refused = {**dict.fromkeys(routed, why), **this.refused}
 
-    def follow(self, this: Pass) -> None:
-        """There is no tunnel to route into."""
+    def follow(
+        self, router: model.Router, outcome: protocols.Outcome
+    ) -> protocols.Outcome:
+        return outcome
+
+    def keep_only(self, router: model.Router) -> None:
+        """No tunnel is in use."""
 
     def close_sessions(self, router_id: str) -> None:
         """There is no session."""

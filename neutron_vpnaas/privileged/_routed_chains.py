@@ -1,4 +1,4 @@
-"""The iptables rules for what comes out of route-based tunnels.
+"""The iptables rules for what crosses route-based tunnels.
 
 Their SAs take any address, so these rules do the work of traffic selectors.
 Rules are spelt as iptables lists them. Nothing here has effects.
@@ -12,6 +12,8 @@ from neutron_vpnaas.privileged import _routed_layout
 
 # All packets enter at the first, and those for the router at the second too.
 ADDRESSES, SERVICES = "vpntunnel", "vpninput"
+# The router's own packets enter at this one.
+SOURCES = "vpnoutput"
 
 _BFD = "-p udp -m udp --dport 3784"
 _BGP = (
@@ -38,7 +40,8 @@ def by_address(ip_version: int, layout: _routed_layout.Layout) -> Chains:
         if _flows.network(cidr).version == ip_version
     ]
     chains: Chains = {}
-    entries, inside = [], []
+    entries: list[str] = []
+    inside: list[str] = []
     for number, connection in enumerate(connections):
         sources, targets = (f"{ADDRESSES}-{w}{number}" for w in ("from", "to"))
         chains[sources] = [
@@ -90,6 +93,19 @@ def by_service(ip_version: int, layout: _routed_layout.Layout) -> Chains:
     if any(connection["has_bfd"] for connection in layout["connections"]):
         rules.append(f"{_BFD} {_DROP}")
     return {SERVICES: rules} if rules else {}
+
+
+def by_source(ip_version: int, layout: _routed_layout.Layout) -> Chains:
+    """Keep the inside addresses, which a tenant chooses, in their tunnels."""
+    near = [
+        (_flows.network(tunnel["inside"][0]), tunnel["device"])
+        for connection in _running(ip_version, layout)
+        for tunnel in connection["tunnels"]
+        if tunnel["inside"]
+    ]
+    rules = [f"-s {address} -o {device} {_PASS}" for address, device in near]
+    rules += sorted({f"-s {address} {_DROP}" for address, _ in near})
+    return {SOURCES: rules} if rules else {}
 
 
 def _running(

@@ -100,6 +100,7 @@ def _require_ours(layout: Layout) -> None:
 def _set_filter(layout: Layout) -> None:
     for version in rules.ip_versions():
         for hook, first, build in (
+            ("OUTPUT", _routed_chains.SOURCES, _routed_chains.by_source),
             ("INPUT", _routed_chains.SERVICES, _routed_chains.by_service),
             (
                 "PREROUTING",

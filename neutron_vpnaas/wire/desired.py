@@ -213,8 +213,10 @@ def _of_any_mode(
     fields = common.pop("tunnels")
     if not fields:
         raise ValueError("it has no tunnel")
+    peers = [each["peer_address"] for each in fields]
+    share_peer = len(set(peers)) < len(peers)
     tunnels = tuple(
-        _routed_tunnel({**common, **each}, service, key_rank)
+        _routed_tunnel({**common, **each}, service, key_rank, share_peer)
         for each in fields
     )
     bgp = _bgp(row["bgp"]) if mode == constants.BGP else None
@@ -231,15 +233,16 @@ def _of_any_mode(
 
 
 def _routed_tunnel(
-    row: Payload, service: Payload, key_rank: int | None
+    row: Payload, service: Payload, key_rank: int | None, share_peer: bool
 ) -> model.RoutedTunnel:
     connection = _connection(row, service, key_rank)
     version, peer = connection.traffic.version, connection.tunnel.peer
     anywhere = (ipaddress.ip_network(_ANYWHERE[version]),)
     # The number does not depend on the tunnel's place in the list, so a tunnel
     # keeps its SAs when the other is added or removed.
-    known_by = peer.identity.text if peer.is_dynamic else peer.address
-    ends = f"{row['id']} {known_by}"
+    ends = f"{row['id']} {peer.address}"
+    if peer.is_dynamic or share_peer:
+        ends += f" {peer.identity.text}"
     number = (
         int.from_bytes(hashlib.sha256(ends.encode()).digest()[:4]) // 2 | 1
     )

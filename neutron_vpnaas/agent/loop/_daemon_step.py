@@ -45,7 +45,7 @@ class DaemonStep:
         record.is_adopted = True
         this.router = self.with_revoked(router)
         self._namespace.follow(this)
-        self._routing.follow(this)
+        this.outcome = self._routing.follow(router, this.outcome)
 
     def with_revoked(self, router: model.Router) -> model.Router:
         if not isinstance(self._daemon, protocols.KeepsWideSas):
@@ -80,7 +80,10 @@ class DaemonStep:
         if not wanted:
             self.stop(router.id)
         elif not self._records[router.id].given <= wanted:
-            self._keep_only(router, force=True)
+            try:
+                self._routing.keep_only(router)
+            finally:
+                self._keep_only(router, force=True)
 
     def end_leftovers(self, router: model.Router) -> None:
         """End the unwanted connections that an earlier agent has started."""

@@ -66,8 +66,9 @@ class Reconciler:
         self._desired = desired
         self._namespace = namespace
         self._daemon = daemon
+        self._routing = routing or _steps.NoRouting()
         self._daemon_step = _daemon_step.DaemonStep(
-            daemon, namespace, routing or _steps.NoRouting()
+            daemon, namespace, self._routing
         )
         self.rivals = self._daemon_step.rivals
         self._statuses = statuses
@@ -235,6 +236,12 @@ class Reconciler:
             look_again=delay,
             arriving=False,
         )
+        # A daemon that does not answer names none, yet its SAs may live on.
+        if up:
+            with _logging_failure(router_id, "its routes may be out of date"):
+                outcome = self._routing.follow(
+                    router, dataclasses.replace(outcome, may_have_old_sas=True)
+                )
         return self._record(router, outcome, failed=True)
 
     def _record(
@@ -255,12 +262,14 @@ class Reconciler:
 
 
 @contextlib.contextmanager
-def _logging_failure(router_id: str) -> Iterator[None]:
-    """Log a failure to end a tunnel, and let the pass go on."""
+def _logging_failure(
+    router_id: str, consequence: str = "a tunnel may still be up"
+) -> Iterator[None]:
+    """Log a failure, and let the pass go on."""
     try:
         yield
     except Exception as error:
-        _log_failure(router_id, error, "a tunnel may still be up")
+        _log_failure(router_id, error, consequence)
 
 
 def _log_failure(router_id: str, error: Exception, consequence: str) -> None:

@@ -10,6 +10,7 @@ from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.routed import _bird_control
+from neutron_vpnaas.agent.routed import _bird_events
 from neutron_vpnaas.agent.routed import _bird_replies
 from neutron_vpnaas.privileged import bird
 
@@ -20,7 +21,7 @@ _NOT_LISTENING = (FileNotFoundError, ConnectionError, PermissionError)
 
 class Bird:
     def __init__(
-        self, folder: statedir.RouterFolder, watcher: _bird_control.Watcher
+        self, folder: statedir.RouterFolder, watcher: _bird_events.Watcher
     ) -> None:
         self._folder, self._watcher = folder, watcher
         self._id = folder.path.name
@@ -60,11 +61,15 @@ class Bird:
         with contextlib.closing(_bird_control.Control(self._socket)) as opened:
             yield opened
 
+    def tell(self, command: str) -> None:
+        with self.control() as control:
+            control.ask(command)
+
     def ask_again_for_routes(self, session_name: str) -> None:
         """BIRD has forgotten the routes that it ignored at its limit."""
         # A peer without route refresh cannot be asked.
-        with contextlib.suppress(protocols.Failure), self.control() as control:
-            control.ask(f"reload in {session_name}")
+        with contextlib.suppress(protocols.Failure):
+            self.tell(f"reload in {session_name}")
 
     def stop(self) -> None:
         self._watcher.forget(self._id)

@@ -45,7 +45,8 @@ protocol kernel {kernel} {{
 }}
 """
 # The debug messages wake the agent. The test of ifname refuses a next hop that
-# lies outside the tunnel.
+# lies outside the tunnel. Long-lived graceful restart would keep the routes of
+# a silent tunnel in use after the hold time.
 _SESSION = """\
 protocol bgp {name} {{
     router id {router_id};
@@ -56,6 +57,7 @@ protocol bgp {name} {{
     hold time {bgp.hold_time};
     bfd {bfd};
     graceful restart on;
+    long lived graceful restart off;
     connect delay time 1;
     connect retry time 3;
     error wait time 1, 4;

@@ -20,10 +20,10 @@ _FIRST_TABLE = 1 << 28
 # The kernel takes IPv6 off a device with a smaller MTU.
 _LEAST_MTU = {4: 68, 6: 1280}
 
+Routed = tuple[model.SiteConnection, model.Routing]
 
-def routed(
-    router: model.Router,
-) -> list[tuple[model.SiteConnection, model.Routing]]:
+
+def routed(router: model.Router) -> list[Routed]:
     return [(c, c.routing) for c in router.enabled_connections if c.routing]
 
 

@@ -11,14 +11,16 @@ from neutron_vpnaas.agent.routed import _bird_replies
 from neutron_vpnaas.model.reasons import Cause
 
 # A healthy session is established within the first of these, in seconds, and
-# has then taught its routes within the second.
-_TO_ESTABLISH, _TO_LEARN = 6.0, 2.0
+# has then taught its routes within the second. A quiet BIRD at the far end may
+# take three seconds to send them.
+_TO_ESTABLISH, _TO_LEARN = 6.0, 4.0
 # Between two attempts, BIRD may show a lesser error in place of a wrong ASN.
 _ASN_MEMORY = 15.0
 # BIRD stays at its limit until it asks for the routes again. It does that at
 # the first interval if some were withdrawn, and else at the second.
-_RELOAD_WITH_ROOM, _RELOAD_WHEN_FULL = 3.0, 30.0
+_RELOAD_WITH_ROOM, _RELOAD_WHEN_FULL = 5.0, 30.0
 
+CAUSES = frozenset(each for each in Cause if each.name.startswith("BGP_"))
 # BIRD lists a new session only once those that it replaces have closed.
 NOT_LOADED = _bird_replies.Session("Idle", None, 0, is_at_limit=False)
 

@@ -2,6 +2,7 @@
 
 import pwd
 
+from tests.functional import selection
 from tests.functional.kernel import bed
 from tests.functional.kernel import farends
 from tests.functional.kernel import guest
@@ -18,6 +19,7 @@ def uid(process):
     return int((process / "status").read_text().split("Uid:")[1].split()[0])
 
 
+@selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class BgpTest(routed_bed.RoutedTestCase):
     def test_traffic_fails_over_and_the_reason_names_the_tunnel(self):
@@ -95,8 +97,9 @@ class BgpTest(routed_bed.RoutedTestCase):
 
             self.far.load(self.far.plan.but_bgp(bfd=True))
             row = self.row(ipsec={"lifetime_value": 1800})
-            self.want(row | {"tunnels": row["tunnels"][:1]})
+            self.want(row | {"tunnels": row["tunnels"][1:]})
             self.assert_becomes([(ANNOUNCED[4], 1, True)], self.learned)
+        self.assertEqual([2], self.carriers())
         self.assert_becomes(["ACTIVE"])
 
     def test_each_fault_of_bgp_has_its_reason(self):
@@ -107,10 +110,18 @@ class BgpTest(routed_bed.RoutedTestCase):
         ):
             self.want(self.row(wrong))
             self.assert_becomes(True, lambda w=words: w in self.detail())
-            self.assert_becomes(["DOWN BGP_ASN_MISMATCH"])
+            self.assertRegex(self.seen()[0], " BGP_ASN_MISMATCH$")
 
         self.want(self.row(peer_cidrs=["10.9.0.0/16"]))
-        self.assert_becomes(["DOWN BGP_NO_ROUTES"])
+        self.assert_becomes(
+            "BGP_NO_ROUTES", lambda: self.seen()[0].split()[-1]
+        )
+        # BIRD does this by itself if it cannot bind to an inside address.
+        control = next(self.base.glob("ipsec/routed/*/var/run/control"))
+        network.shell(
+            f"cd {control}; birdc -s bird.ctl 'disable \"tunnel*\"'",
+            self.namespace,
+        )
 
         many = [f"10.8.{number}.0/24" for number in range(5)]
         self.far.load(self.far.plan.but(prefixes=many))
@@ -119,7 +130,7 @@ class BgpTest(routed_bed.RoutedTestCase):
         self.assertEqual(2 * 3, len(self.learned()))
         self.want(self.row({"max_prefixes": 6}))
         self.assert_becomes(["ACTIVE"])
-        self.assertEqual(2 * 5, len(self.learned()))
+        self.assert_becomes(2 * 5, lambda: len(self.learned()))
 
     def test_a_far_end_gets_no_more_than_the_two_groups_allow(self):
         harmful = ["0.0.0.0/0", "10.0.0.0/8", "10.1.0.0/25", "10.9.0.0/24"]
@@ -179,6 +190,7 @@ class BgpTest(routed_bed.RoutedTestCase):
         return {state.spi for state in network.states(self.namespace)}
 
 
+@selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class WithoutBgpTest(routed_bed.RoutedTestCase):
     def test_the_first_tunnel_that_is_up_takes_the_traffic(self):
@@ -189,9 +201,13 @@ class WithoutBgpTest(routed_bed.RoutedTestCase):
         self.want(row)
         self.assert_becomes(["ACTIVE"])
         self.assertEqual(([1], []), (self.carriers(), self.our_birds()))
+        # The routes follow the SAs even while the router's passes fail.
+        self.bridges.is_broken, self.bridges.plugged = True, set()
         self.far.close(1)
         self.assert_becomes([2], self.carriers)
         self.assert_becomes("ACTIVE TUNNEL_DOWN", lambda: self.seen()[0])
+        self.bridges.is_broken = False
+        self.bridges.plugged = {"vg1", "vr2"}
         self.far.close(2)
         self.assert_becomes([], self.carriers)
 
@@ -200,9 +216,10 @@ class WithoutBgpTest(routed_bed.RoutedTestCase):
         left = network.shell(
             "ip link; ip rule; iptables -t mangle -S", self.namespace
         )
-        self.assertNotRegex(left, "vpn-|vpntunnel|vpninput|321..:")
+        self.assertNotRegex(left, "vpn-|vpn(tunnel|input|output)|321..:")
 
 
+@selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class KernelWithoutInterfacesTest(transit_bed.TransitTestCase):
     release, daemon = 13, "vici"

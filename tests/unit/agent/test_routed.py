@@ -40,12 +40,12 @@ class JudgeTest(unittest.TestCase):
                 (1, session("Connect")),
                 (7, session("Active")),
                 (8, session()),
-                (11, session()),
-                (12, session(routes=1)),
+                (13, session()),
+                (14, session(routes=1)),
             ),
         )
         self.assertEqual(
-            [5, None, 2], [v.look_again for v in self.verdicts[:3]]
+            [5, None, 4], [v.look_again for v in self.verdicts[:3]]
         )
 
     def test_a_wrong_asn_outlasts_the_errors_between_attempts(self):
@@ -72,9 +72,9 @@ class JudgeTest(unittest.TestCase):
                 (31, full),
                 (31.1, session(routes=10)),
                 (31.2, full),
-                (35, session(routes=4, is_at_limit=True)),
-                (35.1, session(routes=6)),
-                (38, session(routes=6)),
+                (37, session(routes=4, is_at_limit=True)),
+                (37.1, session(routes=6)),
+                (42, session(routes=6)),
             ),
         )
         self.assertEqual(

@@ -110,6 +110,17 @@ class RoutedTest(unittest.TestCase):
                 packet,
             )
 
+    def test_an_inside_address_leaves_only_by_its_tunnel(self):
+        layout = layout_of([(SUBNETS, PEER_CIDRS)])
+        chains = _routed_chains.by_source(4, layout)
+        [tunnel] = layout["connections"][0]["tunnels"]
+        for device in (tunnel["device"], "qg-1"):
+            packet = Packet(
+                tunnel["inside"][0], ELSEWHERE[0], leaves_on=device
+            )
+            found = packet.is_dropped(chains, _routed_chains.SOURCES)
+            self.assertEqual(device == "qg-1", found)
+
     def test_no_other_device_reaches_an_inside_address(self):
         layout = layout_of([(SUBNETS, PEER_CIDRS)])
         chains = _routed_chains.by_address(4, layout)
