@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.db import _upsert
 from neutron_vpnaas.db import models
 
 COUNTERS = ("bytes_in", "bytes_out", "packets_in", "packets_out")
@@ -53,10 +54,11 @@ def add(session: Session, readings: Mapping[str, Reading]) -> None:
         row = grown(stored.get(id_, {}), readings[id_])
         row |= {"connection_id": id_, "updated_at": now}
         (changed if id_ in stored else new).append(row)
+    # If another report has come first, this fails and is tried again.
     if new:
         session.execute(sa.insert(_Traffic), new)
     if changed:
-        session.execute(sa.update(_Traffic), changed)
+        _upsert.overwrite(session, _Traffic, changed)
 
 
 def grown(stored: Mapping[str, Any], reading: Reading) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import Session
@@ -29,3 +30,15 @@ def upsert(
         session.execute(
             mysql.insert(table).values(new).on_duplicate_key_update(**changes)
         )
+
+
+def overwrite(
+    session: Session, model: Any, rows: Sequence[Mapping[str, Any]]
+) -> None:
+    """Write whole rows. MySQL would take a statement for each UPDATE."""
+    table = model.__table__
+    statement: Any = sa.insert(table).prefix_with("OR REPLACE")
+    if session.get_bind().dialect.name != "sqlite":
+        statement = mysql.insert(table)
+        statement = statement.on_duplicate_key_update(statement.inserted)
+    session.execute(statement, rows)

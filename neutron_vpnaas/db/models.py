@@ -53,8 +53,7 @@ _STATUS = sa.String(16)
 _TEXT = sa.String(255)
 _ADDRESS = sa.String(64)
 _LONG_TEXT = sa.Text().with_variant(mysql.MEDIUMTEXT(), "mysql", "mariadb")
-_OBJECT = _json_text.JsonObject()
-_PROPOSALS = _json_text.JsonText()
+_JSON = _json_text.JsonText()
 _KEY = _TEXT.with_variant(exact_text.ExactText(255), "mysql", "mariadb")
 
 # A policy's proposals as the API shows them. NULL stands for none.
@@ -141,7 +140,7 @@ class IKEPolicy(Resource):
         sa.Enum("v1", "v2", name="ike_versions")
     )
     pfs: Mapped[str] = mapped_column(_PFS)
-    additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
+    additional_proposals: Mapped[Proposals | None] = mapped_column(_JSON)
     additional_key_exchange: Mapped[str | None] = mapped_column(sa.String(16))
 
 
@@ -161,7 +160,7 @@ class IPsecPolicy(Resource):
     # The module _pfs reads and writes these two.
     pfs: Mapped[str] = mapped_column(_PFS)
     without_pfs: Mapped[bool | None]
-    additional_proposals: Mapped[Proposals | None] = mapped_column(_PROPOSALS)
+    additional_proposals: Mapped[Proposals | None] = mapped_column(_JSON)
     additional_key_exchange: Mapped[str | None] = mapped_column(sa.String(16))
 
 
@@ -251,7 +250,7 @@ class IPsecSiteConnection(Resource):
     second_rotation_digest: Mapped[str | None] = mapped_column(sa.String(64))
     # A JSON list. It is NULL while each tunnel has the connection's status.
     tunnel_statuses: Mapped[str | None] = mapped_column(sa.Text)
-    bgp: Mapped[dict[str, Any] | None] = mapped_column(_OBJECT)
+    bgp: Mapped[dict[str, Any] | None] = mapped_column(_JSON)
     # The module _secrets reads and writes the encrypted columns.
     encrypted_psk: Mapped[str | None] = mapped_column(sa.Text)
     encrypted_previous_psk: Mapped[str | None] = mapped_column(sa.Text)
@@ -443,7 +442,7 @@ class VPNConnectionTraffic(model_base.BASEV2):
     packets_in: Mapped[int] = mapped_column(sa.BigInteger)
     packets_out: Mapped[int] = mapped_column(sa.BigInteger)
     # The four totals that each recent epoch has reported, the latest last.
-    epochs: Mapped[dict[str, Any] | None] = mapped_column(_OBJECT)
+    epochs: Mapped[dict[str, Any] | None] = mapped_column(_JSON)
     updated_at: Mapped[datetime.datetime]
 
 

@@ -194,13 +194,7 @@ class History(_Monitoring):
                 each["host"] for each in entries if each["type"] == "move"
             ]
             self.assertEqual([host], moves)
-        self.agents.call(
-            "report",
-            "1.3",
-            host="north",
-            status=[],
-            released=[self.home.router_id],
-        )
+        self.release()
         for host, count in (("north", 1), ("south", 0)):
             self.assertEqual(
                 count, len(self.admin.list(CONNECTIONS, host=host))

@@ -68,6 +68,13 @@ class Routed(hosts.Hosts):
             row["id"]
         ]
 
+    def release(self):
+        """Have the host give the router up, so that its statuses expire."""
+        released = [self.home.router_id]
+        self.agents.call(
+            "report", "1.3", host="north", status=[], released=released
+        )
+
     def edit(self, row, **fields):
         return self.user.update(CONNECTIONS, row["id"], **fields)
 
@@ -269,13 +276,7 @@ class RouteBased(Routed):
         self.report("north", row, "ACTIVE", generation=2)
         self.assertEqual([_UP, _UP], self.statuses(row))
         self.report("north", row, "ACTIVE", tunnels=[_UP, _DOWN], **one_down)
-        self.agents.call(
-            "report",
-            "1.3",
-            host="north",
-            status=[],
-            released=[self.home.router_id],
-        )
+        self.release()
         reasons = [each["status_reason"] for each in self.statuses(row)]
         self.assertEqual(["AGENT_DOWN"] * 2, reasons)
 

@@ -28,7 +28,7 @@ class GrowthTest(unittest.TestCase):
     def test_epoch_in_use_outlives_many_others(self):
         stored = {}
         for number in range(40):
-            for epoch in ("steady", str(number)):
+            for epoch in ("steady", str(number), str(number)):
                 reading = _statistics.Reading(epoch, [1] * 4)
                 stored = _statistics.grown(stored, reading)
         self.assertEqual((41, 16), (stored["bytes_in"], len(stored["epochs"])))
