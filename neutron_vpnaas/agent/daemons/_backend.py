@@ -1,5 +1,6 @@
 """What the manager needs from each way of driving an IKE daemon."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Hashable
 from collections.abc import Mapping
@@ -74,6 +75,26 @@ Children = Mapping[str, Sequence[Child]]
 
 
 @dataclasses.dataclass(frozen=True)
+class Count:
+    """What an IPsec SA has carried so far, at the least."""
+
+    # No other SA of this daemon has had this name.
+    sa: str
+    # It is empty in the last count of an SA, which is known by then.
+    connection_id: str
+    traffic: model.Traffic
+
+
+# No more than these counts wait for a pass.
+MOST_COUNTS = 20_000
+
+
+def drain(counts: collections.deque[Count]) -> list[Count]:
+    """Take them out, while another thread may be adding more."""
+    return [counts.popleft() for _ in range(len(counts))]
+
+
+@dataclasses.dataclass(frozen=True)
 class Changes:
     """Each set holds connection ids."""
 
@@ -142,6 +163,9 @@ class Control(Protocol):
 
     def kept(self) -> Kept:
         """Give the other SAs that the last `load` has spared."""
+
+    def take_counts(self) -> Sequence[Count]:
+        """Give what was seen since the last call, without asking again."""
 
     def revoked(self) -> Sequence[model.Pair]:
         """Give what such SAs would carry, and no connection has any more."""

@@ -1,6 +1,7 @@
 """Runs an IKE daemon for each router, through any backend."""
 
 from collections.abc import Iterator
+from collections.abc import Mapping
 from collections.abc import Sequence
 import contextlib
 import dataclasses
@@ -40,6 +41,8 @@ class Manager:
         self._base = pathlib.Path(conf.ipsec.config_base_dir).absolute()
         self._check = host.Check(self._find, conf.strongswan.esp == "kernel")
         self._routers: dict[str, _Router] = {}
+        # The totals of stopped daemons, until they have been asked for.
+        self._last_usage: dict[str, Mapping[str, model.Usage]] = {}
         self._wake: protocols.Wake = lambda router_id: None
         # A trial may need the backend before the agent has started the rest.
         self._start_backend = functools.cache(
@@ -114,6 +117,7 @@ class Manager:
             if force:
                 with _failures.as_failure(f"cannot stop {self.backend.name}"):
                     router.process.cut_off(failure)
+        router.count()
 
     def observe(self, router_id: str) -> frozenset[str]:
         router = self._router(router_id)
@@ -135,6 +139,12 @@ class Manager:
         events = router.events.events(connection.id)
         return dataclasses.replace(found, events=events)
 
+    def usage(self, router_id: str) -> Mapping[str, model.Usage]:
+        if last := self._last_usage.pop(router_id, None):
+            return last
+        router = self._routers.get(router_id)
+        return router.totals.usage if router else {}
+
     def reset(self, router_id: str, connection_id: str) -> None:
         if router := self._routers.get(router_id):
             router.to_reset.add(connection_id)
@@ -149,6 +159,9 @@ class Manager:
         router = self._router(router_id)
         with contextlib.suppress(protocols.Failure), self._session(router):
             router.control.close(router.is_hung)
+        router.count()
+        if router.totals.usage and router_id not in _trial.ROUTER_IDS:
+            self._last_usage[router_id] = router.totals.usage
         with _failures.as_failure(f"cannot stop {self.backend.name}"):
             router.process.stop()
             router.process.folder.remove()
@@ -229,7 +242,12 @@ class Manager:
             self._check.require()
         router.daemon_starts()
         control, namespace = router.control, placement.namespace
-        launch = functools.partial(control.launch, namespace, settings, wanted)
+
+        def launch() -> None:
+            router.count()
+            router.totals.daemon_starts()
+            control.launch(namespace, settings, wanted)
+
         router.process.restart(namespace, settings, launch, control.connect)
         control.attach()
         if self.backend.flushes_policies:

@@ -17,6 +17,7 @@ from neutron_vpnaas.agent.daemons import _pfs_check
 from neutron_vpnaas.agent.daemons import _redial
 from neutron_vpnaas.agent.daemons import _selection
 from neutron_vpnaas.agent.daemons import _stalls
+from neutron_vpnaas.agent.daemons import _totals
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
@@ -39,6 +40,7 @@ class Router:
             if backend.has_keys_on_disk
             else None
         )
+        self.totals = _totals.Totals(folder.path)
         self._initiators: dict[str, tuple[_backend.Rendered, object]] = {}
         self.to_reset: set[str] = set()
         # Like to_reset, but the agent has asked for these itself.
@@ -59,6 +61,10 @@ class Router:
         self._pfs_check.daemon_starts()
         self.events.daemon_restarts()
 
+    def count(self) -> None:
+        """Add the traffic that was seen outside a whole pass."""
+        self.totals.add(self.control.take_counts())
+
     def renew(self, connection_id: str) -> None:
         self._to_end.add(connection_id)
         self._redial.renew(self._to_end)
@@ -72,6 +78,8 @@ class Router:
         """Load, check and initiate the connections, and say what is up."""
         self.twins = dict(selection.twins)
         outcome = self._load(selection)
+        given = [*selection.connections, *selection.changes.incomplete]
+        self.totals.end_pass([c.id for c in given], self.control.take_counts())
         refused = {**selection.refused, **outcome.refused}
         running = [
             r for r in selection.wanted if r.connection.id not in refused
@@ -114,7 +122,6 @@ class Router:
             self._pfs_check.unchecked,
             self._turns,
         )
-        given = [*selection.connections, *selection.changes.incomplete]
         return _diagnosis.with_credentials(whole, given, time.time())
 
     def _load(self, selection: _selection.Selection) -> protocols.Outcome:

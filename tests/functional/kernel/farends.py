@@ -167,7 +167,8 @@ class StrongSwan(_FarEnd):
                 {"type": "any", "data": given["private_key"]}
             )
             conn["local"] |= {"auth": "pubkey", "certs": [own]}
-            conn["remote"]["auth"], conn["send_cert"] = "pubkey", "always"
+            conn["remote"]["auth"] = "pubkey"
+            conn.setdefault("send_cert", "always")
         if row.get("ppk"):
             ppk = {
                 "type": "PPK",
@@ -236,6 +237,12 @@ class StrongSwan(_FarEnd):
         waiting.wait_until(lambda: not old & serials(), "the end of its SAs")
         with self._lock:
             self.initiate(*rows)
+
+    def rekey(self, row):
+        for sa in self.ike_sas(row):
+            for child in sa["child-sas"].values():
+                if child["state"] == b"INSTALLED":
+                    self._session.rekey({"child-id": child["uniqueid"]})
 
     def close_older_children(self, row):
         """Like ike_sas(), this may be called from a second thread."""

@@ -76,6 +76,8 @@ class Server:
         self.services, self.statuses, self.reasons = [], {}, {}
         # Every status that was ever reported for a connection.
         self.history = set()
+        # By connection id and by epoch, the last totals.
+        self.usage = {}
 
     def fetch(self, router_ids):
         return protocols.Snapshot(
@@ -114,6 +116,10 @@ class Server:
             self.history.update(status for _, status in report.connections)
             self.reasons.update(report.reasons)
 
+    def report_usage(self, usage):
+        for id, each in usage.items():
+            self.usage.setdefault(id, {})[each.epoch] = each.traffic
+
     def release(self, router_ids):
         pass
 
@@ -125,6 +131,7 @@ def configuration(state_path):
     conf.register_opt(cfg.StrOpt("root_helper", default=""), "AGENT")
     for name in ("ipsec_status_check_interval", "resync_interval"):
         conf.set_override(name, 3600, "ipsec")
+    conf.set_override("usage_report_interval", 3600, "ipsec")
     conf.set_override("enable_detailed_logging", True, "ipsec")
     return conf
 

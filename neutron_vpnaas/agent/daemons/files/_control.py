@@ -1,5 +1,6 @@
 """Gives the manager a backend for any daemon that reads an ipsec.conf."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Mapping
@@ -54,6 +55,7 @@ class Backend:
         self.name, self.log, self.rules = kind.name, kind.log, kind.rules
         self.find, self.key_scope = kind.find, kind.key_scope
         self.rekeys_with_pfs = kind.rekeys_with_pfs
+        self.counter = kind if isinstance(kind, conf_daemon.Counts) else None
         self.signer: conf_daemon.TakesCertificates | None = None
         if isinstance(kind, conf_daemon.TakesCertificates):
             self.signer, self.capabilities = kind, kind.capabilities
@@ -103,6 +105,9 @@ class _Control:
         self._record = conf_record.Record(daemon.folder)
         self._view: conf_daemon.View | None = None
         self._children: _backend.Children = {}
+        self._counts = collections.deque[_backend.Count](
+            maxlen=_backend.MOST_COUNTS
+        )
         self._retry_refused_at = float("-inf")
         # When we first ended the SAs of each connection that is still loaded.
         self._ending_since: dict[str, float] = {}
@@ -126,6 +131,8 @@ class _Control:
 
     def connect(self) -> conf_daemon.View | None:
         self._view = self._kind.look(self._place)
+        if self._view and (counter := self._backend.counter):
+            self._counts += counter.counts(self._place, self._view)
         return self._view
 
     def attach(self) -> bool:
@@ -185,6 +192,9 @@ class _Control:
 
     def kept(self) -> _backend.Kept:
         return _backend.Kept()
+
+    def take_counts(self) -> Sequence[_backend.Count]:
+        return _backend.drain(self._counts)
 
     def revoked(self) -> Sequence[model.Pair]:
         return ()
@@ -255,6 +265,9 @@ class _Control:
 
     def close(self, is_hung: bool) -> None:
         """These daemons tell their peers themselves when they are stopped."""
+        # This takes the last counts. Only a pass has set the children.
+        if self._children and not is_hung:
+            self.connect()
 
     def _look(self) -> conf_daemon.View:
         """Ask the daemon, unless this session has a view that still holds."""
@@ -264,6 +277,9 @@ class _Control:
 
     def _read(self, text: str) -> bool:
         self._kind.keep_line(self._daemon.folder, text)
+        counter = self._backend.counter
+        if count := counter and counter.last_count(text):
+            self._counts.append(count)
         line = self._kind.read_line(text)
         is_finding = line is not None and self._events.read(line)
         return is_finding or bool(self._kind.news.search(text))

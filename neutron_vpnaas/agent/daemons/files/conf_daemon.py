@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from collections.abc import Set
 import dataclasses
 import re
+from typing import Any
 from typing import Protocol
 from typing import runtime_checkable
 
@@ -110,3 +111,13 @@ class TakesCertificates(Protocol):
         self, place: Place, connections: Connections
     ) -> None:
         """Every pass calls it, since a renewal changes no conn."""
+
+
+@runtime_checkable
+class Counts(Protocol):
+    """A Backend that can tell the traffic of each SA."""
+
+    def counts(self, place: Place, view: Any) -> Sequence[_backend.Count]: ...
+
+    def last_count(self, text: str) -> _backend.Count | None:
+        """Read the line of the log that tells of an SA's end."""

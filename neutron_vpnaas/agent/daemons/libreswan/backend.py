@@ -20,6 +20,7 @@ from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.files import templating
+from neutron_vpnaas.agent.daemons.libreswan import _counting
 from neutron_vpnaas.agent.daemons.libreswan import _narrowing
 from neutron_vpnaas.agent.daemons.libreswan import _trust
 from neutron_vpnaas.agent.daemons.libreswan import pluto_log
@@ -46,6 +47,7 @@ class Libreswan:
     news = re.compile(r'"[^#"]* #\d+: ')
     rules: Sequence[ike_events.Rule] = pluto_log.RULES
     read_line = staticmethod(pluto_log.from_file)
+    last_count = staticmethod(pluto_log.last_count)
     owner = staticmethod(pluto_status.owner)
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
@@ -63,6 +65,9 @@ class Libreswan:
         self._release: tuple[int, ...] = ()
         self._narrowings = functools.lru_cache(_MOST_ROUTERS)(
             _narrowing.Narrowings
+        )
+        self._counters = functools.lru_cache(_MOST_ROUTERS)(
+            lambda folder: _counting.Counter()
         )
         self._databases = functools.lru_cache(_MOST_ROUTERS)(_trust.Database)
         # An operator's template would leave the settings for these out.
@@ -159,6 +164,11 @@ class Libreswan:
         except privileged.Error:
             return None
         return pluto_status.View.read(listing, self._narrowed(place))
+
+    def counts(
+        self, place: conf_daemon.Place, view: pluto_status.View
+    ) -> Sequence[_backend.Count]:
+        return self._counters(place.folder.path).count(place, view)
 
     def change(
         self,

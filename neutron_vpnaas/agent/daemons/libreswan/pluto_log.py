@@ -3,6 +3,8 @@
 import functools
 import re
 
+from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.ike_events import Line
 from neutron_vpnaas.agent.daemons.ike_events import Rule
 from neutron_vpnaas.agent.daemons.ike_events import Stage
@@ -11,6 +13,11 @@ from neutron_vpnaas.model.reasons import Cause
 
 _OF_SA = re.compile(r'[^"]*"([\w/-]+)"[^#"]* #(\d+): (.*)', re.ASCII)
 _OF_PACKET = re.compile(r'[^"]*?(packet from .*)')
+_AMOUNT = r"(\d+)([KMGTPE]?)i?B"
+_ENDED = re.compile(
+    rf'[^"]*"[\w/-]+"[^#"]* #(\d+): \w+ traffic information: '
+    f"in={_AMOUNT} out={_AMOUNT}"
+)
 _RESENT = "retransmission; will wait 4 seconds"
 _NOTIFIED = "ignoring (secured )?informational payload"
 _CHILD_REFUSED = ".*?(rejected Child SA with|CREATE_CHILD_SA .*?) "
@@ -118,3 +125,14 @@ def from_file(text: str) -> Line | None:
         return Line(parent[1] if parent else found[2], found[1], found[3])
     found = _OF_PACKET.match(text)
     return Line("", "", found[1]) if found else None
+
+
+def last_count(text: str) -> _backend.Count | None:
+    """The line has no packets, and its bytes are rounded down."""
+    if not (found := _ENDED.match(text)):
+        return None
+    received, sent = (
+        int(found[n]) << 10 * " KMGTPE".index(found[n + 1] or " ")
+        for n in (2, 4)
+    )
+    return _backend.Count(found[1], "", model.Traffic(received, sent, 0, 0))

@@ -14,7 +14,9 @@ _TRAFFIC = re.compile(
     r'#(\d+): "([^"]+)".*? add_time=(\d+), inBytes=(\d+), outBytes=(\d+)'
 )
 _STATE = r'#{serial}: "[^"]+".*? (?:REKEY|REPLACE) in (\d+)s'
-_SPIS = r'#{serial}: "[^"]+".*? (?:esp|ah)\.(\w+)@\S+ (?:esp|ah)\.(\w+)@'
+_SPIS = re.compile(
+    r'#(\d+): "[^"]+".*? (?:esp|ah)\.(\w+)@\S+ (?:esp|ah)\.(\w+)@'
+)
 _PARENT = r'#{serial}: "[^"]+".*? (?:IKE SA |ISAKMP SA |isakmp)#(\d+)'
 _IKE_STATE = r'#{serial}: "([^"]+)"(?:\[\d+\] \[?([\da-f.:]+?)\]?)?:(\d+) '
 _INSISTS_ON_PPK = r'"{name}"[^:]*: +policy: \S*(PPK_INSIST)'
@@ -54,15 +56,24 @@ class View:
     # The number and the conn of each child SA.
     listed: tuple[tuple[str, str], ...] = ()
     narrowed: _narrowing.Narrowed = dataclasses.field(default_factory=dict)
+    # By its number, each SA's conn, and the bytes received and sent.
+    traffic: Mapping[str, tuple[str, int, int]] = dataclasses.field(
+        default_factory=dict, compare=False
+    )
 
     @classmethod
     def read(
         cls, traffic_status: str, narrowed: _narrowing.Narrowed | None = None
     ) -> "View":
         listed = tuple(_CHILD.findall(traffic_status))
-        return cls(
-            frozenset(name for _, name in listed), listed, narrowed or {}
-        )
+        traffic = {
+            serial: (name, int(received), int(sent))
+            for serial, name, _, received, sent in _TRAFFIC.findall(
+                traffic_status
+            )
+        }
+        names = frozenset(name for _, name in listed)
+        return cls(names, listed, narrowed or {}, traffic)
 
     @property
     def up(self) -> frozenset[str]:
@@ -110,6 +121,16 @@ class View:
         return {k: v for k, v in named.items() if k not in self.names}
 
 
+def packets_by_sa(
+    status: str, by_spi: Mapping[int, int]
+) -> dict[str, tuple[int, int]]:
+    """Give by its number the packets that each SA has received and sent."""
+    return {
+        serial: (by_spi.get(int(back, 16), 0), by_spi.get(int(out, 16), 0))
+        for serial, out, back in _SPIS.findall(status)
+    }
+
+
 def inspect(
     connection: model.SiteConnection,
     traffic_status: str,
@@ -124,7 +145,7 @@ def inspect(
         found = re.search(pattern.format(**parts), status)
         return found.groups() if found else ()
 
-    ike, children = None, []
+    ike, children, counted = None, [], packets_by_sa(status, packets)
     listed = View.read(traffic_status, narrowed).children(connection)
     own = {child.unique_id: child for child in listed}
     for serial, name, added, received, sent in _TRAFFIC.findall(
@@ -132,8 +153,7 @@ def inspect(
     ):
         if serial not in own:
             continue
-        spis = search(_SPIS, serial=serial)
-        out, back = (packets.get(int(spi, 16), 0) for spi in spis or "00")
+        back, out = counted.get(serial, (0, 0))
         children.append(
             model.ChildFacts(
                 own[serial].local,

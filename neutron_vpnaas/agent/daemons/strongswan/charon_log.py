@@ -3,6 +3,8 @@
 import functools
 import re
 
+from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.ike_events import Line
 from neutron_vpnaas.agent.daemons.ike_events import Rule
 from neutron_vpnaas.agent.daemons.ike_events import Stage
@@ -12,6 +14,10 @@ from neutron_vpnaas.model.reasons import Cause
 
 _FILE_LINE = re.compile(
     r"\S+ \S+ \d+\[(?:IKE|CFG)\] <(?:(\S+)\|)?(\d+)> (.*)", re.ASCII
+)
+_ENDED = re.compile(
+    r"closing (?:expired )?CHILD_SA \S+\{(\d+)\} with SPIs "
+    r"(\w+)_i \((\d+) bytes\) \w+_o \((\d+) bytes\)"
 )
 _CHILD = r"CHILD_SA (?P<child>[\w-]+)"
 _NO_PROPOSAL = "received NO_PROPOSAL_CHOSEN"
@@ -96,6 +102,15 @@ RULES = (
 def from_file(text: str) -> Line | None:
     found = _FILE_LINE.match(text)
     return Line(found[2], found[1] or "", found[3]) if found else None
+
+
+def last_count(text: str) -> _backend.Count | None:
+    """The line has no packets."""
+    line = from_file(text)
+    if not (found := line and _ENDED.match(line.text)):
+        return None
+    traffic = model.Traffic(int(found[3]), int(found[4]), 0, 0)
+    return _backend.Count(f"{found[1]} {found[2]}", "", traffic)
 
 
 def from_event(event: dict[str, bytes]) -> Line:

@@ -1,5 +1,7 @@
 """The security associations that charon lists, as values."""
 
+from collections.abc import Callable
+from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import dataclasses
@@ -8,6 +10,7 @@ import ipaddress
 from typing import Any
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 
 # A responder's SA is called this until charon has chosen a conn for it.
 UNNAMED = "(unnamed)"
@@ -30,6 +33,11 @@ class ChildSa:
     has_pfs: bool = False
     parent: str = ""
     is_ours: bool = False
+    # These are the inbound SPI and the counters, once it has been installed.
+    spi: str = dataclasses.field(default="", compare=False)
+    traffic: model.Traffic | None = dataclasses.field(
+        default=None, compare=False
+    )
 
     def serves(self, local: model.Network, peer: model.Network) -> bool:
         pair = (local, peer)
@@ -91,7 +99,36 @@ def _child(listed: Mapping[str, Any], parent: Mapping[str, Any]) -> ChildSa:
         has_pfs="dh-group" in listed,
         parent=parent["uniqueid"].decode(),
         is_ours="initiator" in parent,
+        spi=listed.get("spi-in", b"").decode(),
+        traffic=_traffic(listed) if "bytes-in" in listed else None,
     )
+
+
+def _traffic(listed: Mapping[str, Any]) -> model.Traffic:
+    counters = ("bytes-in", "bytes-out", "packets-in", "packets-out")
+    return model.Traffic(*(int(listed[name]) for name in counters))
+
+
+def counts(
+    children: Iterable[ChildSa], owner: Callable[[ChildSa], str]
+) -> list[_backend.Count]:
+    return [
+        _backend.Count(f"{c.unique_id} {c.spi}", owner(c), c.traffic)
+        for c in children
+        if c.traffic
+    ]
+
+
+def last_counts(event: Mapping[str, Any]) -> list[_backend.Count]:
+    """Read VICI's event child-updown or child-rekey."""
+    if "up" in event:
+        return []
+    children = (
+        _child(child.get("old", child), sa)
+        for sa in event.values()
+        for child in sa["child-sas"].values()
+    )
+    return counts(children, lambda child: "")
 
 
 def _has_ports(listed: Mapping[str, Any]) -> bool:
@@ -131,13 +168,12 @@ def _ike_facts(listed: Mapping[str, Any]) -> model.IkeFacts:
 
 
 def _child_facts(listed: Mapping[str, Any]) -> model.ChildFacts:
-    counters = ("bytes-in", "bytes-out", "packets-in", "packets-out")
     return model.ChildFacts(
         networks(listed["local-ts"]),
         networks(listed["remote-ts"]),
         _algorithms(listed),
         _next_rekey(listed),
-        model.Traffic(*(int(listed[name]) for name in counters)),
+        _traffic(listed),
         _has_ports(listed),
     )
 

@@ -64,6 +64,7 @@ class Starter:
     news = re.compile(r"CHILD_SA|IKE_SA|giving up|timed out|error notify")
     rules: Sequence[ike_events.Rule] = charon_log.RULES
     read_line = staticmethod(charon_log.from_file)
+    last_count = staticmethod(charon_log.last_count)
     owner = staticmethod(starter_status.owner)
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
@@ -156,6 +157,11 @@ class Starter:
         # The exit code is 0 only if both charon and starter are running.
         is_whole = report.startswith("0 ")
         return starter_status.View.read(report) if is_whole else None
+
+    def counts(
+        self, place: conf_daemon.Place, view: starter_status.View
+    ) -> Sequence[_backend.Count]:
+        return view.counts()
 
     def change(
         self,

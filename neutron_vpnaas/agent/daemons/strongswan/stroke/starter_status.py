@@ -5,6 +5,7 @@ import dataclasses
 import re
 
 from neutron_vpnaas import model
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 
 _SECTION = "\nSecurity Associations"
@@ -12,6 +13,7 @@ _CONN = re.compile(r"^ *([\w.-]+):  ", re.MULTILINE)
 _IKE = re.compile(r" *(?P<name>\S+)\[(?P<id>\d+)\]: (?P<state>[A-Z]+)[ ,]")
 _CHILD = re.compile(r" *(?P<name>\S+)\{(?P<id>\d+)\}: +(?P<rest>.*)")
 _PFS = re.compile(r"/(MODP|ECP|CURVE)_\w+, \d+ bytes_i")
+_SPI = re.compile(r"SPIs: (\w+)_i")
 _PEER = re.compile(r"ago, .*?\]\.\.\.([\da-f.:]+)\[")
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 _CARRYING = ("INSTALLED,", "UPDATING,", "REKEYING,")
@@ -108,6 +110,10 @@ class View:
     ) -> list[strongswan_sas.ChildSa]:
         return [c for c in self._carrying if owner(c.name) == connection.id]
 
+    def counts(self) -> list[_backend.Count]:
+        children = (child for sa in self._sas for child in sa.children)
+        return strongswan_sas.counts(children, lambda child: owner(child.name))
+
     def inspect(self, connection: model.SiteConnection) -> model.Inspection:
         ike_sas, children = [], []
         for sa in self._sas:
@@ -164,6 +170,8 @@ def _read_sas(text: str) -> list[_IkeSa]:
                         has_pfs=bool(_PFS.search(texts[id_])),
                         parent=sas[-1].unique_id,
                         is_ours="_i*" in sas[-1].text,
+                        spi="".join(_SPI.findall(texts[id_])),
+                        traffic=_traffic(texts[id_]),
                     )
                 )
         elif sas:
@@ -182,19 +190,23 @@ def _ike_facts(sa: _IkeSa) -> model.IkeFacts:
 
 
 def _child_facts(child: strongswan_sas.ChildSa, text: str) -> model.ChildFacts:
-    def count(pattern: str) -> int:
-        return sum(map(int, re.findall(pattern, text)))
-
     return model.ChildFacts(
         child.local,
         child.peer,
         "".join(re.findall(r"(\S+), \d+ bytes_i", text)),
         _seconds("rekeying in", text),
-        model.Traffic(
-            *(count(rf"(\d+) bytes_{way}") for way in "io"),
-            *(count(rf"bytes_{way} \((\d+) pkt") for way in "io"),
-        ),
+        _traffic(text),
         child.has_ports,
+    )
+
+
+def _traffic(text: str) -> model.Traffic:
+    def count(pattern: str) -> int:
+        return sum(map(int, re.findall(pattern, text)))
+
+    return model.Traffic(
+        *(count(rf"(\d+) bytes_{way}") for way in "io"),
+        *(count(rf"bytes_{way} \((\d+) pkt") for way in "io"),
     )
 
 

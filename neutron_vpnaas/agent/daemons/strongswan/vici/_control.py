@@ -27,10 +27,10 @@ from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
 from neutron_vpnaas.agent.daemons.strongswan import charon_settings
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
+from neutron_vpnaas.agent.daemons.strongswan.vici import _authentication
 from neutron_vpnaas.agent.daemons.strongswan.vici import _credentials
 from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _loader
-from neutron_vpnaas.agent.daemons.strongswan.vici import _peer_certificates
 from neutron_vpnaas.agent.daemons.strongswan.vici import _record
 from neutron_vpnaas.agent.daemons.strongswan.vici import _sharing
 from neutron_vpnaas.agent.daemons.strongswan.vici import _usage
@@ -145,18 +145,18 @@ class _Control:
         self._socket = daemon.folder.run / "charon.vici"
         self._connection: charon.Charon | None = None
         self._loader, self._listing = _loader.Loader(), _listing.Listing()
-        self._credentials = _credentials.Credentials(daemon.folder.path)
-        self._peers = _peer_certificates.PeerCertificates(daemon.folder.path)
-        # Whether this agent has started the daemon, with all of its plugins.
-        self._is_ours = False
         self._probes = strongswan_dpd.Probes()
         self._succession = _sharing.Succession()
         self._record = _record.Record(daemon.folder.path)
+        self._auth = _authentication.Authentication(
+            daemon.folder.path, self._record, events
+        )
         self._users = _usage.Users(self._record, backend.patience)
         self._usage, self._kept = _usage.Usage(), _backend.Kept()
         self._children: dict[str, list[strongswan_sas.ChildSa]] = {}
         # By the two identities, the conn that last began an IKE SA, and when.
         self._begun: dict[object, tuple[str, float]] = {}
+        self._counts: list[_backend.Count] = []
         # The watcher's token, as of the last pass.
         self._token: object = None
 
@@ -183,9 +183,8 @@ class _Control:
     def launch(self, namespace: str, settings: bytes, wanted: object) -> None:
         folder = self._daemon.folder
         self._backend.watcher.forget(self._id)
-        self._loader, self._is_ours = _loader.Loader(), True
-        self._credentials.daemon_starts()
-        self._peers.daemon_starts()
+        self._loader = _loader.Loader()
+        self._auth.daemon_starts()
         text = self._backend.charon_settings.for_new_vici_daemon()
         statedir.write(folder.run / ipsec.CHARON_SETTINGS, text.encode())
         ipsec.start_charon(str(folder.path), namespace)
@@ -205,14 +204,7 @@ class _Control:
         return True
 
     def can_take(self, connections: Connections) -> bool:
-        """An earlier release, or an earlier strongSwan, had fewer plugins."""
-        if self._is_ours:
-            return True
-        signs = any(each.certificate for each in connections)
-        if signs and not self._charon.reads_certificates():
-            return False
-        has_kem = any(each.ike.additional_key_exchange for each in connections)
-        return not has_kem or self._charon.has_ml_kem()
+        return self._auth.can_take(self._charon, connections)
 
     def loaded(self) -> Mapping[str, _backend.Digests]:
         return self._loader.loaded(self._charon) if self._connection else {}
@@ -220,11 +212,13 @@ class _Control:
     def load(
         self, wanted: Sequence[Rendered], changes: _backend.Changes
     ) -> protocols.Outcome:
-        plan = self._load_settings(wanted, changes)
+        plan = self._auth.load(self._charon, self._loader, wanted, changes)
         token = self._backend.watcher.token(self._id)
         had_events, self._token = token != self._token, token
         listed = self._listing.sas(self._charon, token)
-        changes = self._with_distrusted(changes, plan.rendered, listed)
+        changes = self._auth.with_distrusted(
+            self._charon, changes, plan.rendered, listed
+        )
         unloaded = cast(Sequence[Rendered], changes.unloaded)
         usage = self._usage = self._users.step(
             plan.rendered, unloaded, listed, changes, time.time()
@@ -245,12 +239,13 @@ class _Control:
             self._charon.terminate_ike(unique_id)
         for unique_id in usage.children_to_end:
             self._charon.terminate_child(unique_id)
-        self._peers.save()
+        self._auth.sas_have_ended()
         waits = [*usage.waits, *(step.look_again for step in steps)]
         waits.append(_CLOSING_POLL if is_closing else None)
         self._children = {
             each.connection.id: usage.children(each) for each in plan.rendered
         }
+        self._count(listed)
         shortfalls = {
             each.connection.id: each.subnets.shortfall(usage.children(each))
             for each in plan.rendered
@@ -274,6 +269,10 @@ class _Control:
 
     def kept(self) -> _backend.Kept:
         return self._kept
+
+    def take_counts(self) -> Sequence[_backend.Count]:
+        counts, self._counts = self._counts, []
+        return counts + self._backend.watcher.take_counts(self._id)
 
     def revoked(self) -> Sequence[model.Pair]:
         return self._record.revoked
@@ -363,56 +362,19 @@ class _Control:
 
     def close(self, is_hung: bool) -> None:
         """Tell the peers, since on SIGTERM charon may exit before it has."""
+        self._counts += self._backend.watcher.take_counts(self._id)
         self._backend.watcher.forget(self._id)
         if is_hung:
             return
         session = self._charon
         for name in session.conns():
             session.unload_conn(name)
-        for sa in session.sas():
+        self._count(sas := session.sas())
+        for sa in sas:
             session.terminate_ike(sa.unique_id, force=not sa.established)
         deadline = time.monotonic() + _FAREWELL_TIMEOUT
         while session.sas() and time.monotonic() < deadline:
             time.sleep(0.01)
-
-    def _load_settings(
-        self, wanted: Sequence[Rendered], changes: _backend.Changes
-    ) -> strongswan_config.Plan:
-        session, credentials = self._charon, self._credentials
-        given = [*(each.connection for each in wanted), *changes.incomplete]
-        spared = self._loader.conns_of({c.id for c in changes.incomplete})
-        for name in spared & self._record.conns.keys():
-            _, key_name = self._record.conns[name]
-            spared |= {key_name, strongswan_config.ppk_name(key_name)}
-        if has_news := credentials.differ(given):
-            self._peers.rescue(session, given)
-            # Clearing would drop the keys that only the daemon still has.
-            if not spared and credentials.clear_stale(session, given):
-                self._loader.keys_are_gone(session)
-        plan = self._loader.load(session, wanted, changes.load, spared)
-        if has_news:
-            credentials.load(session, given)
-        return plan.refusing(credentials.refused(given))
-
-    def _with_distrusted(
-        self,
-        changes: _backend.Changes,
-        rendered: Sequence[Rendered],
-        sas: Sequence[strongswan_sas.IkeSa],
-    ) -> _backend.Changes:
-        """Reset those whose peers' certificates are no longer good."""
-        given = [*(each.connection for each in rendered), *changes.incomplete]
-        ending = self._peers.step(
-            self._charon,
-            given,
-            _peer_certificates.ike_sas(given, rendered, sas),
-            time.time(),
-        )
-        for id_, cause in ending.items():
-            LOG.info("Connection %s: its peer must authenticate again", id_)
-            if cause:
-                self._events.note_cause(id_, cause)
-        return dataclasses.replace(changes, reset=changes.reset.union(ending))
 
     def _wait_for_turn(self, rendered: Rendered, now: float) -> float:
         """Begin the IKE SAs of one pair of identities one after the other.
@@ -440,6 +402,23 @@ class _Control:
                 self._charon.initiate(name, child_name)
         finally:
             self._charon.unload_conn(name)
+
+    def _count(self, sas: Sequence[strongswan_sas.IkeSa]) -> None:
+        """An SA that twins share counts for the one that it is named after."""
+        users = {
+            child.unique_id: id_
+            for found in (self._kept.children, self._children)
+            for id_, children in found.items()
+            for child in children
+        }
+
+        def owner(child: strongswan_sas.ChildSa) -> str:
+            id_ = strongswan_config.connection_id(child.name)
+            is_loaded = id_ in self._children
+            return id_ if is_loaded else users.get(child.unique_id, id_)
+
+        children = (child for sa in sas for child in sa.children)
+        self._counts += strongswan_sas.counts(children, owner)
 
     def _used_by(self, connection_id: str) -> set[str]:
         """Give the unique ids of its child SAs, as of the last pass."""

@@ -38,9 +38,18 @@ class Listing:
                 ]
         sas = session.sas()
         children = [child for sa in sas for child in sa.children]
+        # While traffic flows, the counters are needed in every pass.
+        earlier = [c for each in self._children.values() for c in each]
+        is_idle = _traffic(children) == _traffic(earlier) or not earlier
         self._token, self._valid_until = token, float("-inf")
         self._children = {sa.unique_id: sa.children for sa in sas}
         # A child that is being set up or closed can change with no event.
-        if len(children) > FEW_CHILDREN and all(c.carrying for c in children):
+        is_steady = is_idle and all(each.carrying for each in children)
+        if len(children) > FEW_CHILDREN and is_steady:
             self._valid_until = self._clock() + RELIST_AFTER
         return sas
+
+
+def _traffic(children: list[strongswan_sas.ChildSa]) -> int:
+    counters = filter(None, (each.traffic for each in children))
+    return sum(each.packets_in + each.packets_out for each in counters)

@@ -1,5 +1,6 @@
 """Listens to the events of running charons."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
@@ -12,8 +13,10 @@ import time
 import vici.protocol
 
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import _backend
 from neutron_vpnaas.agent.daemons import ike_events
 from neutron_vpnaas.agent.daemons.strongswan import charon_log
+from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 
 LOG = logging.getLogger(__name__)
@@ -32,6 +35,10 @@ class _Feed:
     token: object = dataclasses.field(default_factory=object)
     # Until then, events about child SAs wake nobody.
     muted_until: float = float("-inf")
+    # The counters of the child SAs that have ended since the last pass.
+    counts: collections.deque[_backend.Count] = dataclasses.field(
+        default_factory=lambda: collections.deque(maxlen=_backend.MOST_COUNTS)
+    )
 
     def has_news(self, data: bytes) -> bool:
         self.unread += data
@@ -48,8 +55,12 @@ class _Feed:
 
     def _is_news(self, frame: bytes) -> bool:
         packet = vici.protocol.Packet.parse(frame)
-        # An event about an SA is not read. The next pass lists the SAs.
-        if (kind := getattr(packet, "event_type", None)) != b"log":
+        kind = getattr(packet, "event_type", None)
+        if kind in (b"child-updown", b"child-rekey"):
+            event = vici.protocol.Message.deserialize(packet.payload)
+            self.counts += strongswan_sas.last_counts(event)
+        # The next pass lists the SAs, so the rest of the event is not needed.
+        if kind != b"log":
             self.token = object()
             is_muted = time.monotonic() < self.muted_until
             return not (is_muted and kind == b"child-updown")
@@ -96,6 +107,10 @@ class Watcher:
         """Give a value that stays equal until an SA has come or gone."""
         feed = self._feeds.get(router_id)
         return feed.token if feed else object()
+
+    def take_counts(self, router_id: str) -> list[_backend.Count]:
+        feed = self._feeds.get(router_id)
+        return _backend.drain(feed.counts) if feed else []
 
     def mute_children(self, router_id: str, seconds: float) -> None:
         """The caller must make a pass of its own after that time."""
