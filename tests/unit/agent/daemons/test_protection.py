@@ -1,0 +1,71 @@
+"""No daemon runs a connection with less protection than it asks for."""
+
+from neutron_vpnaas.ike import _capabilities
+from tests.functional import pki
+from tests.unit.agent.daemons import case
+
+_PPK = {"ppk": "a post-quantum key", "ppk_id": "one"}
+_KEM = {"ike": {"additional_key_exchange": "mlkem768"}}
+_CA = pki.authority("CA")
+
+
+def signed(own=None, **fields):
+    own = own or _CA.issue("own.example")
+    given = {
+        "chain": own.chain,
+        "private_key": own.private_key,
+        "ca": _CA.chain,
+    }
+    return {"auth_mode": "certificate", "certificate": given | fields}
+
+
+class StrokeTest(case.HostTestCase):
+    kind = "stroke"
+
+    def test_it_refuses_all_three(self):
+        outcome = self.settle(
+            case.connection("c1", 1, **_PPK),
+            case.connection("c2", 2, **_KEM),
+            case.connection("c3", 3, **signed()),
+        )
+        self.assertEqual(set(), self.daemon.loaded())
+        for id_, word in (("c1", "ppk"), ("c2", "exchange"), ("c3", "certif")):
+            self.assertIn(word, outcome.refused[id_])
+
+
+class LibreswanTest(case.HostTestCase):
+    kind = "libreswan"
+
+    def test_a_custom_template_has_neither_certificates_nor_ppks(self):
+        both = {_capabilities.CERTIFICATES, _capabilities.PPK}
+        self.assertLessEqual(both, self.manager.capabilities)
+        template = self.scratch / "secrets.j2"
+        template.write_text("")
+        self.start_agent(libreswan={"ipsec_secret_template": str(template)})
+        self.assertTrue(both.isdisjoint(self.manager.capabilities))
+        self.assertIn("c1", self.apply(case.connection("c1", **_PPK)).refused)
+
+    def test_what_it_would_confuse_is_refused(self):
+        dynamic = {"peer_address": "0.0.0.0", "peer_id": "far.example"}
+        outcome = self.apply(
+            case.connection("c1", 1, **signed(), **dynamic),
+            case.connection("c2", 2, **_PPK),
+            case.connection("c3", 3, ike={"pfs": "group15"}),
+            case.connection("c4", 4, **signed()),
+            case.connection("c5", 5, **signed(crl="no CRL")),
+            case.connection("c6", 6),
+        )
+        self.assertEqual({"c1", "c6"}, self.daemon.loaded())
+        for id_, words in (
+            ("c2", "a ppk, or neither"),
+            ("c3", "the same IKE algorithms"),
+            ("c4", "the same subject"),
+            ("c5", "cannot be read"),
+        ):
+            self.assertIn(words, outcome.refused[id_])
+
+    def test_a_twin_with_a_ppk_does_not_borrow_the_sas_of_one_without(self):
+        plain = case.connection("c1")
+        self.settle(plain)
+        outcome = self.settle(plain, case.connection("c2", **_PPK))
+        self.assertEqual({"c1"}, outcome.up)
