@@ -1,0 +1,104 @@
+"""`vpn connect`, with a far end that is set up from what it prints."""
+
+import itertools
+import json
+import types
+
+from tests.functional import selection
+from tests.functional.cli import test_commands
+from tests.functional.faults import test_switching
+from tests.functional.tunnels import case
+from tests.functional.tunnels import swanctl_conf
+from tools.lab import cli
+from tools.lab import services
+from tools.lab import sites
+from tools.lab import venvs
+
+_COLLECTIONS = (*test_commands.COLLECTIONS.values(), "security-group-rules")
+
+
+class _Connect:
+    def setUp(self):
+        super().setUp()
+        self.cli = test_commands.session(self.cloud)
+        self.far = self.far_end("10.9.0.0/24")
+
+    def resources(self):
+        return {
+            (path, row["id"])
+            for path in _COLLECTIONS
+            for row in self.api.list(path)
+        }
+
+    def start(self, site):
+        """Give the waiting command and its settings, once packets pass."""
+        self.command = (
+            f"vpn connect office --router {site.router['id']} --peer "
+            f"{self.far.address} --peer-cidr 10.9.0.0/24 "
+            f"--security-group {site.security_group['id']}"
+        )
+        self.addCleanup(self.cli.run, "vpn disconnect office", check=False)
+        process = self.cloud.controller.spawn(
+            *(*cli.CREDENTIALS, venvs.CLIENT.program("openstack")),
+            *f"{self.command} --wait --timeout 90 --format json".split(),
+        )
+        self.addCleanup(process.communicate)
+        self.addCleanup(process.kill)
+        lines = itertools.takewhile("}\n".__ne__, process.stdout)
+        shown = json.loads("".join(lines) + "}")
+        self.assertIsNone(process.poll())
+        for phase in ("ike", "ipsec"):
+            algorithms = shown[f"{phase}_algorithms"]
+            self.assertEqual("aes-256, sha384, group15", algorithms)
+        end = types.SimpleNamespace(
+            address=shown["local_address"],
+            cidrs=[shown["local_cidrs"]],
+            hosts=site.vms,
+        )
+        text = swanctl_conf.render(self.far, end, key=shown["psk"])
+        self.far.load(text.replace("sha256-modp2048", "sha384-modp3072"))
+        self.assert_far_end_counts(end, self.far, 90)
+        return process, shown
+
+    def assert_repeats_and_leaves(self, shown, before):
+        made = self.resources()
+        self.assertEqual(shown, self.cli.json(self.command))
+        self.assertEqual(made, self.resources())
+        self.cli.run("vpn disconnect office")
+        self.assertEqual(before, self.resources())
+
+
+@selection.ci("The openstack command is slow to start.")
+class ConnectTest(_Connect, case.TunnelTestCase):
+    def test_there_and_back(self):
+        site, before = self.c.site, self.resources()
+        process, shown = self.start(site)
+        self.assertEqual(0, process.wait(60))
+        self.assert_repeats_and_leaves(shown, before)
+
+
+@selection.long("It boots a cloud on upstream.")
+class UpstreamTest(_Connect, case.TunnelTestCase):
+    spec = test_switching.OvnSwitchTest.spec
+
+    def test_there_and_back(self):
+        chassis = self.cloud.chassis[0]
+        site = sites.build(self.cloud, "home", ["10.7.0.0/24"], chassis)
+        self.addCleanup(site.delete)
+        before = self.resources()
+        # Upstream's agent now and then loses the report that ends the wait.
+        _, shown = self.start(site)
+        self.assertEqual([], self.cli.json("vpn audit"))
+        self.assertRegex(
+            self.scrape(), rf'connection_enabled{{connection_id="{shown["id"]}'
+        )
+        self.assert_repeats_and_leaves(shown, before)
+
+    def scrape(self):
+        node = self.cloud.controller
+        argv = [*cli.CREDENTIALS, venvs.CLIENT.program("neutron-vpn-exporter")]
+        exporter = services.Service(
+            node, "exporter", argv, ready=lambda: node.listens_on(9697)
+        )
+        self.addCleanup(exporter.start().kill)
+        return node.run("curl", "-sSf", "127.0.0.1:9697/metrics").stdout
