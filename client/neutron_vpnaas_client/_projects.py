@@ -30,6 +30,13 @@ def as_field(app: Any, args: argparse.Namespace) -> dict[str, str]:
     return {"project_id": find_id(app, args.project, args.project_domain)}
 
 
+def given_or_own(app: Any, args: argparse.Namespace) -> str | None:
+    """Give None only if the caller has no project, as without Keystone."""
+    token = app.client_manager.auth_ref
+    own: str | None = token.project_id if token else None
+    return as_field(app, args).get("project_id", own)
+
+
 def find_id(app: Any, name_or_id: str, domain: str | None) -> str:
     """Ask Keystone only if need be, since it may answer admins alone."""
     token = app.client_manager.auth_ref

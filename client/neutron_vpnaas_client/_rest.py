@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from collections.abc import Sequence
 import logging
+import re
 from typing import Any
 import urllib.parse
 
@@ -125,6 +126,12 @@ class Client:
         self, name_or_id: str, fields: Sequence[str] = ("id", "name")
     ) -> Resource:
         return self.find(CONNECTIONS, "connection", name_or_id, fields=fields)
+
+
+def is_id(text: str) -> bool:
+    return bool(
+        re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text)
+    )
 
 
 def _plural(path: str) -> str:

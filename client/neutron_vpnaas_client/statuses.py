@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterable
-import re
 from typing import Any
 
 from osc_lib import exceptions
@@ -11,6 +10,7 @@ from osc_lib.command import command
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _progress
 from neutron_vpnaas_client import _projects
+from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import _tables
 from neutron_vpnaas_client import api
 
@@ -25,7 +25,6 @@ _TITLES = {
 _LONG = {"project_id": "Project", "vpnservice_id": "Service"}
 _FILTERS = {"reason": "status_reason", "router": "router_id"}
 _STATUSES = ("ACTIVE", "DOWN", "ERROR", "PENDING_CREATE")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Status(command.Lister):
@@ -141,7 +140,7 @@ def _filters(cloud: api.Api, args: argparse.Namespace) -> api.Resource:
     if given.keys() & {"router", "host"}:
         cloud.require("vpn-connection-filters")
     # A monitoring role sees no routers, so an ID is not looked up.
-    if (router := given.get("router")) and not _UUID.fullmatch(router):
+    if (router := given.get("router")) and not _rest.is_id(router):
         given["router"] = cloud.find("routers", "router", router)["id"]
     return {_FILTERS.get(name, name): value for name, value in given.items()}
 

@@ -58,8 +58,8 @@ def parse(text: str, ip_version: int = 4, with_keys: bool = True) -> FarEnd:
     if len(found) != 2:
         raise ValueError(
             f"it has {len(found)} tunnels, and one VPN connection has 2. "
-            "Give the whole of one connection's CustomerGatewayConfiguration, "
-            "or its download for the vendor 'Generic'"
+            "Give one connection's whole download for the vendor 'Generic', "
+            "its XML, or what the aws command prints with --output json"
         )
     tunnels = [
         _tunnel(number, values, ip_version, with_keys)
@@ -89,7 +89,10 @@ def _from_xml(text: str, ip_version: int) -> list[_Values]:
     try:
         roots = [ElementTree.fromstring(each) for each in _XML.findall(text)]
     except ElementTree.ParseError as error:
-        raise ValueError(f"its XML is broken: {error}") from None
+        raise ValueError(
+            f"its XML is broken: {error}. From the aws command, use "
+            "--output json"
+        ) from None
     inside = "inside_ipv6_address" if ip_version == 6 else "inside_address"
     return [
         {

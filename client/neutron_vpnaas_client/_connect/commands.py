@@ -10,6 +10,7 @@ from osc_lib.command import command
 
 from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _progress
+from neutron_vpnaas_client import _projects
 from neutron_vpnaas_client import _rest
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
@@ -51,7 +52,7 @@ class ConnectTo(command.ShowOne):
                 service = builder.service()
                 _check_address(far, service, parsed_args.local_id)
                 row = builder.connection(service)
-            builder.rules(row)
+            builder.let_peer_in()
             shown = settings.describe(cloud, resources.read(cloud, row)) | keys
         self._id = row["id"]
         return list(shown), list(shown.values())
@@ -123,16 +124,33 @@ class Disconnect(command.Lister):
     _is_complete = True
 
     def get_parser(self, prog_name: str) -> Any:
-        return _options.add_connection(super().get_parser(prog_name))
+        parser = _options.add_connection(super().get_parser(prog_name))
+        parser.add_argument(
+            "--project",
+            metavar="<project>",
+            help="Look for the name in this project, not in your own",
+        )
+        _projects.add_domain(parser)
+        return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> api.Table:
         cloud, name = api.Api(self.app, _EXTENSION), parsed_args.connection
-        row = cloud.look_for(api.CONNECTIONS, "connection", name, fields=())
-        if row and not resources.is_marked(row):
+        # An admin sees all projects, and many may have a connection "aws".
+        project_id = _projects.given_or_own(self.app, parsed_args)
+        within = None if _rest.is_id(name) else project_id
+        row = cloud.look_for(
+            api.CONNECTIONS, "connection", name, fields=(), project_id=within
+        )
+        if row is None:
+            outcomes = resources.remove_leftovers(cloud, name, project_id)
+        elif resources.is_marked(row):
+            outcomes = resources.remove_all(cloud, row)
+        else:
             raise _not_ours(row)
-        outcomes = resources.remove_all(cloud, name, row)
         if not outcomes:
-            raise exceptions.CommandError(f"There is no connection '{name}'.")
+            raise exceptions.CommandError(
+                f"There is no connection '{name}' in the project."
+            )
         self._is_complete = not any(each.has_failed for each in outcomes)
         return ("Type", "ID", "Name", "Result"), [
             [
@@ -173,7 +191,7 @@ def _made_earlier(
 def _not_ours(row: api.Resource) -> exceptions.CommandError:
     return exceptions.CommandError(
         f"Connection '{row['name'] or row['id']}' was not made by a connect "
-        f"command: its description is not '{resources.MARK}'. Nothing changed."
+        f"command: its description is not '{plans.MARK}'. Nothing changed."
     )
 
 

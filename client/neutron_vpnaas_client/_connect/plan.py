@@ -8,6 +8,8 @@ from typing import Any
 
 from neutron_vpnaas_client._rest import Resource
 
+# The description of each resource that these commands make.
+MARK = "Made by openstack vpn connect"
 _SECRETS = ("psk", "ppk")
 
 

@@ -1,6 +1,7 @@
 """Turning the arguments into a plan, which changes nothing yet."""
 
 import argparse
+import ipaddress
 
 from osc_lib import exceptions
 
@@ -14,6 +15,9 @@ from neutron_vpnaas_client._connect.far_end import Defaults
 from neutron_vpnaas_client._connect.far_end import FarEnd
 from neutron_vpnaas_client._connect.plan import Plan
 from neutron_vpnaas_client._rest import Resource
+
+# The widest private range is fc00::/7.
+_WIDEST_RULE = 7
 
 
 def plan(
@@ -36,15 +40,6 @@ def plan(
     its_router, service = router.with_service(cloud, args)
     peer_cidrs = list(dict.fromkeys(args.peer_cidr))
     ike, ipsec = _policies(cloud, args, defaults)
-    groups = [
-        cloud.find(
-            "security-groups",
-            "security group",
-            name,
-            project_id=its_router["project_id"],
-        )["id"]
-        for name in args.security_group
-    ]
     return Plan(
         args.name,
         its_router,
@@ -56,9 +51,27 @@ def plan(
         defaults.connection
         | _routing(far, tunnels, args, defaults)
         | security,
-        groups,
+        _security_group_ids(cloud, args, its_router["project_id"]),
         frozenset(chosen),
     )
+
+
+def _security_group_ids(
+    cloud: _rest.Client, args: argparse.Namespace, project_id: str
+) -> list[str]:
+    for cidr in args.peer_cidr if args.security_group else ():
+        if ipaddress.ip_network(cidr).prefixlen < _WIDEST_RULE:
+            raise exceptions.CommandError(
+                f"A security group rule for {cidr} would let the internet in "
+                "through floating IPs too. Leave --security-group out, and "
+                "add rules for the far end's real subnets."
+            )
+    return [
+        cloud.find(
+            "security-groups", "security group", name, project_id=project_id
+        )["id"]
+        for name in args.security_group
+    ]
 
 
 def _security(cloud: _rest.Client, args: argparse.Namespace) -> Resource:

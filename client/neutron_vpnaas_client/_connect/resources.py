@@ -8,18 +8,16 @@ from collections.abc import Callable
 from collections.abc import Iterable
 from collections.abc import Iterator
 import dataclasses
-import ipaddress
 import shlex
 
 from osc_lib import exceptions
 
 from neutron_vpnaas_client import _rest
+from neutron_vpnaas_client._connect import rules
+from neutron_vpnaas_client._connect.plan import MARK
 from neutron_vpnaas_client._connect.plan import Parts
 from neutron_vpnaas_client._connect.plan import Plan
 from neutron_vpnaas_client._rest import Resource
-
-MARK = "Made by openstack vpn connect"
-_RULES = "security-group-rules"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Outcome:
         return self.error is not None and not (is_in_use and is_part)
 
 
-_RULE = _Kind("security group rule", _RULES)
+_RULE = _Kind("security group rule", rules.PATH)
 _CONNECTION = _Kind("connection", _rest.CONNECTIONS)
 _SERVICE = _Kind("service", _rest.SERVICES)
 # By the field of a connection that refers to it.
@@ -124,32 +122,18 @@ class Builder:
         )
         return connection
 
-    def rules(self, connection: Resource) -> None:
-        """Let the peer's subnets into each security group."""
-        # Each rule of a new connection is undone, even if its reply is lost.
-        if (_CONNECTION, connection) in self._made:
-            self._look_again = (
-                _RULE,
-                lambda: _rules_of(self._cloud, connection),
-            )
-        for group_id in self._plan.security_group_ids:
-            for text in self._plan.peer_cidrs:
-                cidr = ipaddress.ip_network(text)
-                fields = {
-                    "security_group_id": group_id,
-                    "direction": "ingress",
-                    "ethertype": f"IPv{cidr.version}",
-                    "remote_ip_prefix": text,
-                    "description": _rule_mark(connection),
-                    "project_id": self._plan.project_id,
-                }
-                try:
-                    rule = self._cloud.create(_RULES, fields)
-                except _rest.Refused as error:
-                    if error.type != "SecurityGroupRuleExists":
-                        raise
-                else:
-                    self._made.append((_RULE, rule))
+    def let_peer_in(self) -> None:
+        if not self._plan.security_group_ids:
+            return
+        cloud, project_id = self._cloud, self._plan.project_id
+        earlier = rules.marked(cloud, project_id)
+
+        def new_rules() -> list[_Made]:
+            now = rules.marked(cloud, project_id)
+            return [(_RULE, rule) for rule in now if rule not in earlier]
+
+        self._look_again = _RULE, new_rules
+        rules.add(cloud, self._plan)
 
     def _make(self, kind: _Kind, fields: Resource) -> Resource:
         plan = self._plan
@@ -187,12 +171,15 @@ class Builder:
         return ", ".join(left)
 
 
-def remove_all(
-    cloud: _rest.Client, name: str, connection: Resource | None
+def remove_leftovers(
+    cloud: _rest.Client, name: str, project_id: str | None
 ) -> list[Outcome]:
-    """Remove the connection, and whatever else was made for that name."""
-    if connection is None:
-        return _remove(cloud, _named(cloud, name))
+    """Remove what was made for a connection that does not exist."""
+    return _remove(cloud, _named(cloud, name, project_id))
+
+
+def remove_all(cloud: _rest.Client, connection: Resource) -> list[Outcome]:
+    """Remove the connection, and whatever else was made for it."""
     project_id = connection["project_id"]
     parts = [
         (kind, cloud.show(kind.path, connection[field]))
@@ -201,8 +188,9 @@ def remove_all(
     ]
     parts += _named(cloud, connection["name"], project_id)
     ours = {row["id"]: (kind, row) for kind, row in parts if is_marked(row)}
-    # Only the connection's id leads to its rules, so they go first.
-    outcomes = _remove(cloud, _rules_of(cloud, connection))
+    # A later run looks for rules only if there is a connection.
+    spare = rules.spare_without(cloud, connection)
+    outcomes = _remove(cloud, [(_RULE, rule) for rule in spare])
     for step in ([(_CONNECTION, connection)], ours.values()):
         if any(each.error for each in outcomes):
             break
@@ -214,20 +202,8 @@ def _group(kind: str, endpoints: list[str]) -> Resource:
     return {"type": kind, "endpoints": endpoints}
 
 
-def _rule_mark(connection: Resource) -> str:
-    return f"{MARK} for {connection['id']}"
-
-
-def _rules_of(cloud: _rest.Client, connection: Resource) -> list[_Made]:
-    if not cloud.has("security-group"):
-        return []
-    mark = _rule_mark(connection)
-    rules = cloud.list(_RULES, description=mark)
-    return [(_RULE, rule) for rule in rules if rule["description"] == mark]
-
-
 def _named(
-    cloud: _rest.Client, name: str, project_id: str | None = None
+    cloud: _rest.Client, name: str, project_id: str | None
 ) -> Iterator[_Made]:
     for kind in _PARTS.values():
         yield from _marked(cloud, kind, name, project_id)

@@ -46,8 +46,7 @@ class Transport(requests.adapters.BaseAdapter):
 
     def __init__(self, user):
         super().__init__()
-        self._user = user
-        self.requests = []
+        self.user = user
         # It is called with each request after the server has handled it.
         self.after = lambda request: None
 
@@ -59,13 +58,12 @@ class Transport(requests.adapters.BaseAdapter):
             headers={
                 **request.headers,
                 "X-User-Id": "someone",
-                "X-Project-Id": self._user.project,
-                "X-Roles": ",".join(self._user.roles),
+                "X-Project-Id": self.user.project,
+                "X-Roles": ",".join(self.user.roles),
             },
         )
         call.text = request.body or ""
         answer = call.get_response(server.shared().app)
-        self.requests.append(request)
         self.after(request)
         reply = requests.Response()
         reply.status_code, reply.reason = answer.status_code, answer.status
@@ -86,6 +84,20 @@ class Transport(requests.adapters.BaseAdapter):
             endpoint_override="http://localhost/v2.0",
             raise_exc=False,
         )
+
+
+class _ClientManager:
+    """It stands in for Keystone too, where each project's name is its id."""
+
+    def __init__(self, transport):
+        self.network, project = transport.network(), transport.user.project
+        self.auth_ref = types.SimpleNamespace(
+            project_id=project, project_name=project
+        )
+        self.sdk_connection = types.SimpleNamespace(identity=self)
+
+    def find_project(self, name, ignore_missing):
+        return types.SimpleNamespace(id=name)
 
 
 @dataclasses.dataclass
@@ -119,9 +131,7 @@ class CommandTestCase(case.OvnTestCase):
         app = types.SimpleNamespace(
             stdout=io.StringIO(),
             stderr=io.StringIO(),
-            client_manager=types.SimpleNamespace(
-                network=self.transport.network(), auth_ref=None
-            ),
+            client_manager=_ClientManager(self.transport),
         )
         command = kind(app, None)
         try:

@@ -96,18 +96,30 @@ class ConnectTest(case.CommandTestCase):
         )
         other = self.connect(name="mine", ikepolicy_id=row["ikepolicy_id"])
         for command in (
-            "disconnect mine",
+            f"disconnect {other['id']}",
             self.at_home.replace("office", "mine"),
         ):
             self.assert_fails(command, "was not made by a connect command")
         self.user.update(CONNECTIONS, row["id"], name="renamed")
-        removed = self.json("disconnect renamed")
+        self.assert_fails("disconnect renamed", "no connection 'renamed' in")
+        removed = self.json("disconnect renamed --project alice")
         kept = [each["ID"] for each in removed if "Kept" in each["Result"]]
         self.assertEqual([row["ikepolicy_id"]], kept)
         self.user.delete(CONNECTIONS, other["id"])
-        self.json("disconnect office")
+        self.assert_fails("disconnect office", "no connection 'office' in")
+        self.json("disconnect office --project alice")
         self.assertEqual(before, self.stored())
         self.assertEqual(["10.2.0.0/24"], self.let_in(group))
+
+    def test_shared_rule_stays_until_the_last_connection_goes(self):
+        group = self.user.create("security-groups")
+        first = f"{self.at_home} --security-group {group['id']}"
+        self.json(f"{first} --peer-cidr 10.3.0.0/24")
+        self.json(f"{first.replace('office', 'spare')} --peer 203.0.113.8")
+        self.json("disconnect office")
+        self.assertEqual(["10.2.0.0/24"], self.let_in(group))
+        self.json("disconnect spare")
+        self.assertEqual([], self.let_in(group))
 
     def test_other_settings_under_the_same_name_are_refused(self):
         self.json(self.at_home)
@@ -129,6 +141,7 @@ class ConnectTest(case.CommandTestCase):
         self.assert_fails(f"{self.at_spare} --peer 203.0.113", "peer_address")
         for more, words in (
             ("--peer-cidr 10.0.0/8", "is not a CIDR"),
+            ("--peer-cidr 0.0.0.0/0 --security-group x", "the internet in"),
             ("--peer %any", "needs --peer-id"),
             ("--hold-time 9", "--hold-time is for BGP"),
             ("--key-file /nowhere", "No such file"),

@@ -152,6 +152,12 @@ class _Clouds:
         )
         self.gateway.shell("iptables -I OUTPUT -p tcp --syn -j DROP")
         keys = self.connect_by_flags("azure", plan, "--local-asn 65010")
+        # One BIRD plays both of Azure's instances, and sends all that has our
+        # one address as its next hop into the first tunnel.
+        self.gateway.shell(
+            f"ip route add {self.end.cidrs[0]} metric 999 "
+            f"dev {self.gateway.devices[-1]}"
+        )
         self.assertEqual(1, len(set(keys)))
         self.assert_works()
 
