@@ -124,9 +124,12 @@ def _open(
 ) -> _Opened:
     try:
         return load(data, None)
-    except (TypeError, ValueError) as error:
+    except TypeError:
+        # This is how cryptography reports a locked private key.
+        pass
+    except ValueError as error:
         # Only the message tells a locked PKCS#12 file from any other data.
-        if "password" not in str(error).lower():
+        if "Invalid password" not in str(error):
             raise
     try:
         return load(data, password())
