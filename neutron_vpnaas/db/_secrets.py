@@ -26,6 +26,10 @@ from neutron_vpnaas.db import _tunnels
 Row = Mapping[str, Any]
 
 _KEY_COLUMNS = ("psk", *_tunnels.ROTATION)
+_ENCRYPTED = (
+    *("encrypted_ppk", "encrypted_psk", "encrypted_previous_psk"),
+    *("second_encrypted_psk", "second_encrypted_previous_psk"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,10 +69,10 @@ def known(secret: str | Lost | None) -> str | None:
 
 def opened(stored: Row) -> dict[str, Any]:
     """Open the columns of a connection."""
-    row = {name: stored[name] for name in stored if "encrypted_" not in name}
-    token = stored["encrypted_ppk"]
-    row["ppk"] = token and decrypt(token)
-    for prefix in _tunnels.PREFIXES:
+    row = dict(stored)
+    tokens = [row.pop(name) for name in _ENCRYPTED]
+    row["ppk"] = tokens[0] and decrypt(tokens[0])
+    for prefix in _tunnels.PREFIXES if any(tokens) else ():
         psk, digest = f"{prefix}psk", f"{prefix}rotation_digest"
         token = stored[f"{prefix}encrypted_psk"]
         if token and stored[psk] == _stand_in(token):

@@ -3,6 +3,8 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
+import itertools
+import operator
 from typing import Any
 
 from neutron.db import models_v2
@@ -21,8 +23,10 @@ _Connection = models.IPsecSiteConnection
 _Endpoint = models.VPNEndpoint
 _PeerCidr = models.IPsecPeerCidr
 _Subnet = models_v2.Subnet
-_TABLES = [
-    model.__table__
+# No agent needs these two, and every fetch would pay for parsing them.
+_TIMESTAMPS = ("created_at", "updated_at")
+_COLUMNS = [
+    [c for c in model.__table__.columns if c.name not in _TIMESTAMPS]
     for model in (_Service, _Connection, models.IKEPolicy, models.IPsecPolicy)
 ]
 
@@ -70,7 +74,7 @@ def connections(
 ) -> list[StoredConnection]:
     """Give the connections of the services that match the condition."""
     rows = session.execute(
-        sa.select(*_TABLES, _Subnet.cidr)
+        sa.select(*itertools.chain(*_COLUMNS), _Subnet.cidr)
         .select_from(_Connection)
         .join(_Service)
         .join(models.IKEPolicy)
@@ -82,9 +86,12 @@ def connections(
     if not rows:
         return []
     local, peer, inline = _cidr_lists(session, among)
-    names = [table.columns.keys() for table in _TABLES]
+    names = [[column.name for column in table] for table in _COLUMNS]
     found = []
-    certificates = _certificates(session, rows)
+    certificate_ids = operator.itemgetter(
+        *map(rows[0]._fields.index, ("local_certificate_id", "peer_ca_id"))
+    )
+    certificates = _certificates(session, map(certificate_ids, rows))
     for row in rows:
         values = iter(row)
         service, connection, ikepolicy, ipsecpolicy = (
@@ -103,21 +110,18 @@ def connections(
                 ikepolicy,
                 ipsecpolicy,
                 *sides,
-                certificates.get(_certificate_ids(row)),
+                certificates.get(certificate_ids(row)),
             )
         )
     return found
 
 
-def _certificate_ids(row: Any) -> tuple[str, str]:
-    return row.local_certificate_id, row.peer_ca_id
-
-
 def _certificates(
-    session: Session, rows: Iterable[Any]
+    session: Session, pairs: Iterable[tuple[str, str]]
 ) -> dict[tuple[str, str], Columns]:
     """Give what authenticates the connections, by their two certificates."""
-    if not (pairs := set(filter(all, map(_certificate_ids, rows)))):
+    pairs = {pair for pair in pairs if all(pair)}
+    if not pairs:
         return {}
     table = models.VPNCertificate.__table__
     query = sa.select(table).where(table.c.id.in_(set().union(*pairs)))

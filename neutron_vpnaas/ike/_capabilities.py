@@ -56,7 +56,7 @@ def required(
         needed.add(ML_KEM)
     if connection.get("ppk_id"):
         needed.add(PPK)
-    identities = (connection.get(field) or "" for field in _IDENTITIES)
+    identities = filter(None, map(connection.get, _IDENTITIES))
     if any(_key_ids.read(each.strip()) for each in identities):
         needed.add(_KEY_IDS)
     return frozenset(needed)

@@ -37,7 +37,6 @@ class _Credentials(route_based.Routed):
     capabilities = (
         *route_based.ABLE,
         *("auth_mode=certificate", "ppk", "additional_key_exchange"),
-        "secrets_lost",
     )
 
     def setUp(self):
@@ -401,7 +400,8 @@ class SecretsAtRest(_Credentials):
         self.edit(
             row, mtu=1400, tunnels=[tunnel(2, psk=None), tunnel(1, psk=KEY)]
         )
-        self.sync("north", None, self.capabilities[:-1])
+        older = [each for each in self.capabilities if each != "secrets_lost"]
+        self.sync("north", None, older)
         self.assert_reads(row, "ERROR", "SECRET_UNAVAILABLE")
         self.configure("vpnaas", secret_keys=[NEW, OLD])
         found = self.as_agent_reads(row)

@@ -180,6 +180,11 @@ def _with_secrets(
     capabilities: Collection[str] | None,
 ) -> wire.Payload:
     """Add the certificates and the PPK, and leave out what is lost."""
+    if isinstance(row["psk"], str) and not (
+        "tunnels" in row or stored.connection.get("ppk_id")
+    ):
+        # Most connections have only this key, and every fetch passes here.
+        return row
     whole = dict(row)
     if stored.certificate:
         whole["certificate"] = dict(stored.certificate)

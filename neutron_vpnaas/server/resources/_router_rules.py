@@ -37,8 +37,7 @@ _BOOKKEEPING = frozenset(
         *("name", "description", "status", "status_reason", "status_detail"),
         *("status_changed_at", "status_host", "tunnel_statuses"),
         *("generation", "observed_generation", "key_rank", "was_active"),
-        *("created_at", "updated_at", "last_host", "status_changes"),
-        *("seconds_up", "up_since"),
+        *("last_host", "status_changes", "seconds_up", "up_since"),
     }
 )
 _FIELDS = {
