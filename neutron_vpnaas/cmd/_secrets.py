@@ -40,14 +40,15 @@ def run(action: str) -> int:
     except ValueError as error:
         print(f"Nothing was changed: {error}.", file=sys.stderr)
         return 1
-    done = failed = 0
+    rows = lost = in_clear = 0
     try:
         for outcome in _reencryption.rewrite(
             context.Context(is_admin=True, overwrite=False),
             write_back=action == "write-back",
         ):
-            done += not outcome.lost
-            failed += bool(outcome.lost)
+            rows += 1
+            lost += len(outcome.lost)
+            in_clear += outcome.in_clear
             for name in outcome.lost:
                 print(
                     f"No key decrypts {name} of {outcome.kind} {outcome.id}.",
@@ -56,8 +57,10 @@ def run(action: str) -> int:
     except db_errors.DBError as error:
         print(f"The database failed, so run again: {error}", file=sys.stderr)
         return 1
-    print(f"Rows stored anew: {done}. Rows with a lost secret: {failed}.")
-    return 1 if failed else 0
+    print(f"Rows: {rows}. Lost secrets: {lost}. Keys in clear: {in_clear}.")
+    if in_clear and action == "encrypt":
+        print("They stay so while [vpnaas] encrypt_pre_shared_keys is off.")
+    return 1 if lost else 0
 
 
 def _check(action: str) -> None:

@@ -49,7 +49,8 @@ def add(session: Session, events: Sequence[Event]) -> None:
         )
     again = {"times": _History.times + 1, "last_at": now}
     for start in range(0, len(rows), _CHUNK):
-        _upsert.upsert(session, _History, rows[start : start + _CHUNK], again)
+        chunk = rows[start : start + _CHUNK]
+        _upsert.upsert(session, _History, chunk, again, ("position", "detail"))
 
 
 def read(session: Session, connection_id: str) -> list[_History]:

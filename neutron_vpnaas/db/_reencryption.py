@@ -31,6 +31,8 @@ class Outcome:
     id: str
     # The secrets that no key decrypts. They are left as they are.
     lost: list[str]
+    # How many of its pre-shared keys are in clear now.
+    in_clear: int = 0
 
 
 def rewrite(context: Context, write_back: bool) -> Iterator[Outcome]:
@@ -43,16 +45,16 @@ def rewrite(context: Context, write_back: bool) -> Iterator[Outcome]:
             )
         ).all()
     for id_ in connections:
-        yield Outcome("connection", id_, _connection(context, id_, write_back))
+        yield _connection(context, id_, write_back)
     for id_ in certificates:
         yield Outcome("certificate", id_, _certificate(context, id_))
 
 
 @retried
-def _connection(context: Context, id_: str, write_back: bool) -> list[str]:
+def _connection(context: Context, id_: str, write_back: bool) -> Outcome:
     with db_api.CONTEXT_WRITER.using(context) as session:
         if not (stored := session.get(_Connection, id_, with_for_update=True)):
-            return []
+            return Outcome("connection", id_, [])
         row = _secrets.opened(stored.column_values())
         present = [name for name in _SECRETS if row[name]]
         encrypt_psk = not write_back and bool(
@@ -61,7 +63,9 @@ def _connection(context: Context, id_: str, write_back: bool) -> list[str]:
             or stored.second_encrypted_psk
         )
         stored.update(_secrets.columns(row, present, encrypt_psk))
-    return [name for name in present if not _secrets.known(row[name])]
+    lost = [name for name in present if not _secrets.known(row[name])]
+    in_clear = set() if encrypt_psk else set(present) - {"ppk", *lost}
+    return Outcome("connection", id_, lost, len(in_clear))
 
 
 @retried

@@ -4,6 +4,7 @@ An agent reports running totals within an epoch. Only their growth is added,
 so a report that comes twice or late counts nothing twice.
 """
 
+import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
 import datetime
@@ -21,6 +22,7 @@ from neutron_vpnaas.db import models
 COUNTERS = ("bytes_in", "bytes_out", "packets_in", "packets_out")
 MOST = 2**63 - 1
 _EPOCHS = 16
+_UPTIME = ("status", "status_changed_at", "seconds_up", "up_since")
 
 _Connection = models.IPsecSiteConnection
 _Service = models.VPNService
@@ -77,8 +79,8 @@ def page(
 ) -> Sequence[sa.RowMapping]:
     """Read the first matching connections by id, with one statement."""
     own = (
-        *("id", "name", "project_id", "vpnservice_id", "status"),
-        *("peer_address", "seconds_up", "up_since", "status_changes"),
+        *("id", "name", "project_id", "vpnservice_id"),
+        *("peer_address", "status_changes", *_UPTIME),
     )
     query = (
         sa.select(
@@ -97,8 +99,10 @@ def page(
 
 
 def seconds_up(row: Mapping[Any, Any], now: datetime.datetime) -> int:
-    since = row["up_since"] if row["status"] == constants.ACTIVE else None
-    current = (now - since).total_seconds() if since else 0
+    # A server of an earlier release ends an ACTIVE and leaves up_since.
+    is_up = row["status"] == constants.ACTIVE
+    since, end = row["up_since"], now if is_up else row["status_changed_at"]
+    current = (end - since).total_seconds() if since and end else 0
     return int((row["seconds_up"] or 0) + max(current, 0))
 
 
@@ -106,19 +110,19 @@ def follow_statuses(session: Session) -> None:
     """Start or stop the uptime where an earlier release set the status."""
     now = timeutils.utcnow().replace(microsecond=0)
     is_up = _Connection.status == constants.ACTIVE
-    is_timed = _Connection.up_since.is_not(None)
-    for is_stale, since in (
-        (is_up & ~is_timed, now),
-        (~is_up & is_timed, None),
-    ):
-        # Reading first keeps the update from locking every row.
-        query = sa.select(_Connection.id).where(is_stale)
-        if ids := session.scalars(query).all():
-            session.execute(
-                sa.update(_Connection)
-                .where(_Connection.id.in_(ids), is_stale)
-                .values(up_since=since)
-            )
+    is_stale = is_up == _Connection.up_since.is_(None)
+    columns = (getattr(_Connection, name) for name in ("id", *_UPTIME))
+    rows = session.execute(sa.select(*columns).where(is_stale)).mappings()
+    ids = collections.defaultdict(list)
+    for row in rows.all():
+        ids[seconds_up(row, now)].append(row["id"])
+    for total in sorted(ids):
+        session.execute(
+            sa.update(_Connection)
+            .where(_Connection.id.in_(ids[total]), is_stale)
+            .values(seconds_up=total, up_since=sa.case((is_up, now))),
+            execution_options={"synchronize_session": False},
+        )
 
 
 def forget(session: Session, connection_id: str) -> None:

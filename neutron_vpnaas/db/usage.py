@@ -4,6 +4,7 @@ from neutron.db import models_v2
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 
 _Service = models.VPNService
@@ -76,6 +77,18 @@ def connection_with_subnet(
         .where(_Endpoint.endpoint == subnet_id)
         .limit(1)
     )
+
+
+def inside_addresses(session: Session, router_id: str) -> dict[str, str]:
+    """Give the connection of each inside address on the router."""
+    columns = (
+        getattr(_Connection, prefix + name)
+        for prefix in _tunnels.PREFIXES
+        for name in _tunnels.INSIDE
+    )
+    query = sa.select(_Connection.id, *columns).join(_Service)
+    rows = session.execute(query.where(_Service.router_id == router_id))
+    return {each: id_ for id_, *found in rows for each in found if each}
 
 
 def user_of_subnets(

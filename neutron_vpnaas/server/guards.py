@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from collections.abc import Iterator
 import contextlib
 import functools
+import ipaddress
+import itertools
 from typing import Any
 
 from neutron.db import models_v2
@@ -41,6 +43,7 @@ def on(resource: str, event: str, check: Check) -> None:
 def subscribe() -> None:
     on(resources.ROUTER, events.BEFORE_DELETE, keep_router)
     on(resources.ROUTER, events.PRECOMMIT_DELETE, lock_and_keep_router)
+    on(resources.ROUTER_INTERFACE, events.BEFORE_CREATE, _spare_tunnels)
     on(resources.ROUTER_INTERFACE, events.BEFORE_DELETE, _keep_interface)
     on(resources.PORT, events.BEFORE_UPDATE, _keep_interface_addresses)
     on(resources.PORT, events.PRECOMMIT_DELETE, _keep_interface_port)
@@ -111,6 +114,22 @@ def check_router(router_id: str, context: Context | None = None) -> None:
         else:
             return
     raise l3_errors.RouterInUse(router_id=router_id, reason=reason)
+
+
+def _spare_tunnels(payload: Any) -> None:
+    """Refuse a subnet that holds the inside address of a tunnel."""
+    subnet = models_v2.Subnet
+    ids = [ip["subnet_id"] for ip in payload.metadata["port"]["fixed_ips"]]
+    with _latest(payload.context) as session:
+        inside = usage.inside_addresses(session, payload.resource_id)
+        query = sa.select(subnet.cidr).where(subnet.id.in_(ids))
+        cidrs = session.scalars(query).all() if inside else []
+    for cidr, address in itertools.product(cidrs, inside):
+        if ipaddress.ip_address(address) in ipaddress.ip_network(cidr):
+            raise exceptions.InvalidInput(
+                error_message=f"{cidr} holds {address}, an inside address of "
+                f"VPN connection {inside[address]}"
+            )
 
 
 def _keep_interface(payload: Any) -> None:

@@ -1,14 +1,18 @@
 """Certificates, post-quantum keys, and secrets at rest."""
 
 import contextlib
+import datetime
 import io
 import json
 import logging
 
 from cryptography import fernet
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric import rsa
+from oslo_utils import timeutils
 
 from neutron_vpnaas import model
 from neutron_vpnaas.cmd import _secrets as command
@@ -90,6 +94,9 @@ class Certificates(_Credentials):
         ):
             other = self.upload(certificate=text)
             self.assertEqual(other, other | facts)
+        leaf = _OWN.chain.removesuffix(_INTERMEDIATE.chain)
+        other = self.upload(certificate=_ROOT.chain + leaf)
+        self.assertEqual(leaf + _ROOT.chain, other["certificate"])
         for kind, shown in (("rsa", "RSA-2048"), ("ed25519", "Ed25519")):
             other = self.upload(_ROOT.issue("192.0.2.1", kind))
             self.assertEqual(shown, other["key_type"])
@@ -128,6 +135,33 @@ class Certificates(_Credentials):
         self.admin.call("PUT", "quotas/alice", {"quota": {"certificate": 0}})
         with self.refused(409, "OverQuota", "certificate"):
             self.upload()
+
+    def test_crl_that_would_readmit_a_peer_is_refused(self):
+        def crl(days, *extensions):
+            start = timeutils.utcnow() + datetime.timedelta(days)
+            builder = x509.CertificateRevocationListBuilder(
+                _INTERMEDIATE.certificate.subject,
+                start,
+                start + datetime.timedelta(1),
+            )
+            for each in extensions:
+                builder = builder.add_extension(each, critical=True)
+            signed = builder.sign(_INTERMEDIATE.key, hashes.SHA256())
+            return signed.public_bytes(serialization.Encoding.PEM).decode()
+
+        id_ = self.upload(_INTERMEDIATE, crl=_INTERMEDIATE.crl(_OWN))["id"]
+        for text, cause in (
+            (crl(-1), "older than"),
+            (crl(1), "in the future"),
+            (crl(0, x509.DeltaCRLIndicator(1)), "delta"),
+            (_ROOT.crl(), "null first"),
+        ):
+            with self.refused(400, "VPNInvalidField", cause):
+                self.user.update(CERTIFICATES, id_, crl=text)
+        for text in (crl(0), None, _ROOT.crl()):
+            self.assertEqual(
+                text, self.user.update(CERTIFICATES, id_, crl=text)["crl"]
+            )
 
     def test_renewal_and_crl_reach_the_agent(self):
         row = self.connect_without_key(**self.with_certificates())
@@ -177,9 +211,13 @@ class Certificates(_Credentials):
     def test_connection_that_could_not_authenticate_is_refused(self):
         good = self.with_certificates()
         leaf = self.upload(certificate=_OWN.chain.removesuffix(_ROOT.chain))
+        unrelated = self.upload(
+            certificate=leaf["certificate"] + pki.authority("other").chain
+        )
         for changes, cause in (
             ({"peer_ca_id": None}, "for peer_ca_id"),
             ({"peer_ca_id": leaf["id"]}, "self-signed root"),
+            ({"peer_ca_id": unrelated["id"]}, "self-signed root"),
             ({"local_certificate_id": good["peer_ca_id"]}, "no private_key"),
             (
                 {"local_id": ""},
@@ -193,6 +231,10 @@ class Certificates(_Credentials):
             self.connect(**good)
         with self.refused(400, "VPNInvalidField", "needs auth_mode"):
             self.connect(peer_ca_id=good["peer_ca_id"])
+        odd = pki._make(r"Example\, Inc.", _OWN.key, _ROOT, _DAY, [])
+        own = {"local_certificate_id": self.upload(odd)["id"]}
+        with self.refused(400, "VPNInvalidField", "needs an alternative name"):
+            self.connect_without_key(**good | own)
         foreign = self.upload(_ROOT, self.stranger)["id"]
         with self.refused(404, "VPNCertificateNotFound"):
             self.connect_without_key(**good | {"peer_ca_id": foreign})
@@ -348,20 +390,23 @@ class SecretsAtRest(_Credentials):
     def test_command_changes_only_how_secrets_are_stored(self):
         row, certificate = self.rotated(), self.upload()
         before = self.as_agent_reads(row)
+        self.assertIn(
+            "clear: 4.\nThey stay so", self.run_command("encrypt")[1]
+        )
         self.assertEqual([KEY, SECOND_KEY, NEW_KEY], self.in_clear())
         for keys, is_on, action, in_clear in (
             ([OLD], True, "encrypt", 0),
             ([NEW, OLD], False, "encrypt", 0),
-            ([NEW], False, "write-back", 3),
+            ([NEW], False, "write-back", 4),
         ):
             self.configure(
                 "vpnaas", secret_keys=keys, encrypt_pre_shared_keys=is_on
             )
             self.assertEqual(
-                (0, "Rows stored anew: 2. Rows with a lost secret: 0.\n"),
+                (0, f"Rows: 2. Lost secrets: 0. Keys in clear: {in_clear}.\n"),
                 self.run_command(action),
             )
-            self.assertEqual(in_clear, len(self.in_clear()))
+            self.assertEqual(bool(in_clear), bool(self.in_clear()))
             self.assertEqual(
                 not in_clear, "write-back" in problems()["VPN switch back"]
             )
@@ -379,8 +424,9 @@ class SecretsAtRest(_Credentials):
     def test_lost_key_fails_no_listing_and_destroys_no_secret(self):
         self.configure("vpnaas", encrypt_pre_shared_keys=True)
         row = self.rotated()
+        certificates = self.with_certificates()
         other = self.connect_without_key(
-            peer_cidrs=["10.3.0.0/24"], **self.with_certificates()
+            peer_cidrs=["10.3.0.0/24"], **certificates
         )
         self.configure("vpnaas", secret_keys=[NEW])
         self.assertEqual(
@@ -394,6 +440,15 @@ class SecretsAtRest(_Credentials):
             self.assertTrue(self.as_agent_reads(each).secrets_lost)
         with self.refused(409, "VPNConnectionNotRunning", "cannot decrypt"):
             self.user.call("GET", f"{CONNECTIONS}/{row['id']}/peer_config")
+        shown = self.user.show(CONNECTIONS, row["id"])
+        self.assertIsNone(shown["previous_key_expires_at"])
+        with self.refused(400, "VPNInvalidField", "grace_period"):
+            body = {"rotate_key": {"psk": KEY, "tunnel": 1}}
+            self.user.call(
+                "PUT", f"{CONNECTIONS}/{row['id']}/rotate_key", body
+            )
+        with self.refused(400, "VPNInvalidField", "cannot decrypt"):
+            self.edit(row, **certificates)
         status, output = self.run_command("encrypt")
         self.assertEqual(1, status)
         self.assertIn(f"No key decrypts ppk of connection {row['id']}", output)

@@ -3,6 +3,8 @@
 import json
 from unittest import mock
 
+from oslo_utils import timeutils
+
 from neutron_vpnaas.db import _history
 from tests.api import route_based
 from tests.api.case import COLLECTIONS
@@ -91,6 +93,16 @@ class Statistics(_Monitoring):
         self.server.run_timers()
         self.advance_time(10)
         self.assertEqual(10, self.get("statistics")["seconds_up"])
+        self.tamper(
+            "ipsec_site_connections",
+            self.row["id"],
+            status="DOWN",
+            status_changed_at=f"{timeutils.utcnow()}",
+        )
+        for _ in range(2):
+            self.advance_time(10)
+            self.assertEqual(10, self.get("statistics")["seconds_up"])
+            self.server.run_timers()
 
     def test_pages_and_reports_take_a_fixed_number_of_statements(self):
         def costs(rows):
@@ -162,18 +174,23 @@ class History(_Monitoring):
             self.down("NEGOTIATING")
             self.advance_time(5)
             self.down("NO_ANSWER")
+        self.down("NEGOTIATING")
         self.edit(self.row, psk="a new secret", dpd={"interval": 5}, name="n")
         self.user.update(IKE_POLICIES, self.home.ike["id"], ike_version="v2")
         self.report("north", self.row, "ACTIVE")
+        for detail in ("One.", "Two.", "One."):
+            fields = {"status_reason": "TUNNEL_DOWN", "status_detail": detail}
+            self.report("north", self.row, "ACTIVE", **fields)
         self.down("NO_ANSWER")
         self.assertEqual(
             [
                 ("created", None, 1),
-                ("status", "NEGOTIATING", 3),
                 ("status", "NO_ANSWER", 3),
+                ("status", "NEGOTIATING", 4),
                 ("edit", "Changed: dpd, psk.", 1),
                 ("edit", "Changed: IKE policy.", 1),
                 ("status", None, 1),
+                ("status", "TUNNEL_DOWN", 1),
                 ("status", "NO_ANSWER", 1),
             ],
             self.lines(),

@@ -12,6 +12,7 @@ from tests.api.case import CONNECTIONS
 from tests.api.case import GROUPS
 from tests.api.case import IPSEC_POLICIES
 from tests.api.case import KEY
+from tests.api.harness import sites
 from tests.api.harness.upgrade_checks import problems
 
 SECOND_KEY = "the second tunnel's secret"
@@ -244,6 +245,17 @@ class RouteBased(Routed):
                 tunnels=[tunnel(3, peer_inside_address="169.254.20.1")]
             )
 
+    def test_subnet_may_not_take_an_inside_address(self):
+        self.routed(tunnels=[tunnel(1, peer_inside_address="10.66.0.9")])
+        subnet = sites.add_subnet(self.user, "10.66.0.0/24")
+        with self.refused(
+            409, "RouterInterfaceAttachmentConflict", "10.66.0.9"
+        ):
+            sites.attach(
+                self.user, self.home.router_id, subnet_id=subnet["id"]
+            )
+        sites.attach(self.user, self.spare.router_id, subnet_id=subnet["id"])
+
     def test_edits_keep_what_they_do_not_name(self):
         row = self.routed()
         same = self.edit(row, tunnels=row["tunnels"], bgp=row["bgp"], psk=KEY)
@@ -329,6 +341,9 @@ class RouteBased(Routed):
                 self.user.call("GET", f"{own}?fields=tunnels"),
                 self.user.call("PUT", own, body),
             ]
+            for bad in (json.dumps([tunnel(2)]), [KEY], [{"key": KEY}]):
+                with self.refused(400, "HTTPBadRequest"):
+                    self.user.update(path, row["id"], tunnels=bad)
             self.admin.call("DELETE", own)
         public = json.dumps([replies, self.notifications()]) + self.log
         self.assertNotIn(KEY, public)

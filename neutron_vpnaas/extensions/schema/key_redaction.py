@@ -19,6 +19,9 @@ from neutron_vpnaas.extensions.schema import parsers
 
 PRIVATE_KEY = re.compile("BEGIN [A-Z ]{0,16}PRIVATE KEY")
 _SECRETS = ("psk", "ppk", "private_key")
+_OF_TUNNEL = re.compile(
+    r"(\w+_address|peer_id|status\w*|previous_key_expires_at)$"
+)
 
 
 class _RedactingNotifier:
@@ -83,6 +86,13 @@ def _drop_keys(value: object) -> None:
                 and PRIVATE_KEY.search(value[name])
             ):
                 del value[name]
+        if tunnels := value.get("tunnels"):
+            # A malformed list may hold a key in any other place.
+            value["tunnels"] = [
+                {name: each[name] for name in each if _OF_TUNNEL.match(name)}
+                for each in (tunnels if isinstance(tunnels, list) else [])
+                if isinstance(each, dict)
+            ]
         value = list(value.values())
     if isinstance(value, list):
         for item in value:

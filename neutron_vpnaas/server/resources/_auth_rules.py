@@ -1,15 +1,20 @@
 """The rules about what authenticates a connection. Nothing here does I/O."""
 
+import contextlib
 import datetime
 import ipaddress
 from typing import Any
 
+from cryptography import x509
+
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas.db import _previous_keys
+from neutron_vpnaas.db import _secrets
 from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db._tunnels import Row
+from neutron_vpnaas.extensions.schema import parsers
 from neutron_vpnaas.server.resources import _x509
 
 CERTIFICATES = ("local_certificate_id", "peer_ca_id")
@@ -95,25 +100,40 @@ def check_own(
         version = ipaddress.ip_address(tunnel["peer_address"]).version
         identity = values["local_id"] or service[f"external_v{version}_ip"]
         if not _x509.has_identity(own, (identity or "").strip()):
-            choices = [_x509.name(own.subject), *_x509.names(own)[:10]]
             raise _invalid(
                 "local_id",
-                f"the certificate does not name {identity}; set local_id to "
-                + " or ".join(f"'{each}'" for each in choices if each),
+                f"the certificate does not name {identity}; {_remedy(own)}",
             )
+
+
+def _remedy(certificate: x509.Certificate) -> str:
+    choices = []
+    for text in (_x509.name(certificate.subject), *_x509.names(certificate)):
+        with contextlib.suppress(ValueError):
+            choices.append(f"'{parsers.identity(text)}'")
+    if choices:
+        return f"set local_id to {' or '.join(choices[:10])}"
+    return (
+        "its subject has characters that an identity cannot have, so it needs "
+        "an alternative name"
+    )
 
 
 def check_ca(row: models.VPNCertificate) -> None:
     if not _x509.has_root(_x509.load(row.certificate)):
         raise _invalid(
             "peer_ca_id",
-            "it must hold the self-signed root CA of the peer's certificate",
+            "it must hold the peer's CA, and all up to its self-signed root",
         )
 
 
-def check_unexpired(
+def check_usable(
     field: str, row: models.VPNCertificate, now: datetime.datetime
 ) -> None:
+    """Check a certificate that a connection begins to use."""
+    key = row.encrypted_private_key if field == CERTIFICATES[0] else None
+    if key and not _secrets.known(_secrets.decrypt(key)):
+        raise _invalid(field, "the cloud cannot decrypt its private_key")
     if row.expires_at <= now:
         moment = row.expires_at.strftime(constants.TIME_FORMAT)
         raise _invalid(field, f"it expired at {moment}")

@@ -119,7 +119,9 @@ def _columns(body: View, row: _Certificate) -> dict[str, Any]:
         values["encrypted_private_key"] = _key(body, row, chain)
     if crl := body.get("crl", row.crl):
         with _naming("crl"):
-            values["crl"] = _x509.read_crl(crl, chain, row.crl)
+            values["crl"] = _x509.read_crl(
+                crl, chain, row.crl, timeutils.utcnow()
+            )
     return values
 
 

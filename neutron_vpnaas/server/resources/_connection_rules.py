@@ -157,7 +157,7 @@ def _check_certificates(
         is_new = field in named
         rows.append(_get(locked, resources.CERTIFICATE, values[field], is_new))
         if is_new:
-            _auth_rules.check_unexpired(field, rows[-1], timeutils.utcnow())
+            _auth_rules.check_usable(field, rows[-1], timeutils.utcnow())
     ike = locked.session.get_one(models.IKEPolicy, values["ikepolicy_id"])
     _auth_rules.check_own(rows[0], values, locked.service, ike.ike_version)
     _auth_rules.check_ca(rows[1])

@@ -71,7 +71,7 @@ def read_chain(text: str, now: datetime.datetime) -> Chain:
             raise ValueError(
                 f"the certificate of '{name(each.subject)}' {why}"
             )
-    return sorted(chain, key=lambda each: -_depth(each, chain))
+    return sorted(chain, key=lambda each: (_is_ca(each), -_depth(each, chain)))
 
 
 def read_key(text: str, certificate: x509.Certificate) -> str:
@@ -94,7 +94,9 @@ def read_key(text: str, certificate: x509.Certificate) -> str:
     return key.private_bytes(_PEM, form, serialization.NoEncryption()).decode()
 
 
-def read_crl(text: str, chain: Chain, stored: str | None) -> str:
+def read_crl(
+    text: str, chain: Chain, stored: str | None, now: datetime.datetime
+) -> str:
     if text.count("BEGIN X509 CRL") > 1:
         raise ValueError("it holds several CRLs, and only one can be stored")
     try:
@@ -104,6 +106,7 @@ def read_crl(text: str, chain: Chain, stored: str | None) -> str:
             and crl.is_signature_valid(_public_key(each))
             for each in chain
         )
+        kinds = [type(each.value) for each in crl.extensions]
     except _UNREADABLE:
         raise ValueError("it is not a CRL in PEM form") from None
     if len(crl.public_bytes(serialization.Encoding.DER)) > _MOST_CRL_BYTES:
@@ -113,10 +116,29 @@ def read_crl(text: str, chain: Chain, stored: str | None) -> str:
             "none of the certificates has signed it; send that CA's own CRL, "
             "or null"
         )
-    old = x509.load_pem_x509_crl(_bytes(stored)) if stored else crl
-    if old.issuer == crl.issuer and old.last_update_utc > crl.last_update_utc:
-        raise ValueError("it is older than the stored one")
+    if x509.DeltaCRLIndicator in kinds:
+        raise ValueError("it is a delta CRL; send the full one")
+    if crl.last_update_utc.replace(tzinfo=None) > now + _CLOCK_SKEW:
+        raise ValueError("it is dated in the future")
+    if stored:
+        _check_successor(crl, x509.load_pem_x509_crl(_bytes(stored)), chain)
     return crl.public_bytes(_PEM).decode()
+
+
+def _check_successor(
+    new: x509.CertificateRevocationList,
+    old: x509.CertificateRevocationList,
+    chain: Chain,
+) -> None:
+    """Refuse a CRL that would let revoked peers in again."""
+    if new.issuer == old.issuer:
+        if new.last_update_utc < old.last_update_utc:
+            raise ValueError("it is older than the stored one")
+    elif any(each.subject == old.issuer for each in chain):
+        raise ValueError(
+            f"the stored one is from '{name(old.issuer)}', and only one can "
+            "be stored; to drop that one, set crl to null first"
+        )
 
 
 def expiry(chain: Chain) -> datetime.datetime:
@@ -172,7 +194,14 @@ def has_identity(certificate: x509.Certificate, identity: str) -> bool:
 
 
 def has_root(chain: Chain) -> bool:
-    return any(_is_ca(each) and each.subject == each.issuer for each in chain)
+    """Say whether the issuers of each certificate lead to a root in here."""
+    issuers = {each.subject: each.issuer for each in chain if _is_ca(each)}
+    names = {each.issuer for each in chain}
+    for _ in chain:
+        if not names <= issuers.keys():
+            return False
+        names = {issuers[each] for each in names}
+    return all(issuers.get(each) == each for each in names)
 
 
 def _parts(text: str) -> list[str]:

@@ -141,6 +141,11 @@ class Connections:
                 )
             tunnels = _tunnels.of(current)
             number = _chosen(tunnel, len(tunnels))
+            if grace_period and not _secrets.known(tunnels[number - 1]["psk"]):
+                raise exceptions.VPNInvalidField(
+                    field="grace_period",
+                    why="it must be 0, as the present key is lost",
+                )
             own = _previous_keys.columns(
                 tunnels[number - 1], key, grace_period
             )

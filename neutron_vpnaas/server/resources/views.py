@@ -112,9 +112,7 @@ def _composed(row: models.Resource) -> View:
                 "status_changed_at": timestamp(row.status_changed_at),
                 "generation": row.generation or 1,
                 "observed_generation": row.observed_generation,
-                "previous_key_expires_at": timestamp(
-                    _previous_keys.expiry(opened)
-                ),
+                "previous_key_expires_at": _grace_period_end(opened),
                 "peer_address": row.peer_hostname or row.peer_address,
                 "peer_cidrs": [entry.cidr for entry in row.peer_cidrs],
                 "dpd": {
@@ -139,11 +137,16 @@ def _tunnels_of(
         {name: tunnel[name] for name in _tunnels.FIELDS}
         | {"psk": _secrets.known(tunnel["psk"])}
         | status
-        | {"previous_key_expires_at": timestamp(_previous_keys.expiry(tunnel))}
+        | {"previous_key_expires_at": _grace_period_end(tunnel)}
         for tunnel, status in zip(
             _tunnels.of(opened), summary.of_tunnels(row), strict=True
         )
     ]
+
+
+def _grace_period_end(tunnel: View) -> str | None:
+    is_known = _secrets.known(tunnel["previous_psk"])
+    return timestamp(_previous_keys.expiry(tunnel)) if is_known else None
 
 
 def timestamp(moment: datetime.datetime | None) -> str | None:

@@ -50,8 +50,13 @@ def _events(change: statuses.Change) -> Iterator[_history.Event]:
     if host and change.previous_host not in (None, host):
         detail = "Another host runs it now."
         yield _history.Event(id_, "move", detail, generation, host=host)
-    if change.is_visible:
-        code = change.reason.code if change.reason else None
+    code = change.reason.code if change.reason else None
+    # While one tunnel works, the other's retries change only the detail.
+    is_retry = (
+        change.status == change.before.status == constants.ACTIVE
+        and code == change.before.status_reason
+    )
+    if change.is_visible and not is_retry:
         detail = change.reason.detail if change.reason else ""
         # Each retry goes through the same reasons, until the status changes.
         attempt = change.status_changes, change.status, code, generation

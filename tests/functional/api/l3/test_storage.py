@@ -96,7 +96,7 @@ class StorageTest(case.L3TestCase):
             (["encrypt", more], 0),
             (["write-back"], 1),
         ):
-            self.assertIn("a lost secret: 0", str(run(*arguments)))
+            self.assertIn("Lost secrets: 0", str(run(*arguments)))
             self.assertEqual(expected, keys())
             stored = self.sql("SELECT * FROM ipsec_site_connections")
             self.assertEqual(is_clear, expected[0] in str(stored))
