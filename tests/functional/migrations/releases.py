@@ -131,6 +131,22 @@ def fill_added_tables(database):
     database.insert(
         "vpn_subnet_locks", {"subnet_id": "subnet", "times_taken": 2}
     )
+    # Each of these tables takes the fields that it has a column for.
+    fields = {
+        **dict.fromkeys(
+            ("id", "name", "certificate", "entry_key", "kind"), "x"
+        ),
+        **dict.fromkeys(("bytes_in", "bytes_out", "position", "times"), 1),
+        **dict.fromkeys(("packets_in", "packets_out"), 1),
+        **dict.fromkeys(("expires_at", "updated_at"), "2026-01-02 03:04:05"),
+        **dict.fromkeys(("first_at", "last_at"), "2026-01-02 03:04:05"),
+        "connection_id": "connection",
+    }
+    for table in (
+        *("vpn_certificates", "vpn_chores"),
+        *("vpn_connection_traffic", "vpn_connection_history"),
+    ):
+        database.insert(table, fields)
 
 
 def _policies(database, table, base):

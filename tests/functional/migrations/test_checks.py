@@ -201,7 +201,9 @@ class ChecksTest(databases.TestCase):
     @selection.long("It differs little from a quick test of the checks.")
     def test_command_before_the_first_install(self):
         report = status(self.with_neutron(), service_plugins="ovn-vpnaas")
-        self.assertEqual([(SUCCESS, None)] * 5, list(report.values()))
+        # This one is about an option whose default is wrong for a VPN.
+        self.assertEqual(WARNING, report.pop("VPN external network")[0])
+        self.assertEqual({(SUCCESS, None)}, set(report.values()))
 
     @selection.long("It differs little from a quick test of the checks.")
     def test_long_list_is_cut_and_other_plugins_need_no_workers(self):
