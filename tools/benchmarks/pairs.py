@@ -13,7 +13,6 @@ from tools.lab import sites
 
 _LOCAL = [f"10.64.{number}.0/24" for number in range(4)]
 _PEER = [f"10.9.{number}.0/24" for number in range(255)]
-_GROUPS = "vpn/endpoint-groups"
 # With this DPD, the agent makes a pass at least every second.
 _EAGER_DPD = {"action": "hold", "interval": 1, "timeout": 60}
 _QUIET_SECONDS = 20
@@ -59,8 +58,10 @@ def _connection_fields(on: cloud.Cloud, far: farend.FarEnd) -> dict[str, str]:
             "vpn/ikepolicies", ike_version="v2", **rig.PROPOSAL
         ),
         "ipsecpolicy_id": create("vpn/ipsecpolicies", **rig.PROPOSAL),
-        "local_ep_group_id": create(_GROUPS, type="subnet", endpoints=subnets),
-        "peer_ep_group_id": create(_GROUPS, type="cidr", endpoints=_PEER),
+        "local_ep_group_id": create(
+            rig.GROUPS, type="subnet", endpoints=subnets
+        ),
+        "peer_ep_group_id": create(rig.GROUPS, type="cidr", endpoints=_PEER),
     }
     return {name: row["id"] for name, row in rows.items()} | {
         "peer_address": far.address,

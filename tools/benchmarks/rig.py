@@ -12,6 +12,7 @@ from tools.lab import waiting
 
 CONNECTIONS = "vpn/ipsec-site-connections"
 SERVICES = "vpn/vpnservices"
+GROUPS = "vpn/endpoint-groups"
 KEY = "the benchmark's key"
 PROPOSAL = {
     "auth_algorithm": "sha256",

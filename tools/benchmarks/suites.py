@@ -11,10 +11,12 @@ from tools.benchmarks import failover as faults
 from tools.benchmarks import fleet
 from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
+from tools.benchmarks import routed as route_based
 from tools.benchmarks import server
 from tools.benchmarks.fleet import Figures
 from tools.lab import cloud
 from tools.lab import lab
+from tools.lab import network_node
 from tools.lab import options
 from tools.lab import spec
 from tools.lab import venvs
@@ -122,6 +124,13 @@ def pairs(plan: Plan) -> Figures:
         yield from many_pairs.load_and_poll(on, plan.runs)
 
 
+def routed(plan: Plan) -> Figures:
+    waiting.say("  Booting the ovn profile, with a network node")
+    with lab.Lab() as owner, waiting.for_slow_host(3):
+        on = network_node.Cloud(owner, network_node.Spec("ovn", chassis=1))
+        yield from route_based.measure(on.boot(), plan.runs)
+
+
 def scale(plan: Plan) -> Figures:
     with _cloud(plan, "ovn", 1, _LARGE, stock_collector=False) as on:
         routers = fleet.Fleet(on)
@@ -169,7 +178,7 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
-        *(latency, cost, idle, background, moves, pairs, scale),
+        *(latency, cost, idle, background, moves, pairs, routed, scale),
         *(failover, evacuation, management, vrrp),
     )
 }

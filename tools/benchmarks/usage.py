@@ -5,6 +5,7 @@ import json
 import time
 
 from tools.lab import errors
+from tools.lab import nodes
 from tools.lab import services
 from tools.lab import venvs
 
@@ -26,14 +27,21 @@ class Usage:
 
 def of(process: services.Service) -> Usage:
     """Of a program, its workers and its privsep helpers."""
-    found = _read(process, str(process.pid))
+    found = _read(process.node, str(process.pid))
     if not found.threads:
         raise errors.LabError(f"{process} does not run")
     return found
 
 
+def of_program(node: nodes.Node, name: str) -> Usage:
+    found = _read(node, name)
+    if not found.threads:
+        raise errors.LabError(f"No {name} runs on {node.name}")
+    return found
+
+
 def of_daemons(agent: services.Service) -> Usage:
-    return _read(agent, *_DAEMONS)
+    return _read(agent.node, *_DAEMONS)
 
 
 def until_quiet(process: services.Service, window: float = 3) -> Usage:
@@ -48,7 +56,7 @@ def until_quiet(process: services.Service, window: float = 3) -> Usage:
     raise errors.LabError(f"{process} is still busy after {_PATIENCE} s")
 
 
-def _read(process: services.Service, *marks: str) -> Usage:
+def _read(node: nodes.Node, *marks: str) -> Usage:
     script = f"{venvs.SOURCE}/tools/lab/guest/usage.py"
-    result = process.node.run("/usr/bin/python3", "-IS", script, *marks)
+    result = node.run("/usr/bin/python3", "-IS", script, *marks)
     return Usage(*json.loads(result.stdout))

@@ -11,6 +11,7 @@ suites:
   management  a node loses its management network for 100 s
   vrrp        an HA router's primary dies, and a VRRP split heals
   pairs       loading a connection of 1,020 subnet pairs, and a pass over it
+  routed      two tunnels with BGP, on a network node with kernel ESP
   scale       250 routers on an agent, and 100 connections on a router
 
 Upstream has no option for ESP in user space. So on its hosts the lab turns
@@ -101,6 +102,8 @@ def main() -> None:
         parser.error("--runs must be 1 or more")
     if asked.json and not asked.json.parent.is_dir():
         parser.error(f"there is no folder {asked.json.parent}")
+    if asked.against and "routed" in asked.suite:
+        parser.error("the routed suite installs the checkout alone")
     runs = asked.runs or (1 if asked.quick else 3)
     results: Results = collections.defaultdict(dict)
     profiles = (asked.profile,) if asked.profile else suites.PROFILES

@@ -44,6 +44,12 @@ except amqp.NotFound:
     pass
 connection.close()
 """
+_COPY = """
+channel = connection.channel()
+channel.queue_declare(sys.argv[2], auto_delete=False)
+channel.queue_bind(sys.argv[2], "neutron", sys.argv[1])
+connection.close()
+"""
 
 
 class RabbitMQ(services.Service):
@@ -55,6 +61,10 @@ class RabbitMQ(services.Service):
     def has_consumer(self, queue: str) -> bool:
         """Whether anything reads the queue, now or within three seconds."""
         return bool(self.node.python(_CONNECT + _AWAIT_CONSUMER, queue))
+
+    def copy_calls(self, topic: str, queue: str) -> None:
+        """From now on, put a copy of each RPC on the topic into the queue."""
+        self.node.python(_CONNECT + _COPY, topic, queue)
 
     def drain(self, queue: str) -> list[dict[str, Any]]:
         """Take the oslo.messaging messages that wait in a queue."""
