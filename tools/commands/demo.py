@@ -10,6 +10,7 @@ import sys
 from typing import NoReturn
 
 from tools.commands import exits
+from tools.commands import routed_tour
 from tools.commands import tour
 from tools.lab import cli
 from tools.lab import cloud
@@ -38,6 +39,11 @@ def _parser() -> argparse.ArgumentParser:
         choices=("ovn", "l3"),
         default="ovn",
         help="ML2/OVN (the default), or ML2/OVS with L3 agents",
+    )
+    parser.add_argument(
+        "--routed",
+        action="store_true",
+        help="let the sites learn each other's subnets by BGP",
     )
     parser.add_argument(
         "--keep",
@@ -76,13 +82,14 @@ def _demonstrate(
     client: venvs.Venv,
     keep: bool,
     with_keystone: bool,
+    steps: tour.Steps,
 ) -> None:
     venv = upstream.venv(requirement) if requirement else venvs.OURS
     cloud.install(venv, client, *[keystone.VENV] * with_keystone)
     with lab.Lab() as owner:
         description = spec.Spec(profile, server=venv, agents=venv)
         shown = cloud.Cloud(owner, description)
-        tour.run(shown, client)
+        tour.run(shown, client, steps)
         if with_keystone:
             keystone.add_to(shown)
             (owner.folder / _HAS_KEYSTONE).touch()
@@ -123,7 +130,8 @@ def main(arguments: list[str]) -> None:
     else:
         client = venvs.client(asked.client) if asked.client else venvs.CLIENT
         _demonstrate(
-            asked.profile, asked.vpnaas, client, asked.keep, asked.keystone
+            *(asked.profile, asked.vpnaas, client, asked.keep, asked.keystone),
+            routed_tour.run if asked.routed else tour.policy_based,
         )
 
 

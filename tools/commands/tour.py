@@ -1,5 +1,6 @@
 """What the demo shows, step by step."""
 
+from collections.abc import Callable
 import functools
 import secrets
 import time
@@ -12,36 +13,43 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 _CIDRS = {"east": "10.1.0.0/24", "west": "10.2.0.0/24"}
-_DIRECTIONS = (("east", "west"), ("west", "east"))
+DIRECTIONS = (("east", "west"), ("west", "east"))
 _PINGS = 5
 _NETWORKS = {"ovn": "with OVN", "l3": "with OVS and L3 agents"}
 
 
-def run(on: cloud.Cloud, client: venvs.Venv) -> None:
+# It is given the cloud, the client, and the sites east and west.
+Steps = Callable[[cloud.Cloud, cli.Session, sites.Site, sites.Site], None]
+
+
+def run(on: cloud.Cloud, client: venvs.Venv, steps: Steps) -> None:
     network = _NETWORKS[on.spec.profile]
-    _heading(f"Booting MariaDB, RabbitMQ, Neutron and two chassis {network}")
+    heading(f"Booting MariaDB, RabbitMQ, Neutron and two chassis {network}")
     started = time.monotonic()
     on.boot()
     print(f"Up after {time.monotonic() - started:.0f} s")
     with cli.Session(on.controller, client) as session:
-        by_name = _build_sites(on)
-        key = _join(on, session)
-        _send_traffic(on, by_name["east"], by_name["west"])
-        if on.api.request("GET", "extensions/vpn-diagnostics").status == 200:
-            _break_and_mend(on, session, key)
-            by_name["east"].vms[0].wait_for_reply(
-                by_name["west"].vms[0].address
-            )
-            print("The VMs reach each other again.")
+        steps(on, session, *_build_sites(on))
 
 
-def _show(session: cli.Session, command: str) -> str:
+def policy_based(
+    on: cloud.Cloud, session: cli.Session, east: sites.Site, west: sites.Site
+) -> None:
+    key = _join(on, session)
+    send_traffic(on, east, west)
+    if on.api.request("GET", "extensions/vpn-diagnostics").status == 200:
+        _break_and_mend(on, session, key)
+        east.vms[0].wait_for_reply(west.vms[0].address)
+        print("The VMs reach each other again.")
+
+
+def show(session: cli.Session, command: str) -> str:
     print(f"$ openstack {command}", flush=True)
     return session.run(command).stdout
 
 
-def _build_sites(on: cloud.Cloud) -> dict[str, sites.Site]:
-    _heading("Building two sites, each a router, a subnet and a VM")
+def _build_sites(on: cloud.Cloud) -> tuple[sites.Site, sites.Site]:
+    heading("Building two sites, each a router, a subnet and a VM")
     east, west = waiting.together(
         *(
             functools.partial(sites.build, on, name, [_CIDRS[name]], chassis)
@@ -53,27 +61,33 @@ def _build_sites(on: cloud.Cloud) -> dict[str, sites.Site]:
     if east.vms[0].ping(west.vms[0].address):
         raise errors.LabError("The VMs reach each other without a VPN")
     print("They cannot reach each other yet.")
-    return {"east": east, "west": west}
+    return east, west
+
+
+def add_services(on: cloud.Cloud, session: cli.Session) -> dict[str, str]:
+    """Give each site's public address."""
+    for name in _CIDRS:
+        show(session, f"vpn service create {name} --router {name}")
+    return {
+        service["name"]: service["external_v4_ip"]
+        for service in on.api.list("vpn/vpnservices")
+    }
 
 
 def _join(on: cloud.Cloud, session: cli.Session) -> str:
     """Return the key."""
-    openstack = functools.partial(_show, session)
-    _heading("Joining them")
+    openstack = functools.partial(show, session)
+    heading("Joining them")
     strength = "--auth-algorithm sha256 --pfs group14"
     openstack(f"vpn ike policy create ike --ike-version v2 {strength}")
     openstack(f"vpn ipsec policy create esp {strength}")
+    addresses = add_services(on, session)
     for name, cidr in _CIDRS.items():
         group = "vpn endpoint group create"
-        openstack(f"vpn service create {name} --router {name}")
         openstack(f"{group} {name}-subnets --type subnet --value {name}-1")
         openstack(f"{group} {name}-cidrs --type cidr --value {cidr}")
-    addresses = {
-        service["name"]: service["external_v4_ip"]
-        for service in on.api.list("vpn/vpnservices")
-    }
     key = secrets.token_hex(12)
-    for here, there in _DIRECTIONS:
+    for here, there in DIRECTIONS:
         openstack(
             f"vpn ipsec site connection create {here}-to-{there} \\\n"
             f"    --vpnservice {here} --ikepolicy ike --ipsecpolicy esp \\\n"
@@ -90,16 +104,16 @@ def _join(on: cloud.Cloud, session: cli.Session) -> str:
 
 def _break_and_mend(on: cloud.Cloud, session: cli.Session, key: str) -> None:
     def openstack(command: str) -> str:
-        return _show(session, f"vpn ipsec site connection {command}")
+        return show(session, f"vpn ipsec site connection {command}")
 
-    _heading("Breaking the key at one end")
+    heading("Breaking the key at one end")
     openstack("rotate key east-to-west --generate")
     openstack("wait east-to-west west-to-east --status DOWN")
     status = "status -c Name -c Status -c Reason -c Detail --max-width 100"
     print(table := openstack(status), end="")
     if "AUTHENTICATION" not in table:
         raise errors.LabError("The reason does not name the key")
-    _heading("Mending it")
+    heading("Mending it")
     on.controller.write("/tmp/key.txt", f"{key}\n")
     openstack("rotate key east-to-west --file /tmp/key.txt")
     both = "east-to-west west-to-east"
@@ -116,14 +130,14 @@ def _time_until_active(on: cloud.Cloud) -> float:
     return time.monotonic() - started
 
 
-def _send_traffic(on: cloud.Cloud, east: sites.Site, west: sites.Site) -> None:
+def send_traffic(on: cloud.Cloud, east: sites.Site, west: sites.Site) -> None:
     source, target = east.vms[0], west.vms[0].address
-    _heading(f"Pinging {target} from {source.address}")
+    heading(f"Pinging {target} from {source.address}")
     source.wait_for_reply(target)
     ping = ("ping", f"-c{_PINGS}", "-i0.2", target)
     print(source.node.run(*ping, netns=source.netns).stdout, end="")
 
-    _heading("The security associations that carried it")
+    heading("The security associations that carried it")
     for site in (east, west):
         name = site.router["name"]
         # When both ends initiate at once, a second SA may stand idle.
@@ -142,5 +156,5 @@ def _send_traffic(on: cloud.Cloud, east: sites.Site, west: sites.Site) -> None:
             raise errors.LabError(f"The pings bypassed the tunnel at {name}")
 
 
-def _heading(text: str) -> None:
+def heading(text: str) -> None:
     print(f"\n== {text}", flush=True)
