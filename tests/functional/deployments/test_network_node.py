@@ -3,8 +3,11 @@
 import re
 
 from tests.functional import selection
+from tests.functional.paths import route_based
 from tests.functional.paths import test_paths
+from tests.functional.paths import test_route_based
 from tests.functional.tunnels import case
+from tests.functional.tunnels import routed
 from tools.lab import network_node
 from tools.lab import waiting
 
@@ -92,6 +95,34 @@ class _Life:
             self.assertIn("Starting IKE charon daemon", machine.read(log))
 
 
+class _TwoTunnels(routed.Routed):
+    def test_two_tunnels_with_bgp_stand_in_for_each_other(self):
+        end = self.new_end("10.1.0.0/24", **dict(self.router_fields))
+        far = self.routed_far_end(end, tunnels=2)
+        gateway, source = far.gateway, end.hosts[0]
+        gateway.plan = gateway.plan.but_bgp(bfd=True)
+        ours = self.connect_routed(end, far)
+        files = self.act("GET", ours, "peer_config")
+        gateway.load_files(files["swanctl"], files["bird"])
+        self.wait_for_tunnels(ours, "ACTIVE", "ACTIVE")
+        self.assertEqual("bird\n", self.machine.shell("ps -ouser= -Cbird"))
+        with self.cloud.capture(f"net {routed.PEER_CIDR}") as outside:
+            self.assert_routes_traffic(ours, source, far, tunnel=1)
+            with gateway.silent(1):
+                self.assert_routes_traffic(ours, source, far, tunnel=2)
+                self.assertEqual({routed.PEER_CIDR: 2}, self.learned(ours))
+                shown = self.wait_for_tunnels(ours, "DOWN", "ACTIVE")
+                self.assertEqual("TUNNEL_DOWN", shown["status_reason"])
+                with gateway.silent(2):
+                    self.wait_for("DOWN", ours)
+                    self.assert_stops(source, far.hosts[0])
+            self.assert_routes_traffic(ours, source, far, tunnel=1)
+        self.assertEqual([], outside.packets())
+        self.wait_for_reason(None, ours)
+        self.delete_end(end, ours)
+        self.assert_no_bird(self.cloud.network_node)
+
+
 class _Paths(test_paths.Paths):
     # In user-mode Linux, Neutron's L3 agent takes minutes to build a router.
     patience = 300
@@ -106,12 +137,17 @@ class _Paths(test_paths.Paths):
 
 
 @selection.ci("It builds and boots a kernel.")
-class OvnStrongSwanTest(_Life, _OnNode):
+class OvnStrongSwanTest(_Life, _TwoTunnels, _OnNode):
     spec = _spec("ovn")
 
 
 class OvnStrongSwanPathsTest(_Paths, _OnNode):
     spec, is_ovn = OvnStrongSwanTest.spec, True
+
+
+class OvnRouteBasedPathsTest(_Paths, test_route_based.Paths, _OnNode):
+    spec, is_ovn = OvnStrongSwanTest.spec, True
+    sequence = staticmethod(route_based.together)
 
 
 @selection.long(_OTHERS_IN_CI)
@@ -124,7 +160,7 @@ class OvnLibreswanPathsTest(_Paths, _OnNode):
 
 
 @selection.long(_OTHERS_IN_CI)
-class HaTest(_Life, _OnNode):
+class HaTest(_Life, _TwoTunnels, _OnNode):
     spec, router_fields = _spec("l3"), (("ha", True),)
 
 
@@ -133,7 +169,7 @@ class HaPathsTest(_Paths, _OnNode):
 
 
 @selection.long(_OTHERS_IN_CI)
-class DistributedTest(_Life, _OnNode):
+class DistributedTest(_Life, _TwoTunnels, _OnNode):
     spec, router_fields = HaTest.spec, (("distributed", True),)
 
 

@@ -14,7 +14,10 @@ from tests.functional.kernel import test_router
 from tests.functional.kernel import tunnels
 from tests.functional.paths import model
 from tests.functional.paths import proof
+from tests.functional.paths import route_based
 from tests.functional.paths import routers
+from tools.lab import nodes
+from tools.lab import routed
 from tools.lab import waiting
 
 _LONG_ROUNDS = 12
@@ -90,12 +93,15 @@ class _Paths(proof.Proof):
             tunnels.NEXT_HOP.values(),
             routers.BEHIND_PEERS,
         )
-        far = farends.StrongSwan(name)
-        self.addCleanup(far.stop)
-        far.load([{"swanctl": proof.FAR_END.replace("ADDRESS", address)}])
+        self.start_peer(number, name, address)
         self.namespaces[model.at_peer(number)] = name
         for behind in routers.BEHIND_PEERS:
             network.echo(name, behind)
+
+    def start_peer(self, number, namespace, address):
+        far = farends.StrongSwan(namespace)
+        self.addCleanup(far.stop)
+        far.load([{"swanctl": proof.FAR_END.replace("ADDRESS", address)}])
 
     def vm_namespace(self, cidr):
         return f"vm{routers.SUBNETS.index(cidr)}"
@@ -134,11 +140,21 @@ class _Paths(proof.Proof):
             if connection:
                 is_sent = connection.state != model.UNREADABLE
                 (rows if is_sent else withheld).append(
-                    _row(number, connection)
+                    self.row(number, connection)
                 )
         services = [tunnels.service(test_router.ROUTER, *rows)] if rows else []
         self.tell(services=services, withheld=withheld)
         self.tell(router=self.neutron_router(after))
+
+    def row(self, number, connection):
+        return tunnels.connection(
+            number,
+            router_id=test_router.ROUTER,
+            local_cidrs=list(connection.local),
+            peer_cidrs=list(connection.peer),
+            psk="wrong" if connection.state == model.WRONG_KEY else proof.KEY,
+            admin_state_up=connection.state != model.DISABLED,
+        )
 
     def neutron_router(self, router):
         floating_ips = [
@@ -167,17 +183,6 @@ class _Paths(proof.Proof):
         return built | {"_interfaces": self.interfaces}
 
 
-def _row(number, connection):
-    return tunnels.connection(
-        number,
-        router_id=test_router.ROUTER,
-        local_cidrs=list(connection.local),
-        peer_cidrs=list(connection.peer),
-        psk="wrong" if connection.state == model.WRONG_KEY else proof.KEY,
-        admin_state_up=connection.state != model.DISABLED,
-    )
-
-
 @selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class StrongSwanTest(_Paths, test_router.RouterTestCase):
@@ -190,3 +195,37 @@ class StrongSwanTest(_Paths, test_router.RouterTestCase):
 class LibreswanTest(_Paths, test_router.RouterTestCase):
     release = 13
     driver = "libreswan_ipsec.LibreSwanDriver"
+
+
+@selection.ci("It boots user-mode Linux.")
+@guest.in_guest
+class RouteBasedTest(_Paths, test_router.RouterTestCase):
+    release = 12
+    driver = "strongswan_ipsec.StrongSwanDriver"
+    sequence = staticmethod(route_based.together)
+
+    def setUp(self):
+        self.gateways = {}
+        super().setUp()
+
+    def start_peer(self, number, namespace, address):
+        if number == route_based.POLICY_BASED:
+            super().start_peer(number, namespace, address)
+            return
+        plan = route_based.plan(number, address, tunnels.GATEWAY[4])
+        far = routed.Gateway(nodes.Local(), plan, namespace, kernel_esp=True)
+        self.addCleanup(far.stop)
+        self.gateways[number] = far.load()
+
+    def start_probe(self, place, mode, *arguments):
+        for number, far in self.gateways.items():
+            if place == model.at_peer(number):
+                arguments = far.devices
+        return super().start_probe(place, mode, *arguments)
+
+    def row(self, number, connection):
+        row = super().row(number, connection)
+        if number in self.gateways:
+            plan = self.gateways[number].plan.but_tunnel(1, key=row["psk"])
+            row |= plan.cloud_fields()
+        return row
