@@ -161,12 +161,14 @@ class _Credentials:
         namesake, stranger = map(pki.authority, ("Theirs", "Stranger"))
         lower, sibling = (pki.authority(n, self.ca) for n in ("One", "Two"))
         revoked, cases = [], []
+        withdrawn = pki.authority("Withdrawn", self.ca)
         faults = {
             "stranger": ("CERTIFICATE_UNTRUSTED", stranger.issue, {}),
             "namesake": ("CERTIFICATE_UNTRUSTED", namesake.issue, {}),
             "our-ca": ("CERTIFICATE_UNTRUSTED", self.our_ca.issue, {}),
             "sibling": ("CERTIFICATE_UNTRUSTED", sibling.issue, {"ca": lower}),
             "revoked": ("CERTIFICATE_REVOKED", None, {"revoke": revoked}),
+            "below": ("CERTIFICATE_REVOKED", withdrawn.issue, {}),
             "expired": (
                 "CERTIFICATE_EXPIRED",
                 lambda identity: self.ca.issue(identity, seconds=-60),
@@ -184,6 +186,9 @@ class _Credentials:
             wrong = ours | {"peer_id": f"not-{role}.example"}
             word = "identit" if more else "calls itself"
             cases.append((wrong, theirs, down(word)))
+            ours, theirs = self.pair(f"shy-{role}", **more)
+            theirs["far_ike"] = {"send_cert": "never"}
+            cases.append((ours, theirs, down("has shown no certificate")))
             row = self.row(f"no-ppk-{role}", **more)
             # A far end that is called may not let on which key it lacks.
             cases.append((row | _PPK, row, down("PPK_MIS" if more else "ppk")))
@@ -195,7 +200,7 @@ class _Credentials:
         cases.append((*pair, down("CERTIFICATE_EXPIRED", "Our own")))
         row = self.row("v1", **_PPK, **_V1)
         cases.append((row, row | {"ppk": None, "ppk_id": None}, down("IKEv2")))
-        crl = self.ca.crl(*revoked)
+        crl = self.ca.crl(withdrawn, *revoked)
         for ours, _, _ in cases:
             ours.get("certificate", {})["crl"] = crl
         cases.insert(0, (*self.pair("good"), whole))
@@ -269,7 +274,21 @@ class _Credentials:
         self.assert_settles(*((row, whole) for row in rows))
 
 
-class _OlderDaemon:
+class _OnlyVici:
+    def test_an_expiry_or_another_ca_ends_a_tunnel_that_is_up(self):
+        def short_lived(identity):
+            return self.ca.issue(identity, seconds=10)
+
+        pairs = [self.dynamic("moves"), self.pair("ages", short_lived)]
+        self.check(*((*pair, whole) for pair in pairs))
+        (moves, _), (ages, _) = pairs
+        moves = signed(moves, self.own, pki.authority("Theirs"))
+        self.want(moves, ages)
+        self.assert_settles((moves, down("CERTIFICATE_UNTRUSTED")), timeout=10)
+        time.sleep(8)
+        self.agent.wake(transit_bed.ROUTER)
+        self.assert_settles((ages, down("CERTIFICATE_EXPIRED")), timeout=10)
+
     def test_older_daemon_restarts_once_for_its_first_certificate(self):
         plain = self.row("plain")
         with mock.patch.object(_plugins, "with_optional", str):
@@ -292,13 +311,19 @@ _SLOW = "Daemons are slow to start in user-mode Linux."
 
 @selection.long(_SLOW)
 @guest.in_guest
-class Vici12Test(_Credentials, _OlderDaemon, _Case):
+class Vici12Test(_Credentials, _OnlyVici, _Case):
     daemon = "vici"
 
 
 @selection.long(_SLOW)
+@selection.ci(
+    "These guard who gets in, and that a renewal loses no packet.",
+    "test_nobody_else_gets_in_and_the_reason_says_why",
+    "test_renewal_loses_nothing_and_a_revoked_peer_is_out",
+    "test_lost_secrets_end_no_tunnel",
+)
 @guest.in_guest
-class Vici13Test(_Credentials, _OlderDaemon, _Case):
+class Vici13Test(_Credentials, _OnlyVici, _Case):
     daemon, release = "vici", 13
 
 
@@ -309,6 +334,10 @@ class Libreswan12Test(_Credentials, _Case):
 
 
 @selection.long(_SLOW)
+@selection.ci(
+    "It guards who gets in.",
+    "test_nobody_else_gets_in_and_the_reason_says_why",
+)
 @guest.in_guest
 class Libreswan13Test(_Credentials, _Case):
     daemon, release = "libreswan", 13
