@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import contextlib
+import pathlib
 import re
 import shutil
 import threading
@@ -56,42 +57,47 @@ def start(folder: str, namespace: str) -> None:
 
 
 @privileged.context.entrypoint
-def import_certificates(folder: str) -> None:
+def import_certificates(folder: str) -> list[str]:
     """Put the files of IMPORTS into pluto's database, and have it look.
 
     A file's stem is its nickname. An empty PKCS#12 file deletes that key.
+    Return the errors that only keep a certificate's own connections down.
     """
-    home = ipsec.in_base_dir(folder)
+    home, errors = ipsec.in_base_dir(folder), []
     (home / _IN_USE).touch()
-
-    def run(program: str, *arguments: object) -> None:
-        namespaces.run(
-            program, "-d", f"sql:{home / _NSS}", *map(str, arguments)
-        )
-
-    for kind, trust in (("root", "CT,,"), ("ca", ",,")):
+    # The CRLs come first, so that nobody gets in before they are there.
+    for kind in ("crl", "root", "ca", "p12"):
         for file in (home / IMPORTS).glob(f"*.{kind}"):
-            run(
-                "certutil",
-                "-A",
-                "-n",
-                _checked(file.stem),
-                "-t",
-                trust,
-                "-i",
-                file,
-            )
-    for file in (home / IMPORTS).glob("*.crl"):
-        # With -B, a CRL that is overdue is taken too.
-        run("crlutil", "-I", "-B", "-i", file)
-    for file in (home / IMPORTS).glob("*.p12"):
-        # It fails if there is no earlier certificate.
-        with contextlib.suppress(privileged.Error):
-            run("certutil", "-F", "-n", _checked(file.stem))
-        if file.stat().st_size:
-            run("pk12util", "-i", file, "-W", "")
+            try:
+                _import(f"sql:{home / _NSS}", file, kind)
+            except privileged.Error as error:
+                # Another connection may have brought a later CRL.
+                if kind == "crl" and "SEC_ERROR_OLD_CRL" not in str(error):
+                    raise
+                errors.append(str(error))
     _control(folder, "whack", "--rereadsecrets")
     _control(folder, "whack", "--rereadcerts")
+    return errors
+
+
+def _import(database: str, file: pathlib.Path, kind: str) -> None:
+    name, source = ("-n", _checked(file.stem)), ("-i", str(file))
+
+    def run(program: str, *arguments: str) -> None:
+        namespaces.run(program, "-d", database, *arguments)
+
+    if kind == "crl":
+        # With -B, NSS leaves its checks to the time when the CRL is used.
+        run("crlutil", "-I", "-B", *source)
+    elif kind == "p12":
+        # It fails if there is no earlier certificate.
+        with contextlib.suppress(privileged.Error):
+            run("certutil", "-F", *name)
+        if file.stat().st_size:
+            run("pk12util", *source, "-W", "")
+    else:
+        trust = "CT,," if kind == "root" else ",,"
+        run("certutil", "-A", *name, "-t", trust, *source)
 
 
 @privileged.context.entrypoint

@@ -238,6 +238,9 @@ class StrongSwan(_FarEnd):
         with self._lock:
             self.initiate(*rows)
 
+    def rekey_ike(self, row):
+        self._session.rekey({"ike": row["id"]})
+
     def rekey(self, row):
         for sa in self.ike_sas(row):
             for child in sa["child-sas"].values():

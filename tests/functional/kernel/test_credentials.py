@@ -8,6 +8,7 @@ from unittest import mock
 
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent.daemons.strongswan import _plugins
+from neutron_vpnaas.agent.daemons.strongswan.vici import _peer_certificates
 from tests.functional import pki
 from tests.functional import selection
 from tests.functional.kernel import farends
@@ -273,8 +274,35 @@ class _Credentials:
         self.want(*rows)
         self.assert_settles(*((row, whole) for row in rows))
 
+        # An edit that takes access away holds even without the secrets.
+        self.want(*lost)
+        self.assert_settles(*kept)
+        self.start_agent()
+        edited = [row | {"peer_id": "@other"} for row in lost]
+        self.want(*edited)
+        self.assert_settles(*((row, down()) for row in edited), timeout=15)
+
 
 class _OnlyVici:
+    def test_only_the_certificate_that_a_peer_has_shown_counts(self):
+        first, second = [], []
+        row, theirs = self.dynamic("renews", revoke=first)
+        with mock.patch.object(_peer_certificates, "_RECENT", 0):
+            self.check((row, theirs, whole))
+            second.append(self.ca.issue(row["peer_id"]))
+            theirs = signed(theirs, second[0], self.our_ca.issuer)
+            self.far.accept(theirs)
+            self.far.call_again(theirs)
+            time.sleep(1)
+            self.assert_settles((row, whole))
+        self.far.rekey_ike(theirs)
+        with self.streaming(row) as lost:
+            self.want(signed(row, self.own, self.ca, self.ca.crl(*first)))
+            time.sleep(2)
+        self.assertEqual({0}, set(lost.values()))
+        self.want(signed(row, self.own, self.ca, self.ca.crl(*second)))
+        self.assert_settles((row, down("CERTIFICATE_REVOKED")), timeout=10)
+
     def test_an_expiry_or_another_ca_ends_a_tunnel_that_is_up(self):
         def short_lived(identity):
             return self.ca.issue(identity, seconds=10)
@@ -371,3 +399,9 @@ class MlKemTest(_Case):
             ("mlkem1024", True),
             (found["additional_key_exchange"], found["ppk_used"]),
         )
+
+    def test_asking_for_it_ends_a_tunnel_that_lacks_it(self):
+        row = self.row("plain")
+        self.check((row, row, whole))
+        self.want(gateways.differing(row, {"ikepolicy": _KEM}))
+        self.assert_settles((row, down("IKE_PROPOSAL_MISMATCH")), timeout=15)

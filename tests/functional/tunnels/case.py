@@ -164,7 +164,7 @@ class TunnelTestCase(cloud.CloudTestCase):
                 "peer_ep_group_id": self.group("cidr", peer.cidrs[:subnets]),
                 "peer_address": peer.address,
                 "peer_id": peer.address,
-                "psk": KEY,
+                **({} if "peer_ca_id" in fields else {"psk": KEY}),
                 **fields,
             },
         )

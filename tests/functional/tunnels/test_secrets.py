@@ -105,7 +105,6 @@ class SecretsTest(case.TunnelTestCase):
             }
             fields = {
                 "auth_mode": "certificate",
-                "psk": None,
                 "peer_ca_id": ca["id"],
                 "ppk": self.plant(),
                 "ppk_id": "lab",

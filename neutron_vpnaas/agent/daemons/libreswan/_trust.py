@@ -7,6 +7,7 @@ has changed. So a router has one CA, and a revocation restarts its pluto.
 
 from collections.abc import Sequence
 import functools
+import logging
 import pathlib
 
 from cryptography import x509
@@ -20,8 +21,10 @@ from neutron_vpnaas.agent.daemons import _certificates
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.privileged import pluto
 
+LOG = logging.getLogger(__name__)
+
 Connections = Sequence[model.SiteConnection]
-_Sources = frozenset[model.Certificate]
+_Sources = dict[str, model.Certificate]
 
 
 def refusal(connection: model.SiteConnection) -> str | None:
@@ -59,6 +62,13 @@ def clashes(connections: Connections) -> dict[str, str]:
                     f"connection {id_} has another root CA, and Libreswan "
                     "cannot keep two apart on one router"
                 )
+            elif _issuer_name(given) == _issuer_name(other) != "" and (
+                describe(given) != describe(other)
+            ):
+                refused[each.id] = (
+                    f"connection {id_} has another CA with the same name, and "
+                    "Libreswan cannot keep the two apart"
+                )
             elif _nickname(given) == _nickname(other) and (
                 given.chain != other.chain
             ):
@@ -94,28 +104,39 @@ class Database:
     def __init__(self, folder: pathlib.Path) -> None:
         self._folder = folder
         self._file = statedir.JsonFile(folder / "trust.json")
-        state = self._file.read(if_damaged={"trust": "unknown"})
-        # This is a digest of the roots and the revocations that pluto has had.
-        self._trust: str = state.get("trust", "")
+        state = self._file.read(if_damaged={"roots": "unknown"})
+        # These are digests of the roots that pluto has had, and by connection
+        # id of what is revoked.
+        self._roots: str = state.get("roots", "")
+        self._revoked: dict[str, str] = state.get("revoked", {})
         # By the name of each file that was imported, a digest of it.
         self._imported: dict[str, str] = state.get("imported", {})
-        self._sources: _Sources = frozenset()
+        self._sources: _Sources = {}
 
     def is_outdated(self, connections: Connections) -> bool:
         """Say whether pluto must restart to judge peers as these ask."""
-        wanted = _trust(_sources(connections))
-        return bool(self._trust and wanted and self._trust != wanted)
+        return bool(self._roots) and any(
+            _roots(given) != self._roots
+            or self._revoked.get(id_, _revoked(given)) != _revoked(given)
+            or _revoked(given) not in ("", *self._revoked.values())
+            for id_, given in _sources(connections).items()
+        )
 
     def daemon_has_started(self) -> None:
         """A new pluto has an empty database."""
-        self._trust, self._imported, self._sources = "", {}, frozenset()
+        self._roots, self._revoked = "", {}
+        self._imported, self._sources = {}, {}
         self._file.write({})
 
     def fill(self, connections: Connections) -> None:
         sources = _sources(connections)
         if sources == self._sources and (sources or not self._imported):
             return
-        files = {k: v for each in sources for k, v in _files(each).items()}
+        files = {
+            k: v
+            for each in set(sources.values())
+            for k, v in _files(each).items()
+        }
         digests = {name: digest for name, (digest, _) in files.items()}
         news = {
             name: content
@@ -124,12 +145,14 @@ class Database:
         }
         gone = self._imported.keys() - files.keys()
         news |= {name: b"" for name in gone if name.endswith(".p12")}
+        self._roots = next(map(_roots, sources.values()), self._roots)
+        self._revoked = {id_: _revoked(each) for id_, each in sources.items()}
+        state = {"roots": self._roots, "revoked": self._revoked}
         # If the agent dies now, the next one must know whom pluto may trust.
-        self._trust = _trust(sources) or self._trust
-        self._file.write({"trust": self._trust, "imported": self._imported})
+        self._file.write({**state, "imported": self._imported})
         if news:
             self._import(news)
-        self._file.write({"trust": self._trust, "imported": digests})
+        self._file.write({**state, "imported": digests})
         self._imported, self._sources = digests, sources
 
     def _import(self, files: dict[str, bytes]) -> None:
@@ -140,13 +163,14 @@ class Database:
         try:
             for name, content in files.items():
                 statedir.write(inbox / name, content)
-            pluto.import_certificates(str(self._folder))
+            for error in pluto.import_certificates(str(self._folder)):
+                LOG.warning("Router %s: %s", self._folder.name, error)
         finally:
             statedir.remove(inbox)
 
 
 def _sources(connections: Connections) -> _Sources:
-    return frozenset(c.certificate for c in connections if c.certificate)
+    return {c.id: c.certificate for c in connections if c.certificate}
 
 
 def _files(given: model.Certificate) -> dict[str, tuple[str, bytes]]:
@@ -175,17 +199,17 @@ def _files(given: model.Certificate) -> dict[str, tuple[str, bytes]]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _trust(sources: _Sources) -> str:
-    """Give a digest of the roots and of what is revoked, if there are any."""
-    parts = {_roots(each).encode() for each in sources} | {
+def _revoked(given: model.Certificate) -> str:
+    """Give a digest of what the CRL revokes, or nothing if it is empty."""
+    parts = sorted(
         crl.issuer.public_bytes() + b"%x;" % entry.serial_number
-        for each in sources
-        for crl in _certificates.read_crls(each.crl)
+        for crl in _certificates.read_crls(given.crl)
         for entry in crl
-    }
-    return _certificates.digest(*sorted(parts)) if parts else ""
+    )
+    return _certificates.digest(*parts) if parts else ""
 
 
+@functools.lru_cache(maxsize=4096)
 def _roots(given: model.Certificate) -> str:
     roots = filter(_certificates.is_root, _certificates.read(given.ca))
     return _certificates.key_digest(roots)

@@ -59,6 +59,7 @@ class IkeSa:
     # Whether it waits for the answer to a liveness check of IKEv2.
     probing: bool
     children: tuple[ChildSa, ...]
+    has_additional_key_exchange: bool = False
 
     @property
     def established(self) -> bool:
@@ -84,6 +85,7 @@ def read(name: str, listed: Mapping[str, Any]) -> IkeSa:
         children=tuple(
             _child(each, listed) for each in listed["child-sas"].values()
         ),
+        has_additional_key_exchange="ake1" in listed,
     )
 
 

@@ -64,6 +64,38 @@ class LibreswanTest(case.HostTestCase):
         ):
             self.assertIn(words, outcome.refused[id_])
 
+    def test_two_cas_with_one_name_are_refused(self):
+        own = _CA.issue("own.example")
+        first, second = (
+            case.connection(
+                f"c{n}", n, **signed(own, ca=pki.authority("Same", _CA).chain)
+            )
+            for n in (1, 2)
+        )
+        self.assertIn("the same name", self.apply(first, second).refused["c2"])
+
+    def test_only_a_change_to_what_is_revoked_restarts_it(self):
+        own, gone = _CA.issue("own.example"), _CA.issue("gone.example")
+
+        def launches(*crls):
+            self.start_agent()
+            self.apply(
+                case.connection("plain"),
+                *(
+                    case.connection(f"c{n}", n, **signed(own, crl=crl))
+                    for n, crl in enumerate(crls, 1)
+                ),
+            )
+            self.skip(60)
+            return self.daemon.launches
+
+        self.assertEqual(1, launches())
+        self.assertEqual(1, launches(None, _CA.crl(gone)))
+        self.assertEqual(1, launches(_CA.crl(), _CA.crl(gone)))
+        self.assertEqual(1, launches(None))
+        self.assertEqual(2, launches(_CA.crl(own)))
+        self.assertEqual(3, launches(None))
+
     def test_a_twin_with_a_ppk_does_not_borrow_the_sas_of_one_without(self):
         plain = case.connection("c1")
         self.settle(plain)

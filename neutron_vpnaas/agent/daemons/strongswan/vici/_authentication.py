@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import pathlib
 import time
+from typing import cast
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _backend
@@ -54,6 +55,23 @@ class Authentication:
         has_kem = any(each.ike.additional_key_exchange for each in given)
         return not has_kem or session.has_ml_kem()
 
+    def without_edited(
+        self, wanted: Wanted, changes: _backend.Changes
+    ) -> _backend.Changes:
+        """Spare no connection without secrets if its access has changed."""
+        earlier = self._record.access
+        self._record.access = {
+            each.connection.id: each.access
+            for each in (*wanted, *cast(Wanted, changes.unloaded))
+        }
+        spared = []
+        for each in changes.incomplete:
+            access = strongswan_config.access(each)
+            self._record.access[each.id] = earlier.get(each.id, access)
+            if self._record.access[each.id] == access:
+                spared.append(each)
+        return dataclasses.replace(changes, incomplete=spared)
+
     def load(
         self,
         session: charon.Charon,
@@ -69,7 +87,7 @@ class Authentication:
             _, key_name = self._record.conns[name]
             spared |= {key_name, strongswan_config.ppk_name(key_name)}
         if has_news := credentials.differ(given):
-            self._peers.rescue(session, given)
+            self._peers.empty_cache(session, given, time.time())
             # Clearing would drop the keys that only the daemon still has.
             if not spared and credentials.clear_stale(session, given):
                 loader.keys_are_gone(session)

@@ -212,6 +212,7 @@ class _Control:
     def load(
         self, wanted: Sequence[Rendered], changes: _backend.Changes
     ) -> protocols.Outcome:
+        changes = self._auth.without_edited(wanted, changes)
         plan = self._auth.load(self._charon, self._loader, wanted, changes)
         token = self._backend.watcher.token(self._id)
         had_events, self._token = token != self._token, token

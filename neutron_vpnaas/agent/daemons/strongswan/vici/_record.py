@@ -29,6 +29,8 @@ class Record:
         self.children: dict[str, str] = {}
         # By the name of an old child, when its SAs must end, in Unix time.
         self.deadlines: dict[str, float] = {}
+        # By connection id, a digest of whom and what it has last let through.
+        self.access: dict[str, str] = {}
         self.revoked: list[model.Pair] = []
         try:
             self._read(json.loads(statedir.read(self._path) or b"null"))
@@ -65,6 +67,7 @@ class Record:
             "conns": self.conns.copy(),
             "children": self.children.copy(),
             "deadlines": self.deadlines.copy(),
+            "access": self.access.copy(),
             "revoked": [list(map(str, pair)) for pair in self.revoked],
         }
 
@@ -75,7 +78,7 @@ class Record:
             dict(state[name]) for name in ("conns", "children", "deadlines")
         )
         self.conns = {k: (ends, key) for k, (ends, key) in conns.items()}
-        self.children = children
+        self.children, self.access = children, dict(state.get("access", ()))
         self.deadlines = {k: float(v) for k, v in deadlines.items()}
         self.revoked = [
             (ipaddress.ip_network(local), ipaddress.ip_network(peer))

@@ -3,8 +3,8 @@
 A connection uses the SAs that have its names, and those with the same settings
 and subnets that a twin or an earlier edit has left. An old SA is one whose
 settings have been edited since. It stays until it has successors or its time
-is over, unless the edit has changed the key, an address or an identity.
-Nothing here has effects on the daemon.
+is over, unless the edit has changed the key, an address or an identity, or has
+asked for ML-KEM. Nothing here has effects on the daemon.
 """
 
 import collections
@@ -271,6 +271,8 @@ class Users:
             each
             for each in self._rendered
             if self._record.conns.get(sa.name) == (each.ends, each.key_name)
+            if sa.has_additional_key_exchange
+            or not each.connection.ike.additional_key_exchange
         ]
         if any(each.connection.id == owner_id for each in self._rendered):
             return [

@@ -91,6 +91,10 @@ class Rendered:
         names = ("local_addrs", "remote_addrs", "local", "remote")
         return _digest(_named({name: self.ike[name] for name in names}))
 
+    @functools.cached_property
+    def access(self) -> str:
+        return access(self.connection)
+
     @property
     def sides(self) -> _coverage.Sides:
         return _coverage.Sides(*self.connection.selectors)
@@ -219,6 +223,26 @@ def connection_id(child_name: str) -> str:
     return child_name.rpartition("_")[0]
 
 
+def access(connection: model.SiteConnection) -> str:
+    """Give a digest of whom and what it lets through, without any secret."""
+    ends = connection.tunnel.local, connection.tunnel.peer
+    return _digest(
+        {
+            "ends": [
+                [str(e.address), dialect.identity(e.identity)] for e in ends
+            ],
+            "subnets": [list(map(str, each)) for each in connection.selectors],
+            "ca": connection.certificate and _ca_keys(connection.certificate),
+            "ppk": connection.ppk and connection.ppk.id,
+            "key exchange": connection.ike.additional_key_exchange,
+        }
+    )
+
+
+def _ca_keys(given: model.Certificate) -> str:
+    return _certificates.key_digest(_certificates.trusted(given.ca))
+
+
 def ppk_name(key_name: str) -> str:
     return f"{key_name}_ppk"
 
@@ -331,7 +355,7 @@ def _named_certificates(connection: model.SiteConnection) -> list[str]:
     if not (given := connection.certificate):
         return []
     if connection.tunnel.peer.is_dynamic:
-        return [_certificates.key_digest(_certificates.trusted(given.ca))]
+        return [_ca_keys(given)]
     return [given.chain, given.ca]
 
 
