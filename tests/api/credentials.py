@@ -122,6 +122,7 @@ class Certificates(_Credentials):
             ),
             (_OWN, {"crl": pki.authority("root").crl()}, "has signed it"),
             (_OWN, {"crl": _ROOT.crl() * 2}, "several CRLs"),
+            (_OWN, {"crl": _ROOT.crl(names_key=False)}, "key identifier"),
             (_OWN, {"crl": _OWN.chain}, "not a CRL"),
             (_OWN, {"crl": _ROOT.crl(*[_OWN] * 2000)}, "65535 bytes"),
             (_ROOT.issue("old", seconds=-60), {}, "expired at"),
@@ -144,6 +145,9 @@ class Certificates(_Credentials):
                 start,
                 start + datetime.timedelta(1),
             )
+            of_key = x509.AuthorityKeyIdentifier.from_issuer_public_key
+            key_id = of_key(_INTERMEDIATE.key.public_key())
+            builder = builder.add_extension(key_id, critical=False)
             for each in extensions:
                 builder = builder.add_extension(each, critical=True)
             signed = builder.sign(_INTERMEDIATE.key, hashes.SHA256())

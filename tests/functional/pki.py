@@ -51,11 +51,16 @@ class Holder:
             extensions += _pointing_at(x509.UniformResourceIdentifier(url))
         return _make(identity, _NEW_KEY[kind](), self, seconds, extensions)
 
-    def crl(self, *revoked):
+    def crl(self, *revoked, names_key=True):
         """It is overdue, which must change nothing."""
         builder = x509.CertificateRevocationListBuilder(
             self.certificate.subject, _from_now(-120), _from_now(-60)
         )
+        if names_key:
+            of_key = x509.AuthorityKeyIdentifier.from_issuer_public_key
+            builder = builder.add_extension(
+                of_key(self.key.public_key()), False
+            )
         for each in revoked:
             entry = x509.RevokedCertificateBuilder(
                 each.certificate.serial_number, _from_now(-120)

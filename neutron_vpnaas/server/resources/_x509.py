@@ -101,17 +101,18 @@ def read_crl(
         raise ValueError("it holds several CRLs, and only one can be stored")
     try:
         crl = x509.load_pem_x509_crl(_bytes(text))
-        is_signed = any(
-            crl.issuer == each.subject
-            and crl.is_signature_valid(_public_key(each))
+        signers = [
+            each
             for each in chain
-        )
+            if crl.issuer == each.subject
+            and crl.is_signature_valid(_public_key(each))
+        ]
         kinds = [type(each.value) for each in crl.extensions]
     except _UNREADABLE:
         raise ValueError("it is not a CRL in PEM form") from None
     if len(crl.public_bytes(serialization.Encoding.DER)) > _MOST_CRL_BYTES:
         raise ValueError(f"as DER it is larger than {_MOST_CRL_BYTES} bytes")
-    if not is_signed:
+    if not signers:
         raise ValueError(
             "none of the certificates has signed it; send that CA's own CRL, "
             "or null"
@@ -122,7 +123,29 @@ def read_crl(
         raise ValueError("it is dated in the future")
     if stored:
         _check_successor(crl, x509.load_pem_x509_crl(_bytes(stored)), chain)
+    _check_usable(crl, signers[0])
     return crl.public_bytes(_PEM).decode()
+
+
+def _check_usable(
+    crl: x509.CertificateRevocationList, ca: x509.Certificate
+) -> None:
+    """Refuse a CRL that strongSwan would load, and then overlook."""
+    key_id = x509.SubjectKeyIdentifier.from_public_key(ca.public_key()).digest
+    for value in (each.value for each in ca.extensions):
+        if isinstance(value, x509.SubjectKeyIdentifier):
+            key_id = value.digest
+        elif isinstance(value, x509.KeyUsage) and not value.crl_sign:
+            raise ValueError("the key usage of its CA lacks cRLSign")
+    if not any(
+        isinstance(each.value, x509.AuthorityKeyIdentifier)
+        and each.value.key_identifier == key_id
+        for each in crl.extensions
+    ):
+        raise ValueError(
+            "it lacks its CA's key identifier; with OpenSSL, put "
+            "authorityKeyIdentifier = keyid into the CA's crl_extensions"
+        )
 
 
 def _check_successor(

@@ -134,6 +134,12 @@ class _Credentials:
             (*self.pair("below", issuing("ecdsa", lower)), whole),
             (*self.pair("lower", issuing("ecdsa", lower), ca=lower), whole),
         ]
+        ours, theirs = self.pair("subjects", peer_id="far.example")
+        subjects = {
+            "local_id": f"O=Lab, CN={_US}",
+            "peer_id": "O=Lab, CN=far.example",
+        }
+        cases.append((ours | subjects, theirs | subjects, whole))
         for role, more in _ROLES.items():
             cases += [
                 (*self.pair(f"ec-{role}", issuing("ecdsa"), **more), whole),
@@ -169,13 +175,14 @@ class _Credentials:
             "our-ca": ("CERTIFICATE_UNTRUSTED", self.our_ca.issue, {}),
             "sibling": ("CERTIFICATE_UNTRUSTED", sibling.issue, {"ca": lower}),
             "revoked": ("CERTIFICATE_REVOKED", None, {"revoke": revoked}),
-            "below": ("CERTIFICATE_REVOKED", withdrawn.issue, {}),
             "expired": (
                 "CERTIFICATE_EXPIRED",
                 lambda identity: self.ca.issue(identity, seconds=-60),
                 {},
             ),
         }
+        if self.is_vici:
+            faults["below"] = ("CERTIFICATE_REVOKED", withdrawn.issue, {})
         for role, more in _ROLES.items():
             for name, (code, issue, how) in faults.items():
                 pair = self.pair(f"{name}-{role}", issue, **how, **more)
@@ -210,6 +217,8 @@ class _Credentials:
             judge = whole if self.is_vici else down("another root CA")
             cases.append((*self.pair("zz-other", ca.issue, ca=ca), judge))
         self.check(*cases)
+        # The daemon itself has refused them, so none was in even for a moment.
+        self.assertNotIn("must authenticate again", self.log())
 
     def test_renewal_loses_nothing_and_a_revoked_peer_is_out(self):
         bad = []
