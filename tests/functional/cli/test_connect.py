@@ -4,7 +4,9 @@ import itertools
 import json
 import types
 
+from tests.functional import pki
 from tests.functional import selection
+from tests.functional.api import case as api
 from tests.functional.cli import test_commands
 from tests.functional.faults import test_switching
 from tests.functional.tunnels import case
@@ -12,6 +14,7 @@ from tests.functional.tunnels import swanctl_conf
 from tools.lab import cli
 from tools.lab import services
 from tools.lab import sites
+from tools.lab import spec
 from tools.lab import venvs
 
 _COLLECTIONS = (*test_commands.COLLECTIONS.values(), "security-group-rules")
@@ -102,3 +105,36 @@ class UpstreamTest(_Connect, case.TunnelTestCase):
         )
         self.addCleanup(exporter.start().kill)
         return node.run("curl", "-sSf", "127.0.0.1:9697/metrics").stdout
+
+
+@selection.long("It needs a cloud that encrypts secrets.")
+class CertificatesTest(case.TunnelTestCase):
+    spec = spec.Spec(
+        chassis=1, server_options={"vpnaas": {"secret_keys": api.SECRET_KEY}}
+    )
+
+    def test_two_sites_join_with_certificates_and_a_ppk(self):
+        run = test_commands.session(self.cloud).run
+        write, ca = self.cloud.controller.write, pki.authority("ca")
+        write("/root/ppk", "p" * 32)
+        write("/root/ca.pem", ca.chain)
+        run("vpn certificate create ca --file /root/ca.pem")
+        pairs = ((self.a, self.b), (self.b, self.a))
+        for end, peer in pairs:
+            own, name = ca.issue(end.address), end.address
+            write("/root/own.pem", own.private_key + own.chain)
+            run(f"vpn certificate create {name} --file /root/own.pem")
+            run(
+                f"vpn connect {name} --router {end.router_id} --peer "
+                f"{peer.address} --peer-cidr {','.join(peer.cidrs)} "
+                f"--peer-id 'O=Lab, CN={peer.address}' --certificate {name} "
+                "--peer-ca ca --ppk-id one --ppk-file /root/ppk"
+            )
+            self.addCleanup(run, f"vpn disconnect {name}")
+        on = "vpn ipsec site connection"
+        run(f"{on} wait {self.a.address} {self.b.address} --whole")
+        shown = json.loads(
+            run(f"{on} diagnose {self.a.address} -fjson").stdout
+        )
+        self.assertIs(True, shown["ppk_used"])
+        self.assert_carries_all(self.a, shown["id"], self.b)
