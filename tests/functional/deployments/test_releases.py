@@ -1,5 +1,6 @@
 """Tunnels on each supported Neutron, installed under its upper-constraints."""
 
+from tests.functional import pki
 from tests.functional import selection
 from tests.functional.tunnels import case
 from tools.lab import cli
@@ -23,6 +24,9 @@ class _Release:
         with cli.Session(self.cloud.controller, self.release.client) as client:
             client.run(f"vpn ipsec site connection wait {ours}")
             shown = client.run(f"vpn ipsec site connection diagnose {ours}")
+            # Each release of cryptography words its errors differently.
+            self.cloud.controller.write("/root/ca", pki.authority("ca").chain)
+            client.run("vpn certificate create ca --file /root/ca")
         self.assertIn("10.1.0.0/24 <-> 10.9.0.0/24: UP", shown.stdout)
         self.assert_far_end_counts(end, far)
         if self.spec.profile == "ovn":
