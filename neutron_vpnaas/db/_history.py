@@ -4,19 +4,18 @@ from collections.abc import Sequence
 import dataclasses
 import datetime
 import hashlib
+import secrets
 import time
-import uuid
 
 from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from neutron_vpnaas.db import _upsert
+from neutron_vpnaas.db import _bulk
 from neutron_vpnaas.db import models
 
 MOST_ENTRIES = 200
 _KEPT = datetime.timedelta(days=30)
-_CHUNK = 1000
 
 _History = models.VPNConnectionHistory
 
@@ -38,19 +37,16 @@ class Event:
 def add(session: Session, events: Sequence[Event]) -> None:
     now = timeutils.utcnow().replace(microsecond=0)
     rows = []
+    # This and its position make an event's key unique.
+    batch = secrets.token_hex(8)
     for position, event in enumerate(events, time.time_ns() // 1000):
-        fields = dict(vars(event))
-        key = repr(fields.pop("folds_by") or uuid.uuid4())
-        rows.append(
-            fields
-            | {"entry_key": hashlib.sha256(key.encode()).hexdigest()[:32]}
-            | {"position": position, "times": 1}
-            | {"first_at": now, "last_at": now}
-        )
-    again = {"times": _History.times + 1, "last_at": now}
-    for start in range(0, len(rows), _CHUNK):
-        chunk = rows[start : start + _CHUNK]
-        _upsert.upsert(session, _History, chunk, again, ("position", "detail"))
+        row = dict(vars(event), position=position, first_at=now, last_at=now)
+        key = f"{batch}{position:016x}"
+        if folds_by := row.pop("folds_by"):
+            key = hashlib.sha256(repr(folds_by).encode()).hexdigest()[:32]
+        rows.append(row | {"entry_key": key, "times": 1})
+    renewed = "last_at", "position", "detail"
+    _bulk.insert_or_count(session, _History.__table__, rows, "times", renewed)
 
 
 def read(session: Session, connection_id: str) -> list[_History]:

@@ -15,25 +15,21 @@ def upsert(
     model: Any,
     new: Mapping[str, Any] | Sequence[Mapping[str, Any]],
     changes: Mapping[str, Any],
-    taken: Sequence[str] = (),
 ) -> None:
-    """Insert each new row, or change the one that has its primary key.
-
-    That one also gets the new row's values of the columns in `taken`.
-    """
+    """Insert each new row, or change the one that has its primary key."""
     table = model.__table__
     if session.get_bind().dialect.name == "sqlite":
-        insert: Any = sqlite.insert(table).values(new)
-        values = {**changes, **{n: insert.excluded[n] for n in taken}}
         session.execute(
-            insert.on_conflict_do_update(
-                index_elements=table.primary_key, set_=values
+            sqlite.insert(table)
+            .values(new)
+            .on_conflict_do_update(
+                index_elements=table.primary_key, set_=changes
             )
         )
     else:
-        insert = mysql.insert(table).values(new)
-        values = {**changes, **{n: insert.inserted[n] for n in taken}}
-        session.execute(insert.on_duplicate_key_update(values))
+        session.execute(
+            mysql.insert(table).values(new).on_duplicate_key_update(**changes)
+        )
 
 
 def overwrite(

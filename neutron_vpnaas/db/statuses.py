@@ -14,14 +14,13 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _bulk
 from neutron_vpnaas.db import _statistics
 from neutron_vpnaas.db import models
 from neutron_vpnaas.model.reasons import Cause
 
 _SERVICES: Any = models.VPNService.__table__
 _CONNECTIONS: Any = models.IPsecSiteConnection.__table__
-# The database's work on a CASE grows with the square of its branches.
-_CHUNK = 1000
 
 
 class Source(NamedTuple):
@@ -128,7 +127,7 @@ def read(session: Session, among: Any) -> dict[str, Service]:
         )
         .join_from(_SERVICES, _CONNECTIONS)
         .where(among)
-    ):
+    ).all():
         state = State(*columns)
         if state.vpnservice_id not in found:
             found[state.vpnservice_id] = Service(router_id, status, {})
@@ -184,34 +183,19 @@ def write_services(session: Session, statuses: Mapping[str, str]) -> None:
 def write_connections(
     session: Session, changes: Iterable[Change], now: datetime.datetime
 ) -> None:
-    alike = collections.defaultdict(list)
+    # The rows of one statement must name the same columns.
+    groups = collections.defaultdict[bool, dict[str, Any]](dict)
     for change in changes:
-        code = change.reason.code if change.reason else ""
-        host = change.source.host or ""
-        alike[change.status, code, host, change.is_new_status].append(change)
-    for (status, code, host, _), group in sorted(alike.items()):
-        values: dict[str, Any] = {
-            "status": status,
-            "status_reason": code or None,
-            "status_host": host or None,
-        }
-        for start in range(0, len(group), _CHUNK):
-            chunk = {c.before.id: c for c in group[start : start + _CHUNK]}
-            own = {k: _own_values(c, now) for k, c in chunk.items()}
-            varying = {
-                name: _by_id({k: each[name] for k, each in own.items()})
-                for name in own[group[start].before.id]
-            }
-            session.execute(
-                sa.update(_CONNECTIONS)
-                .where(_CONNECTIONS.c.id.in_(list(chunk)))
-                .values(values | varying)
-            )
+        groups[change.is_new_status][change.before.id] = _columns(change, now)
+    for _, rows in sorted(groups.items()):
+        _bulk.update(session, _CONNECTIONS, rows)
 
 
-def _own_values(change: Change, now: datetime.datetime) -> dict[str, Any]:
-    """Give the columns that differ among connections with one new status."""
+def _columns(change: Change, now: datetime.datetime) -> dict[str, Any]:
     values: dict[str, Any] = {
+        "status": change.status,
+        "status_reason": change.reason and change.reason.code,
+        "status_host": change.source.host or None,
         "status_detail": change.reason and change.reason.detail,
         "observed_generation": change.source.generation,
         "tunnel_statuses": change.tunnels,
@@ -227,10 +211,3 @@ def _own_values(change: Change, now: datetime.datetime) -> dict[str, Any]:
             "up_since": now if change.status == constants.ACTIVE else None,
         }
     return values
-
-
-def _by_id(values: Mapping[str, Any]) -> Any:
-    """Give an expression that has its own value for each connection."""
-    if len(set(values.values())) > 1:
-        return sa.case(dict(values), value=_CONNECTIONS.c.id)
-    return next(iter(values.values()))

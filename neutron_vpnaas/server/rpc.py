@@ -11,8 +11,6 @@ import oslo_messaging
 
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import _agent_hosts
-from neutron_vpnaas.db import models
-from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import _fetch
@@ -21,7 +19,6 @@ from neutron_vpnaas.server.monitoring import _usage
 from neutron_vpnaas.server.status import _reports
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import rules
-from neutron_vpnaas.server.status import store
 
 LOG = log.getLogger(__name__)
 
@@ -125,15 +122,9 @@ class Endpoint:
         for other in sorted(others - {host}):
             notifier.rival_stepped_down(context, other, router_id, sa_ages)
 
-    @retried
     def update_status(self, context: Context, status: object) -> None:
         """Store what an agent of an earlier release has seen."""
-        entries = rules.by_service(status)
-        with store.recording(context) as recorder:
-            stored = statuses.read(
-                recorder.session, models.VPNService.id.in_(list(entries))
-            )
-            recorder.store(rules.after_report(entries, stored))
+        _reports.take_unnamed(context, rules.by_service(status))
 
 
 @retried

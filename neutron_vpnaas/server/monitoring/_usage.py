@@ -18,6 +18,7 @@ from neutron_vpnaas.db import _chores
 from neutron_vpnaas.db import _statistics
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import _notifications
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.resources.views import View
 
@@ -102,7 +103,7 @@ def close(
 def _is_announced() -> bool:
     return bool(
         cfg.CONF.vpnaas.usage_notification_interval
-        and rpc.get_notifier("network").is_enabled()
+        and _notifications.are_enabled()
     )
 
 

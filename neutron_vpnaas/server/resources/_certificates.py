@@ -18,6 +18,7 @@ from neutron_vpnaas.db import resources
 from neutron_vpnaas.db import usage
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.extensions.schema import attributes
+from neutron_vpnaas.server import _notifications
 from neutron_vpnaas.server.resources import _shared_edits
 from neutron_vpnaas.server.resources import _x509
 from neutron_vpnaas.server.resources import changes
@@ -68,9 +69,9 @@ def delete(context: Context, certificate_id: str) -> None:
 
 def announce_expiries(context: Context) -> None:
     """Notify 30 days before an expiry, and then weekly until it comes."""
-    notifier = rpc.get_notifier("network")
-    if not notifier.is_enabled():
+    if not _notifications.are_enabled():
         return
+    notifier = rpc.get_notifier("network")
     for view in _claim_expiring(context):
         notifier.warn(context, EXPIRING, {_KIND.name: view})
 

@@ -59,6 +59,16 @@ def take(
             notifier.ask_to_fetch(context, other, router_id)
 
 
+@retried
+def take_unnamed(
+    context: Context, report: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Store the statuses of a report that names no host."""
+    with store.recording(context) as recorder:
+        stored = statuses.read(recorder.session, _Service.id.in_(list(report)))
+        recorder.store(rules.after_report(report, stored))
+
+
 def release(
     context: Context,
     configured: providers.Providers,

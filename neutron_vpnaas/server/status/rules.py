@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from collections.abc import Mapping
 import dataclasses
 import reprlib
+import types
 from typing import Any
 
 from oslo_log import log
@@ -58,16 +59,18 @@ class Changes:
             )
 
 
-def by_service(report: object) -> dict[str, Mapping[str, Any]]:
+def by_service(report: object) -> Mapping[str, Mapping[str, Any]]:
     """Give the entries of an agent's report that name a service."""
     entries = report if isinstance(report, list) else []
-    return {
+    found = {
         entry["id"]: entry
         for entry in entries
         if isinstance(entry, dict)
         and isinstance(entry.get("id"), str)
         and entry["id"].isascii()
     }
+    # Neutron's retries make a deep copy of each argument that is a dict.
+    return types.MappingProxyType(found)
 
 
 def contradicted_hosts(

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import statuses
+from neutron_vpnaas.server import _notifications
 from neutron_vpnaas.server.resources import views
 from neutron_vpnaas.server.status import rules
 
@@ -40,9 +41,10 @@ def recording(context: Context) -> Iterator[Recorder]:
     with db_api.CONTEXT_WRITER.using(context) as session:
         recorder = Recorder(session)
         yield recorder
-    notifier = rpc.get_notifier("network")
-    for change in recorder.stored if notifier.is_enabled() else ():
-        notifier.info(context, EVENT, _payload(change, recorder.now))
+    if recorder.stored and _notifications.are_enabled():
+        notifier = rpc.get_notifier("network")
+        for change in recorder.stored:
+            notifier.info(context, EVENT, _payload(change, recorder.now))
 
 
 def _events(change: statuses.Change) -> Iterator[_history.Event]:
