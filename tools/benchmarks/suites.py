@@ -72,9 +72,15 @@ def cost(plan: Plan) -> Figures:
     with _cloud(plan, "l3") as on:
         routers = fleet.Fleet(on)
         yield from fleet.added_to_restart(routers, 2 if plan.quick else 10)
+
+
+def calls(plan: Plan) -> Figures:
+    with _cloud(plan, "l3") as on:
+        site = rig.Rig(on, rig.far_end(on))
+        site.connect()
         is_large = plan.venv.is_ours and not plan.quick
         counts = (1000, 10000) if is_large else (1000,)
-        yield from server.calls(routers.rigs[0], counts, plan.runs)
+        yield from server.calls(site, counts, plan.runs)
 
 
 def moves(plan: Plan) -> Figures:
@@ -178,8 +184,8 @@ def _each(on: rig.Rig, chosen: Sequence[cases.Case], runs: int) -> Figures:
 BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
-        *(latency, cost, idle, background, moves, pairs, routed, scale),
+        *(latency, cost, calls, idle, background, moves, pairs, routed, scale),
         *(failover, evacuation, management, vrrp),
     )
 }
-COMPARED = ("latency", "cost", "idle")
+COMPARED = ("latency", "cost", "calls", "idle")

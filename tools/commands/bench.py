@@ -2,7 +2,8 @@
 
 suites:
   latency     create, change and close, beside upstream; with the floor
-  cost        an agent's restart and the server's calls, beside upstream
+  cost        an agent's restart, beside upstream
+  calls       the server's calls and a list, beside upstream
   idle        an idle agent and its daemons, beside upstream
   background  the CPU of an idle agent and of the servers, with notifications
   moves       a move, a drain, and unbinding and binding
@@ -51,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("suite", nargs="*", help="default: the first three")
+    parser.add_argument("suite", nargs="*", help="default: the first four")
     parser.add_argument(
         "--quick", action="store_true", help="one run, and few routers"
     )

@@ -145,15 +145,13 @@ _SWITCH_AGENT: options.Options = {
 
 
 def server_options(spec: Spec, database_url: str) -> options.Options:
-    notifier = "messagingv2" if spec.notifications else "noop"
+    notifying = {"oslo_messaging_notifications": {"driver": "messagingv2"}}
     return options.merge(
         _COMMON,
         _SERVER,
         _PROFILES[spec.profile],
-        {
-            "database": {"connection": database_url},
-            "oslo_messaging_notifications": {"driver": notifier},
-        },
+        {"database": {"connection": database_url}},
+        notifying if spec.notifications else {},
         spec.server_options,
     )
 
