@@ -13,10 +13,10 @@ from sqlalchemy.orm import Session
 def upsert(
     session: Session,
     model: Any,
-    new: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    new: Mapping[str, Any],
     changes: Mapping[str, Any],
 ) -> None:
-    """Insert each new row, or change the one that has its primary key."""
+    """Insert the new row, or change the one that has its primary key."""
     table = model.__table__
     if session.get_bind().dialect.name == "sqlite":
         session.execute(

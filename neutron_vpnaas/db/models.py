@@ -472,3 +472,21 @@ class VPNChore(model_base.BASEV2):
 
     name: Mapped[str] = mapped_column(sa.String(64), primary_key=True)
     ran_at: Mapped[datetime.datetime | None]
+
+
+class VPNPendingNotifications(model_base.BASEV2):
+    """A batch of notifications of changed statuses that is to be sent."""
+
+    __tablename__ = "vpn_pending_notifications"
+
+    id: Mapped[int] = mapped_column(
+        sa.BigInteger().with_variant(sa.Integer, "sqlite"),
+        primary_key=True,
+        autoincrement=True,
+    )
+    # A JSON list, with a list of values for each notification.
+    entries: Mapped[str] = mapped_column(_LONG_TEXT)
+    # When a server began to send them; NULL while none does.
+    claimed_at: Mapped[datetime.datetime | None]
+    # A random token, which changes with each write to the row.
+    claimed_by: Mapped[str | None] = mapped_column(_UUID)

@@ -24,6 +24,7 @@ from neutron_vpnaas.server.addresses import peer_names
 from neutron_vpnaas.server.addresses import public_addresses
 from neutron_vpnaas.server.monitoring import _usage
 from neutron_vpnaas.server.resources import _certificates
+from neutron_vpnaas.server.status import _announcements
 from neutron_vpnaas.server.status import _expiry
 from neutron_vpnaas.server.status import agent_down
 from neutron_vpnaas.server.status import control_plane
@@ -96,6 +97,13 @@ def peer_name_check(configured: providers.Providers) -> worker.PeriodicWorker:
         "VPN peer names",
         cfg.CONF.vpnaas.housekeeping_interval,
         lambda context: peer_names.refresh(context, configured, backoff),
+    )
+
+
+def status_notifications() -> worker.PeriodicWorker:
+    """Send on a timer of its own, since it waits for a broker that is down."""
+    return _timer(
+        "VPN notifications", _announcements.INTERVAL, _announcements.send
     )
 
 

@@ -91,6 +91,7 @@ class VpnPlugin(base.ServicePluginBase):
         self._add_timer(housekeeping.chores(self._providers))
         self._add_timer(housekeeping.peer_name_check(self._providers))
         self._watch_agents()
+        self._add_timer(housekeeping.status_notifications())
         if getattr(cfg.CONF, "rpc_workers", None) == 0:
             LOG.warning("With rpc_workers = 0 no VPN agent gets an answer")
         # Neutron's other processes have names of their own.

@@ -190,11 +190,17 @@ class ApiTestCase(unittest.TestCase):
 
     def notifications(self, prefix=""):
         """Give the event type and the payload of those sent so far."""
+        self.server.run_timer("VPN notifications")
         return [
             (each["event_type"], each["payload"])
             for each in self.broker.notifications
             if each["event_type"].startswith(prefix)
         ]
+
+    def forget_messages(self):
+        """Forget what has been sent, and what is still to be sent."""
+        self.notifications()
+        self.broker.clear()
 
     def tamper(self, table, row_id, **columns):
         """Store what only an older server or a hand could have."""

@@ -47,7 +47,7 @@ class Hosts:
         connection = self.connect(**fields)
         self.sync(host)
         self.report(host, connection, "ACTIVE")
-        self.broker.clear()
+        self.forget_messages()
         return connection
 
     def wait(self, seconds):

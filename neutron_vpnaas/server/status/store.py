@@ -1,10 +1,8 @@
-"""Storing changes of status, and announcing them."""
+"""Storing changes of status, with their history and notifications."""
 
 from collections.abc import Iterator
 import contextlib
-import datetime
 
-from neutron_lib import rpc
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
 from oslo_utils import timeutils
@@ -13,18 +11,16 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import _history
 from neutron_vpnaas.db import statuses
-from neutron_vpnaas.server import _notifications
-from neutron_vpnaas.server.resources import views
+from neutron_vpnaas.server.status import _announcements
 from neutron_vpnaas.server.status import rules
 
-EVENT = "ipsec_site_connection.status_change"
+EVENT = _announcements.EVENT
 
 
 class Recorder:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.now = timeutils.utcnow().replace(microsecond=0)
-        self.stored: list[statuses.Change] = []
 
     def store(self, changes: rules.Changes) -> None:
         connections = changes.connections.values()
@@ -32,19 +28,14 @@ class Recorder:
         statuses.write_connections(self.session, connections, self.now)
         events = [event for each in connections for event in _events(each)]
         _history.add(self.session, events)
-        self.stored += [change for change in connections if change.is_visible]
+        _announcements.store(self.session, connections, self.now)
 
 
 @contextlib.contextmanager
 def recording(context: Context) -> Iterator[Recorder]:
-    """Open a transaction, and send the notifications after its commit."""
+    """Open a transaction."""
     with db_api.CONTEXT_WRITER.using(context) as session:
-        recorder = Recorder(session)
-        yield recorder
-    if recorder.stored and _notifications.are_enabled():
-        notifier = rpc.get_notifier("network")
-        for change in recorder.stored:
-            notifier.info(context, EVENT, _payload(change, recorder.now))
+        yield Recorder(session)
 
 
 def _events(change: statuses.Change) -> Iterator[_history.Event]:
@@ -67,22 +58,3 @@ def _events(change: statuses.Change) -> Iterator[_history.Event]:
             *(change.status, code, host),
             folds_by=None if change.status == constants.ACTIVE else attempt,
         )
-
-
-def _payload(change: statuses.Change, now: datetime.datetime) -> views.View:
-    before, reason = change.before, change.reason
-    moment = now if change.is_new_status else before.status_changed_at
-    return {
-        "ipsec_site_connection": {
-            "id": before.id,
-            "name": before.name,
-            "project_id": before.project_id,
-            "vpnservice_id": before.vpnservice_id,
-            "tenant_id": before.project_id,
-            "previous_status": before.status,
-            "status": change.status,
-            "status_reason": reason and reason.code,
-            "status_detail": reason and reason.detail,
-            "status_changed_at": views.timestamp(moment),
-        }
-    }

@@ -138,6 +138,10 @@ class Server:
             worker._check_func()
         self._timers_have_run = True
 
+    def run_timer(self, title):
+        (worker,) = (w for w in self.plugin.get_workers() if w.desc == title)
+        worker._check_func()
+
     def reset_timers(self):
         """Have the timers forget the dead agents and names of another test."""
         if self._timers_have_run:

@@ -66,7 +66,7 @@ class ExpiryTest(HaTestCase):
         self.assert_expired(connection)
         self.sync("north", [self.router_id])
         self.report("north", connection, "ACTIVE")
-        self.broker.clear()
+        self.forget_messages()
         for _ in range(3):
             self.pass_time(55)
             self.sync("north")

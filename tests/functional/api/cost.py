@@ -94,7 +94,7 @@ class Cost:
         few, many = self._measure(2, "DOWN"), self._measure(1000, "ACTIVE")
         self.assertEqual(few, many)
         self.assertLessEqual(many["fetch"], 12)
-        self.assertLessEqual(many["report"], 4)
+        self.assertLessEqual(many["report"], 5)
 
     def test_page_of_ten_reads_about_ten_rows(self):
         def rows_read():

@@ -1,6 +1,7 @@
 """Databases in a lab that has nothing but MariaDB."""
 
 import json
+import re
 
 import sqlalchemy as sa
 
@@ -9,6 +10,8 @@ from tests.functional.migrations import releases
 from tools.lab import database
 
 _PREFIXES = ("vpn", "ike", "ipsec", "routervpn")
+# MariaDB shows this among the options, but it depends on the rows.
+_NEXT_ID = re.compile(r" AUTO_INCREMENT=\d+")
 
 
 def is_ours(table):
@@ -76,7 +79,10 @@ class Database(database.Database):
         """Each table's columns, keys and options, in no particular order."""
         with self.engine().connect() as connection:
             return {
-                table: sorted(line.strip(" ,") for line in text.splitlines())
+                table: sorted(
+                    _NEXT_ID.sub("", line).strip(" ,")
+                    for line in text.splitlines()
+                )
                 for table in self.tables()
                 for _, text in connection.execute(
                     sa.text(f"SHOW CREATE TABLE {table}")

@@ -131,6 +131,7 @@ def fill_added_tables(database):
     database.insert(
         "vpn_subnet_locks", {"subnet_id": "subnet", "times_taken": 2}
     )
+    database.insert("vpn_pending_notifications", {"id": 1, "entries": "[]"})
     # Each of these tables takes the fields that it has a column for.
     fields = {
         **dict.fromkeys(
