@@ -14,6 +14,8 @@ RPC_VERSION_REPORT = "1.3"
 RPC_VERSION_STEP_DOWN = "1.4"
 # This adds the server's report_usage.
 RPC_VERSION_USAGE = "1.5"
+# This adds known to the server's sync.
+RPC_VERSION_KNOWN = "1.6"
 
 ACTIVE = "ACTIVE"
 DOWN = "DOWN"

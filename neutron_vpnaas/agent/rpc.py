@@ -24,6 +24,7 @@ from neutron_vpnaas import wire
 from neutron_vpnaas.agent import diagnostics
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
+from neutron_vpnaas.wire import _resync
 
 LOG = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class ServerClient:
         self._lacking_until: dict[str, float] = {}
         # The withheld connections that a server last told us of.
         self._withheld: list[wire.Payload] = []
+        self._known = _resync.Known()
         self._client = rpc.get_client(
             oslo_messaging.Target(topic=constants.SERVER_TOPIC)
         )
@@ -94,13 +96,22 @@ class ServerClient:
         return _snapshot(reply, scope, self._host)
 
     def _sync(self, **arguments: Any) -> Any:
+        about_us = {
+            "capabilities": sorted(self._capabilities()),
+            "resync_interval": self._resync_interval,
+        }
+        if arguments["router_ids"] is None:
+            with contextlib.suppress(_TooOld):
+                reply = self._call_if_known(
+                    "sync",
+                    constants.RPC_VERSION_KNOWN,
+                    **arguments | about_us,
+                    known=self._known.digests(),
+                )
+                return self._known.complete(reply)
         try:
             return self._call_if_known(
-                "sync",
-                constants.RPC_VERSION_REPORT,
-                **arguments,
-                capabilities=sorted(self._capabilities()),
-                resync_interval=self._resync_interval,
+                "sync", constants.RPC_VERSION_REPORT, **arguments | about_us
             )
         except _TooOld:
             return self._call_if_known(

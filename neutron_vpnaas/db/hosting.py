@@ -3,11 +3,14 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
+import functools
+import hashlib
 import itertools
 import operator
 from typing import Any
 
 from neutron.db import models_v2
+from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -73,16 +76,8 @@ def connections(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[StoredConnection]:
     """Give the connections of the services that match the condition."""
-    rows = session.execute(
-        sa.select(*itertools.chain(*_COLUMNS), _Subnet.cidr)
-        .select_from(_Connection)
-        .join(_Service)
-        .join(models.IKEPolicy)
-        .join(models.IPsecPolicy)
-        .outerjoin(_Subnet, _Subnet.id == _Service.subnet_id)
-        .where(among)
-        .order_by(_Service.id, _Connection.id)
-    ).all()
+    query = _joined(*itertools.chain(*_COLUMNS), _Subnet.cidr).where(among)
+    rows = session.execute(query.order_by(_Service.id, _Connection.id)).all()
     if not rows:
         return []
     local, peer, inline = _cidr_lists(session, among)
@@ -114,6 +109,68 @@ def connections(
             )
         )
     return found
+
+
+def contents(
+    session: Session, among: sa.ColumnElement[bool]
+) -> dict[str, list[bytes]]:
+    """Give, by router, bytes for each connection that `connections` gives.
+
+    They change whenever it does, and when a previous key expires.
+    """
+    now = {"now": timeutils.utcnow()}
+    rows: Any = session.execute(_contents().where(among), now).all()
+    if not rows:
+        return {}
+    local, peer, inline = _cidr_lists(session, among)
+    pairs = ((own, ca) for _, _, own, ca, _ in rows)
+    certificates = {
+        pair: hashlib.sha256(repr(columns).encode()).digest()
+        for pair, columns in _certificates(session, pairs).items()
+    }
+    found = collections.defaultdict(list)
+    for router_id, id_, own, ca, text in rows:
+        subnets = repr((local.get(id_), peer.get(id_), inline.get(id_)))
+        found[router_id].append(
+            # SQLite gives text, and MySQL bytes.
+            (text.encode() if isinstance(text, str) else text)
+            + subnets.encode()
+            + certificates.get((own, ca), b"")
+        )
+    return dict(found)
+
+
+@functools.cache
+def _contents() -> sa.Select[Any]:
+    """The driver reads one long value faster than a hundred short ones."""
+    now = sa.bindparam("now", type_=sa.DateTime)
+    values = (
+        *itertools.chain(*_COLUMNS),
+        _Subnet.cidr,
+        _Connection.previous_psk_expires_at > now,
+        _Connection.second_previous_psk_expires_at > now,
+    )
+    # The cast lets columns of different collations be joined.
+    quoted: list[Any] = [
+        sa.func.quote(sa.cast(value, sa.LargeBinary), type_=sa.String)
+        for value in values
+    ]
+    return _joined(
+        *(_Service.router_id, _Connection.id),
+        *(_Connection.local_certificate_id, _Connection.peer_ca_id),
+        functools.reduce(operator.add, quoted),
+    )
+
+
+def _joined(*columns: Any) -> sa.Select[Any]:
+    return (
+        sa.select(*columns)
+        .select_from(_Connection)
+        .join(_Service)
+        .join(models.IKEPolicy)
+        .join(models.IPsecPolicy)
+        .outerjoin(_Subnet, _Subnet.id == _Service.subnet_id)
+    )
 
 
 def _certificates(
@@ -233,6 +290,6 @@ def _cidr_lists(
     lists: list[dict[str, list[Any]]] = []
     for query in queries:
         lists.append(collections.defaultdict(list))
-        for connection_id, cidr in session.execute(query):
+        for connection_id, cidr in session.execute(query).all():
             lists[-1][connection_id].append(cidr)
     return lists

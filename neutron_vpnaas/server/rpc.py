@@ -13,6 +13,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.desired import _digests
 from neutron_vpnaas.server.desired import _fetch
 from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.monitoring import _usage
@@ -26,10 +27,11 @@ LOG = log.getLogger(__name__)
 class Endpoint:
     """Every public method can be called over the wire."""
 
-    target = oslo_messaging.Target(version=constants.RPC_VERSION_USAGE)
+    target = oslo_messaging.Target(version=constants.RPC_VERSION_KNOWN)
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
+        _digests.of_source()
 
     def get_vpn_services_on_host(
         self, context: Context, host: str
@@ -51,6 +53,7 @@ class Endpoint:
         forwarding: Sequence[str] = (),
         capabilities: Sequence[str] | None = None,
         resync_interval: int | None = None,
+        known: Sequence[str] | None = None,
     ) -> dict[str, Any]:
         """Give the services to run, and the subnets of other connections.
 
@@ -60,13 +63,22 @@ class Endpoint:
         An agent that names its capabilities also gets each connection's
         revision, and each OVN router's wiring. Its statuses expire if it stops
         calling every `resync_interval` seconds.
+
+        When it asks for all routers, it may pass the digests of earlier
+        replies as `known`. Those that still hold come back as `unchanged`, in
+        place of their services. `digests` has the ids of the services that
+        each new digest stands for.
         """
         context, configured = context.elevated(), self._providers
         _note_fetch(context, host, capabilities, resync_interval)
         if router_ids is None:
             for driver, _ in configured.with_services():
                 driver.offer_routers(context, host)
-        request = _fetch.Request(host, router_ids, forwarding, capabilities)
+        is_resync = router_ids is None and capabilities is not None
+        request = _fetch.Request(
+            *(host, router_ids, forwarding, capabilities),
+            frozenset(known) if is_resync and known is not None else None,
+        )
         reply = _fetch.read(context, configured, request)
         served = {service["router_id"] for service in reply["services"]}
         # An agent also asks about a router that has just been taken from it.

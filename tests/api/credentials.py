@@ -70,6 +70,19 @@ class _Credentials(route_based.Routed):
 
 
 class Certificates(_Credentials):
+    def test_resync_notices_a_new_crl(self):
+        fields = self.with_certificates()
+        self.connect_without_key(**fields)
+        request = {"host": "north", "capabilities": self.capabilities}
+        known = [
+            *self.agents.call("sync", "1.6", **request, known=[])["digests"]
+        ]
+        for crl, unchanged in ((None, known), (_ROOT.crl(), [])):
+            self.tamper("vpn_certificates", fields["peer_ca_id"], crl=crl)
+            reply = self.agents.call("sync", "1.6", **request, known=known)
+            self.assertEqual(unchanged, reply["unchanged"])
+        self.assertEqual(1, len(known))
+
     def test_upload_is_described_however_the_file_was_saved(self):
         row = self.upload(name="own")
         facts = {

@@ -1,6 +1,7 @@
 """Reading what one host has to run."""
 
 from collections.abc import Collection
+from collections.abc import Mapping
 import dataclasses
 from typing import Any
 
@@ -16,6 +17,7 @@ from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
+from neutron_vpnaas.server.desired import _digests
 from neutron_vpnaas.server.desired import replies
 from neutron_vpnaas.server.status import rules
 from neutron_vpnaas.server.status import store
@@ -34,6 +36,8 @@ class Request:
     forwarding: Collection[str]
     # This is None for an agent of an earlier release.
     capabilities: Collection[str] | None
+    # The digests of the routers that the agent has. None asks for no digests.
+    known: frozenset[str] | None = None
 
 
 @retried
@@ -44,14 +48,19 @@ def read(
     answer: dict[str, Any] = {"services": [], "withheld": []}
     if request.capabilities is not None:
         answer |= {"revisions": {}, "wiring": {}}
+    if request.known is not None:
+        answer |= {"unchanged": [], "digests": {}}
     for driver, among in configured.with_services():
         if request.router_ids is not None:
             among &= _Service.router_id.in_(request.router_ids)
         routers = driver.routers_on(context, request.host)
         # A replica may lag behind the cast that caused this call.
         with db_api.CONTEXT_WRITER.using(context) as session:
-            found = hosting.connections(
-                session, among & _Service.router_id.in_(routers)
+            found, unchanged, digests = _unknown(
+                session,
+                driver,
+                among & _Service.router_id.in_(routers),
+                request,
             )
             reply = replies.build(
                 found,
@@ -60,7 +69,8 @@ def read(
                 request.capabilities or (),
             )
             answer["services"] += reply.services
-            answer["withheld"] += _withheld(session, reply, among, request)
+            forwarding = set(request.forwarding) - unchanged.keys()
+            answer["withheld"] += _withheld(session, reply, among, forwarding)
             if request.capabilities is not None:
                 answer["revisions"] |= {
                     each.connection["id"]: wire.write_revision(each.connection)
@@ -68,9 +78,56 @@ def read(
                 }
                 if found and isinstance(driver, providers.HasWiring):
                     answer["wiring"] |= driver.wiring(session, _served(reply))
+        if request.known is not None:
+            answer["unchanged"] += unchanged.values()
+            answer["digests"] |= _services_by_digest(reply, digests)
         if reply.broken:
             _mark_broken(context, request.host, reply)
     return answer
+
+
+def _unknown(
+    session: Session,
+    driver: providers.Driver,
+    among: sa.ColumnElement[bool],
+    request: Request,
+) -> tuple[list[hosting.StoredConnection], dict[str, str], dict[str, str]]:
+    """Read the routers that the agent lacks.
+
+    Also give the digests of those that it has, and of those that it lacks.
+    """
+    if request.known is None:
+        return hosting.connections(session, among), {}, {}
+    every = _digests.by_router(
+        session, driver, among, request.capabilities or ()
+    )
+    had = {id_: each for id_, each in every.items() if each in request.known}
+    lacked = {id_: each for id_, each in every.items() if id_ not in had}
+    if had and not lacked:
+        return [], had, lacked
+    if had:
+        among &= _Service.router_id.in_(list(lacked))
+    return hosting.connections(session, among), had, lacked
+
+
+def _services_by_digest(
+    reply: replies.Reply, digests: Mapping[str, str]
+) -> dict[str, list[str]]:
+    """Leave out each router with a connection that cannot run.
+
+    So it is read at every fetch, which withholds and marks that connection.
+    """
+    broken = _with_broken(reply)
+    found: dict[str, list[str]] = {}
+    for service in reply.services:
+        router_id = service["router_id"]
+        if router_id in digests and router_id not in broken:
+            found.setdefault(digests[router_id], []).append(service["id"])
+    return found
+
+
+def _with_broken(reply: replies.Reply) -> set[str]:
+    return {each.service["router_id"] for each, _ in reply.broken}
 
 
 def _served(reply: replies.Reply) -> set[str]:
@@ -81,12 +138,12 @@ def _withheld(
     session: Session,
     reply: replies.Reply,
     among: sa.ColumnElement[bool],
-    request: Request,
+    forwarding: set[str],
 ) -> list[dict[str, Any]]:
     """Describe the connections that the reply lacks, of the host's routers."""
     served = _served(reply)
-    in_part = served & {each.service["router_id"] for each, _ in reply.broken}
-    if not (router_ids := in_part | (set(request.forwarding) - served)):
+    in_part = served & _with_broken(reply)
+    if not (router_ids := in_part | (forwarding - served)):
         return []
     sent = wire.read_statuses(reply.services)
     found = hosting.subnets(

@@ -7,6 +7,7 @@ from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
 from tests.api import monitoring
+from tests.api import resync
 from tests.api import route_based
 
 
@@ -63,4 +64,8 @@ class HistoryTest(monitoring.History, case.L3TestCase):
 
 
 class ReadingTest(monitoring.Reading, case.L3TestCase):
+    pass
+
+
+class ResyncTest(resync.Resync, case.L3TestCase):
     pass

@@ -7,6 +7,7 @@ from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
 from tests.api import monitoring
+from tests.api import resync
 from tests.api import route_based
 
 
@@ -48,3 +49,15 @@ class CertificatesTest(credentials.Certificates, case.OvnTestCase):
 
 class StatisticsTest(monitoring.Statistics, case.OvnTestCase):
     pass
+
+
+class ResyncTest(resync.Resync, case.OvnTestCase):
+    def setUp(self):
+        super().setUp()
+        self.ovn.set_alive("south", False)
+
+    def test_change_of_the_wiring_is_noticed(self):
+        self.connect()
+        self.assert_sent_once()
+        self.sql("UPDATE networks SET mtu = 1300")
+        self.assert_sent_once()

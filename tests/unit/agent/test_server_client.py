@@ -61,6 +61,12 @@ class ServerClientTest(unittest.TestCase):
             self.servers.methods,
         )
 
+    def test_server_without_digests_is_asked_without_them(self):
+        self.servers.version = "1.5"
+        for _ in range(2):
+            self.assertEqual({"r"}, self.client.fetch(None).routers.keys())
+        self.assertEqual(["sync"] * 3, self.servers.methods)
+
     def test_reports_go_to_an_old_server_without_the_hosts_name(self):
         for version, methods in (
             ("1.3", ["report", "report"]),

@@ -1,4 +1,4 @@
-"""The timer that marks the VPNs of a dead L3 agent DOWN."""
+"""Reports, and the timer that marks the VPNs of a dead L3 agent DOWN."""
 
 from tests.functional.api import agents
 from tests.functional.api import case
@@ -30,3 +30,34 @@ class AgentDownTest(case.L3TestCase):
                 "DOWN", self.status_of(SERVICES, self.home.service)
             )
             self.tamper(table, row_id, **{column: good})
+
+
+class ReportTest(case.L3TestCase):
+    def test_retries_fold_in_the_history_and_are_all_announced(self):
+        id_ = self.connect(name="caf\N{LATIN SMALL LETTER E WITH ACUTE}")["id"]
+        details = ["it's 100%s", "a \\ and a ?"]
+        for detail in details:
+            entry = {"status": "DOWN", "updated_pending_status": True}
+            own = {
+                "status_reason": "PEER_UNREACHABLE",
+                "status_detail": detail,
+            }
+            service = entry | {
+                "id": self.home.service["id"],
+                "ipsec_site_connections": {id_: entry | own},
+            }
+            self.agents.call("update_status", status=[service])
+        history = self.user.call("GET", f"{CONNECTIONS}/{id_}/history")
+        _, folded = history["history"]["entries"]
+        self.assertEqual((2, details[1]), (folded["count"], folded["detail"]))
+
+        def announced():
+            sent = [
+                each["payload"]["ipsec_site_connection"]
+                for each in self.cloud.notifications()
+                if each["event_type"].endswith(".status_change")
+            ]
+            return [row["status_detail"] for row in sent if row["id"] == id_]
+
+        waiting.wait_until(lambda: len(announced()) > 1, "two notifications")
+        self.assertEqual(details, announced())

@@ -2,6 +2,7 @@
 
 from tests.api.both_databases import generated
 from tests.api.both_databases import listing
+from tests.api.both_databases import resync
 from tests.api.both_databases import storage
 from tests.functional.api import case
 
@@ -15,4 +16,8 @@ class ListingTest(listing.Listing, case.L3TestCase):
 
 
 class StorageTest(storage.Storage, case.L3TestCase):
+    pass
+
+
+class ResyncTest(resync.Resync, case.L3TestCase):
     pass
