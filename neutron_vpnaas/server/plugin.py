@@ -1,5 +1,6 @@
 """The service plugin: the methods that Neutron looks for by name."""
 
+import gc
 import sys
 from typing import Any
 
@@ -109,6 +110,9 @@ class VpnPlugin(base.ServicePluginBase):
         return "Site-to-site IPsec VPNs"
 
     def start_rpc_listeners(self) -> list[Any]:
+        # A large call would otherwise make the garbage collector go over all
+        # that Neutron has loaded, which costs as much as the call itself.
+        gc.freeze()
         connection = neutron_rpc.Connection()
         connection.create_consumer(constants.SERVER_TOPIC, self._endpoints())
         return list(connection.consume_in_threads())
