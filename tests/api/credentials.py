@@ -387,6 +387,9 @@ class SecretsAtRest(_Credentials):
         self.as_agent_reads(row)
         body = {"ipsec_site_connection": {"ppk": PPK}}
         self.user.call("PUT", f"vpn/ipsec_site_connections/{row['id']}", body)
+        with self.assertLogs("oslo_policy", logging.DEBUG) as checks:
+            self.user.call("GET", f"{CONNECTIONS}/{row['id']}/peer_config")
+        self.assertNotIn(NEW_KEY, str(checks.output))
         self.upload()
         with self.refused(400, "VPNInvalidField"):
             self.upload(certificate=_OWN.private_key + _OWN.chain)

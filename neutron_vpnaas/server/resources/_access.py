@@ -49,10 +49,12 @@ def for_reading(context: Context) -> Context:
 
 
 def connection(context: Context, connection_id: str, *rules: str) -> View:
-    """Give a connection, keys included, if the caller passes the rules."""
+    """Give a connection without its keys, if the caller passes the rules."""
     kind, reader = resources.CONNECTION, for_reading(context)
     with db_api.CONTEXT_READER.using(reader):
         view = views.render(kind, resources.get(reader, kind, connection_id))
+    # At the debug level, oslo.policy logs what it is asked about.
+    _drop_keys(view)
     if not policy.check(context, f"get_{kind.name}", view):
         raise kind.missing(connection_id)
     for rule in rules:
@@ -71,14 +73,16 @@ def hide_keys(context: Context, shown: Iterable[View]) -> None:
     """
     may_see = functools.cache(functools.partial(may_see_keys, context))
     for view in shown:
-        if view.keys().isdisjoint(("psk", "ppk", "tunnels")) or may_see(
-            view.get("project_id")
-        ):
-            continue
-        view.pop("psk", None)
-        view.pop("ppk", None)
-        if view.get("tunnels"):
-            view["tunnels"] = [
-                {name: each[name] for name in each if name != "psk"}
-                for each in view["tunnels"]
-            ]
+        has_keys = not view.keys().isdisjoint(("psk", "ppk", "tunnels"))
+        if has_keys and not may_see(view.get("project_id")):
+            _drop_keys(view)
+
+
+def _drop_keys(view: View) -> None:
+    view.pop("psk", None)
+    view.pop("ppk", None)
+    if view.get("tunnels"):
+        view["tunnels"] = [
+            {name: each[name] for name in each if name != "psk"}
+            for each in view["tunnels"]
+        ]

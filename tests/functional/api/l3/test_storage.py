@@ -104,19 +104,14 @@ class StorageTest(case.L3TestCase):
     def test_reports_that_cross_count_once(self):
         row = self.connect()
         totals = dict.fromkeys(("bytes_out", "packets_in", "packets_out"), 1)
-        waiting.together(
-            *(
-                functools.partial(
-                    self.agents.call,
-                    *("report_usage", "1.5"),
-                    host="north",
-                    usage={
-                        row["id"]: totals | {"epoch": e, "bytes_in": 2**40}
-                    },
-                )
-                for e in "abcd" * 3
-            )
-        )
+
+        def report(epoch):
+            usage = {row["id"]: totals | {"epoch": epoch, "bytes_in": 2**40}}
+            self.agents.call("report_usage", "1.5", host="north", usage=usage)
+
+        # The relay's socket queues only five callers.
+        for epochs in ("aabb", "bcdd"):
+            waiting.together(*(functools.partial(report, e) for e in epochs))
         for status in ("ACTIVE", "DOWN"):
             self.agents.report(
                 row["vpnservice_id"], status, {row["id"]: status}
