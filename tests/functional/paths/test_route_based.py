@@ -48,7 +48,7 @@ class Paths(test_paths.Paths):
 
 
 class _Paths(Paths):
-    @selection.ci("It builds a router and four far ends.")
+    @selection.long("CI runs it in kernel.test_paths.")
     def test_briefly(self):
         self.prove(random_rounds=0)
 
@@ -61,16 +61,13 @@ class OvnTest(_Paths, case.TunnelTestCase):
     is_ovn = True
 
 
-@selection.long("CI runs it in kernel.test_paths.", "test_briefly")
 class LegacyTest(_Paths, case.L3TestCase):
     pass
 
 
-@selection.long("CI runs it on a legacy router.", "test_briefly")
 class HaTest(LegacyTest):
     router_fields = (("ha", True),)
 
 
-@selection.long("CI runs it on a legacy router.", "test_briefly")
 class DistributedTest(test_paths.Distributed, LegacyTest):
     pass

@@ -147,7 +147,7 @@ class L3Test(_Life, case.L3TestCase):
         super().check_removal()
         self.wait_until_clean(self.chassis(self.a), self.a.router_id)
 
-    @selection.ci("It builds a router, and waits for an election.")
+    @selection.long("CI has a failover with BGP on OVN.")
     def test_bgp_follows_the_primary_of_an_ha_router(self):
         end = self.new_end("10.5.0.0/24", ha=True)
         far, ours = self.bgp_tunnel(end)

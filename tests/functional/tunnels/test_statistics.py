@@ -25,12 +25,12 @@ def _icmp_counter(host, name):
 class StatisticsTest(test_reasons.Asking, case.TunnelTestCase):
     def setUp(self):
         super().setUp()
-        self.first = self.chassis(self.c)
-        self.reconfigure_agent(self.first, _EVERY_SECOND)
         self.far = self.far_end("10.9.0.0/24")
         self.far.load(swanctl_conf.render(self.far, self.c))
         self.ours = self.connect(self.c, self.far)
         self.wait_for("ACTIVE", self.ours)
+        self.first = self.chassis(self.c)
+        self.reconfigure_agent(self.first, _EVERY_SECOND)
         self.at_start = self.pings()
         self.last = dict.fromkeys(_GROWING, 0)
 
