@@ -237,7 +237,8 @@ class _Credentials:
             self.want(*rows)
             time.sleep(3)
             self.assert_settles(*((row, whole) for row in rows))
-        self.assertEqual({0}, set(lost.values()))
+        # As in any edit, the peer may use the new SA before we have it.
+        self.assertLessEqual(max(lost.values()), 1)
 
         # The daemon's cache is empty now, and the next agent must still know.
         self.start_agent()

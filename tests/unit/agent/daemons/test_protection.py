@@ -19,6 +19,24 @@ def signed(own=None, **fields):
     return {"auth_mode": "certificate", "certificate": given | fields}
 
 
+class ViciTest(case.HostTestCase):
+    kind = "vici"
+
+    def test_a_caller_gets_through_while_the_secret_is_lost(self):
+        self.settle(case.connection("c1"))
+        self.start_agent()
+        lost = case.connection("c1", psk=None, secrets_lost=True)
+        self.assertEqual({"c1"}, self.apply(lost).up)
+        # An IKEv1 caller has an IKE SA for a moment before it has a child.
+        self.daemon.children.clear()
+        self.apply(lost)
+        self.assertEqual(1, len(self.daemon.ike_sas))
+        self.assertEqual(1, len(self.daemon.keys))
+
+        self.apply(case.connection("c1", 1, psk=None, secrets_lost=True))
+        self.assertEqual(({}, {}), (self.daemon.ike_sas, self.daemon.keys))
+
+
 class StrokeTest(case.HostTestCase):
     kind = "stroke"
 

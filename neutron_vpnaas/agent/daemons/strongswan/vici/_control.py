@@ -221,8 +221,14 @@ class _Control:
             self._charon, changes, plan.rendered, listed
         )
         unloaded = cast(Sequence[Rendered], changes.unloaded)
+        incomplete = {each.id for each in changes.incomplete} - changes.reset
         usage = self._usage = self._users.step(
-            plan.rendered, unloaded, listed, changes, time.time()
+            plan.rendered,
+            unloaded,
+            listed,
+            changes,
+            time.time(),
+            self._loader.conns_of(incomplete),
         )
         self._record.save()
         sas = usage.sas

@@ -68,7 +68,7 @@ class Loader:
         """Name the conns that `loaded` has found with only their children."""
         return {
             name
-            for name, outline in self._listed.items()
+            for name, outline in (self._listed if ids else {}).items()
             if set(map(strongswan_config.connection_id, outline.children))
             <= ids
         }

@@ -125,9 +125,13 @@ class Users:
         sas: Sequence[IkeSa],
         changes: _backend.Changes,
         now: float,
+        left_loaded: Set[str] = frozenset(),
     ) -> Usage:
-        """`now` is in Unix time, since deadlines outlast the agent."""
-        self._index([*loaded, *unloaded], sas)
+        """`now` is in Unix time, since deadlines outlast the agent.
+
+        `left_loaded` names the conns of connections whose secrets are lost.
+        """
+        self._index([*loaded, *unloaded], sas, left_loaded)
         record, usage = self._record, Usage()
         deadlines, record.deadlines = record.deadlines, {}
         record.revoked, staying = [], set()
@@ -150,7 +154,7 @@ class Users:
             for each in loaded
             if each.connection.id not in changes.reset
         }
-        spared = conns | {strongswan_sas.UNNAMED}
+        spared = conns | left_loaded | {strongswan_sas.UNNAMED}
         for sa in sas:
             children = [c for c in sa.children if c.unique_id in staying]
             if not (children or sa.name in spared):
@@ -185,7 +189,10 @@ class Users:
         return sorted((p for p in found if not self._is_wanted([p])), key=str)
 
     def _index(
-        self, rendered: Sequence[Rendered], sas: Sequence[IkeSa]
+        self,
+        rendered: Sequence[Rendered],
+        sas: Sequence[IkeSa],
+        left_loaded: Set[str],
     ) -> None:
         if rendered == self._rendered:
             return
@@ -208,7 +215,7 @@ class Users:
             for sa in sas
             for child in sa.children
         }
-        self._record.update(rendered, live)
+        self._record.update(rendered, live | left_loaded)
 
     def _keep(
         self,
