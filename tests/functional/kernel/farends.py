@@ -179,9 +179,12 @@ class StrongSwan(_FarEnd):
             conn |= {"ppk_id": row["ppk_id"], "ppk_required": "yes"}
         return conn
 
-    def load(self, peer_configs):
-        """Take the API's files as they are."""
+    def load(self, peer_configs, credentials=()):
+        """Take the API's files as they are, and others by path and text."""
         folder = self._folder
+        for path, text in credentials:
+            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).write_text(text)
         for number, files in enumerate(peer_configs):
             (folder / f"{number}.swanctl").write_text(files["swanctl"])
         (folder / "swanctl.conf").write_text(f"include {folder}/*.swanctl\n")

@@ -9,6 +9,7 @@ from unittest import mock
 from neutron_vpnaas import wire
 from neutron_vpnaas.agent.daemons.strongswan import _plugins
 from neutron_vpnaas.agent.daemons.strongswan.vici import _peer_certificates
+from neutron_vpnaas.server.diagnostics import peer_config
 from tests.functional import pki
 from tests.functional import selection
 from tests.functional.kernel import farends
@@ -294,6 +295,24 @@ class _Credentials:
 
 
 class _OnlyVici:
+    def test_peer_config_serves_a_certificate_and_a_ppk(self):
+        row = self.row("files", **_PPK)
+        theirs, name = self.ca.issue(row["peer_id"]), row["id"][:8]
+        row = signed(row, self.own, self.ca)
+        own = theirs.chain.removesuffix(self.ca.chain)
+        self.far.add_hosts(row)
+        self.far.load(
+            [peer_config.render(farends.as_model(row))],
+            [
+                (f"x509/openstack-{name}.pem", own),
+                (f"x509ca/openstack-{name}-ca.pem", self.our_ca.issuer.chain),
+                ("private/key.pem", theirs.private_key),
+            ],
+        )
+        self.want(row)
+        self.assert_settles((row, whole), timeout=20)
+        self.assertTrue(self.diagnostics(row)["ppk_used"])
+
     def test_only_the_certificate_that_a_peer_has_shown_counts(self):
         first, second = [], []
         row, theirs = self.dynamic("renews", revoke=first)
@@ -359,6 +378,7 @@ class Vici12Test(_Credentials, _OnlyVici, _Case):
     "test_nobody_else_gets_in_and_the_reason_says_why",
     "test_renewal_loses_nothing_and_a_revoked_peer_is_out",
     "test_lost_secrets_end_no_tunnel",
+    "test_peer_config_serves_a_certificate_and_a_ppk",
 )
 @guest.in_guest
 class Vici13Test(_Credentials, _OnlyVici, _Case):

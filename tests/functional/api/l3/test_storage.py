@@ -13,6 +13,14 @@ from tools.lab import neutron
 from tools.lab import waiting
 
 _COMMAND = "from neutron_vpnaas.cmd import _secrets; exit(_secrets.main())"
+_DIE_AFTER_A_WRITE = """
+import os, sqlalchemy
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
+def die(connection, cursor, statement, *_):
+    if statement.startswith("UPDATE"):
+        print("Killed", flush=True)
+        os.kill(os.getpid(), 9)
+"""
 
 
 class StorageTest(case.L3TestCase):
@@ -50,12 +58,13 @@ class StorageTest(case.L3TestCase):
         self.assertNotIn(case.KEY, log)
         self.assertNotIn(case.KEY.encode().hex(), log.lower())
 
-    def test_keys_survive_the_command_beside_live_edits(self):
-        def run(action, *more_files):
+    def test_keys_survive_the_command_beside_edits_and_a_kill(self):
+        def run(action, *more_files, fault=""):
             files = (neutron.config_file("api"), *more_files)
             return self.cloud.controller.run(
-                *("python3", "-c", _COMMAND, action),
+                *("python3", "-c", fault + _COMMAND, action),
                 *(f"--config-file={each}" for each in files),
+                check=not fault,
             )
 
         def edit_until_done(done):
@@ -96,6 +105,9 @@ class StorageTest(case.L3TestCase):
             (["encrypt", more], 0),
             (["write-back"], 1),
         ):
+            killed = run(*arguments, fault=_DIE_AFTER_A_WRITE)
+            self.assertEqual("Killed\n", killed.stdout)
+            self.assertEqual(expected, keys())
             self.assertIn("Lost secrets: 0", str(run(*arguments)))
             self.assertEqual(expected, keys())
             stored = self.sql("SELECT * FROM ipsec_site_connections")
