@@ -23,7 +23,8 @@ from neutron_vpnaas.server import _notifications
 from neutron_vpnaas.server.resources import views
 
 EVENT = "ipsec_site_connection.status_change"
-INTERVAL = 1
+# Each look costs an idle server a transaction.
+INTERVAL = 5
 
 # A stored entry has these values in this order, so add only at the end.
 _FIELDS = (
