@@ -51,7 +51,8 @@ class Servers:
         self.vpns = _vpns(state)
 
     def sync(self, context, host, router_ids, forwarding, **about_the_host):
-        return self.vpns
+        rest = {"revisions": {}, "wiring": {}, "unchanged": [], "digests": {}}
+        return self.vpns | rest
 
     # The first release's agent makes these two calls in place of sync.
     def get_vpn_services_on_host(self, context, host):
@@ -67,6 +68,9 @@ class Servers:
         return []
 
     def report(self, context, host, status, released=()):
+        pass
+
+    def report_usage(self, context, host, usage):
         pass
 
     def update_status(self, context, status):
