@@ -5,7 +5,7 @@ from tests.functional.clients import case
 from tools.lab import heat
 
 
-@selection.ci("It installs Keystone and Heat.")
+@selection.long("It installs Heat, and CI makes these edits with OpenTofu.")
 class HeatTest(case.ClientTestCase):
     def update(self, **parameters):
         self.assertIn("UPDATE_COMPLETE", self.stack.apply(parameters))

@@ -11,7 +11,7 @@ _PLUGIN = "/usr/lib/ipsec/plugins/libstrongswan-{}.so"
 _TARGET = "/usr/lib/*/xtables/libxt_TCPMSS.so"
 
 
-@selection.ci("It needs a cloud of its own.")
+@selection.long("It needs a cloud of its own.")
 class ContainerTest(case.TunnelTestCase):
     kind, spec = container.Cloud, container.Spec()
 
@@ -63,7 +63,6 @@ class ContainerTest(case.TunnelTestCase):
             self.assertRegex(result.stderr, rf"No tunnel can run: .*{remedy}")
         self.assertEqual(before, (node.namespaces(), node.pids("charon")))
 
-    @selection.long("It waits for an agent to count as dead.")
     def test_agent_is_dead_until_its_host_is_mended(self):
         def is_alive():
             (agent,) = self.api.list("agents", agent_type="VPN Agent")

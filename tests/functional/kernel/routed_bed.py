@@ -59,7 +59,9 @@ class RoutedTestCase(transit_bed.TransitTestCase):
     def seen(self):
         """Give the status and code of the connection and of each tunnel."""
         reason = self.server.reasons.get("slot-0")
-        found = [(self.server.statuses.get("slot-0", "PENDING_CREATE"), reason)]
+        found = [
+            (self.server.statuses.get("slot-0", "PENDING_CREATE"), reason)
+        ]
         found += (
             [(t.status, t.reason) for t in reason.tunnels] if reason else []
         )

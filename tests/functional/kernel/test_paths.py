@@ -186,7 +186,7 @@ class _Paths(proof.Proof):
 @selection.ci("It boots user-mode Linux.")
 @guest.in_guest
 class StrongSwanTest(_Paths, test_router.RouterTestCase):
-    release = 12
+    release = 13
     driver = "strongswan_ipsec.StrongSwanDriver"
 
 

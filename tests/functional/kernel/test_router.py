@@ -161,7 +161,6 @@ class RouterTestCase(bed.BedTestCase):
 class _Life:
     """The checks share a test, as an L3 agent is slow to start here."""
 
-    @selection.ci("It starts an L3 agent twice in user-mode Linux.")
     def test_tunnel_traffic_escapes_nat_from_first_to_last(self):
         self.v4, self.v6 = tunnels.connection(), tunnels.connection(1, inner=6)
         self.far.accept(self.v4, self.v6)
@@ -228,22 +227,21 @@ class _Life:
         self.assertEqual(FLOATING_IP["floating_ip_address"], flow.answered(5))
 
 
+@selection.long("CI runs it with Libreswan.")
 @guest.in_guest
 class StrongSwan12Test(_Life, RouterTestCase):
     release = 12
     driver = "strongswan_ipsec.StrongSwanDriver"
 
 
-@selection.long(
-    "CI runs it on Debian 12, so that each guest has one of these tests.",
-    "test_tunnel_traffic_escapes_nat_from_first_to_last",
-)
+@selection.long("CI runs it with Libreswan.")
 @guest.in_guest
 class StrongSwanTest(_Life, RouterTestCase):
     release = 13
     driver = "strongswan_ipsec.StrongSwanDriver"
 
 
+@selection.ci("It starts an L3 agent twice in user-mode Linux.")
 @guest.in_guest
 class LibreswanTest(_Life, RouterTestCase):
     release = 13

@@ -185,6 +185,8 @@ class TunnelTestCase(cloud.CloudTestCase):
                 (sa["initiator-spi"], bool(sa["child-sas"]))
                 for sa in self.cloud.ike_sas(end.router_id)
                 if sa["remote-host"] == peer.address
+                # A call that its initiator has given up stays for 30 s.
+                and (sa["state"] != "CONNECTING" or "initiator" in sa)
             ]
 
         def agree_on_one():

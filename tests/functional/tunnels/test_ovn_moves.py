@@ -211,6 +211,7 @@ class FailoverTest(routed.Routed, ThirdChassisTestCase):
         self.assertEqual(self.doomed, self.host())
         self.assertNotIn(f"{self.ours} is ", self.doomed.agent.log()[before:])
 
+    @selection.long("It waits for a live agent to count as dead.")
     def test_agent_that_loses_the_broker_loses_its_routers(self):
         self.start_on_an_agent_that_fetches_often()
         self.doomed.node.shell(_BLOCK_BROKER, "--append")

@@ -129,7 +129,7 @@ class _Life(routed.Routed):
         self.assert_no_bird(chassis)
 
 
-@selection.ci("The L3 profile's test is the quicker one.")
+@selection.long("On OVN, CI has BGP in a failover and on a network node.")
 class OvnTest(_Life, case.TunnelTestCase):
     def check_move(self):
         first = self.chassis(self.a)
