@@ -31,6 +31,9 @@ MAX_TUNNELS = 2
 # The names of the XFRM interfaces of route-based tunnels begin with this.
 TUNNEL_DEVICE_PREFIX = "vpn-"
 
+# The CIDR that holds every address, by IP version.
+ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
+
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 OVN_AGENT_TYPE = "VPN Agent"

@@ -26,7 +26,6 @@ EMPTY = _routed_layout.EMPTY
 
 _PREFIX = constants.TUNNEL_DEVICE_PREFIX
 _USERSPACE = constants.USERSPACE_ESP_DEVICE
-_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _LOOSE = 2
 _HASH_WITH_PORTS = 1
 
@@ -182,7 +181,7 @@ def _use(
     if connection["has_bgp"]:
         return
     default = {
-        "dst": _ANYWHERE[connection["ip_version"]],
+        "dst": constants.ANYWHERE[connection["ip_version"]],
         "table": connection["table"],
     }
     if in_use:

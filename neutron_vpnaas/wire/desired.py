@@ -48,7 +48,6 @@ _REVISION = ("observed_generation", "status_host", "key_rank")
 
 _WITH_SECRETS = ("certificate", "ppk", "secrets_lost")
 
-_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _NO_REVISIONS: Payload = types.MappingProxyType({})
 
 
@@ -237,7 +236,7 @@ def _routed_tunnel(
 ) -> model.RoutedTunnel:
     connection = _connection(row, service, key_rank)
     version, peer = connection.traffic.version, connection.tunnel.peer
-    anywhere = (ipaddress.ip_network(_ANYWHERE[version]),)
+    anywhere = (ipaddress.ip_network(constants.ANYWHERE[version]),)
     # The number does not depend on the tunnel's place in the list, so a tunnel
     # keeps its SAs when the other is added or removed.
     ends = f"{row['id']} {peer.address}"

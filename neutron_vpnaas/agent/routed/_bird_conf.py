@@ -27,9 +27,9 @@ protocol bfd {
 }
 """
 _CONNECTION = """\
-{family} table table_{table};
+{family} table {table_name};
 protocol static own_{table} {{
-    {family} {{ table table_{table}; }};
+    {family} {{ table {table_name}; }};
 {routes}
 }}
 protocol kernel {kernel} {{
@@ -38,7 +38,7 @@ protocol kernel {kernel} {{
     graceful restart;
     merge paths {multipath};
     {family} {{
-        table table_{table};
+        table {table_name};
         import none;
         export where source = RTS_BGP;
     }};
@@ -63,7 +63,7 @@ protocol bgp {name} {{
     error wait time 1, 4;
     debug {{ states, routes }};
     {family} {{
-        table table_{table};
+        table {table_name};
         import limit {bgp.max_prefixes} action block;
         import where ifname = "{device}" && net ~ {peers}{not_spared};
         export where source = RTS_STATIC;
@@ -74,6 +74,10 @@ protocol bgp {name} {{
 
 def session_name(tunnel: model.RoutedTunnel) -> str:
     return f"tunnel_{tunnel.connection.interface_id:08x}"
+
+
+def table_name(connection: model.SiteConnection) -> str:
+    return f"table_{_layout.table(connection)}"
 
 
 def kernel_name(connection: model.SiteConnection) -> str:
@@ -103,6 +107,7 @@ def _tables(connection: model.SiteConnection, bgp: model.Bgp) -> str:
     return _CONNECTION.format(
         family=f"ipv{connection.traffic.version}",
         table=_layout.table(connection),
+        table_name=table_name(connection),
         kernel=kernel_name(connection),
         multipath=_switch(bgp.multipath),
         routes="\n".join(
@@ -132,7 +137,7 @@ def _session(
         bfd=_switch(bgp.bfd),
         device=_layout.device(tunnel, userspace_esp),
         family=f"ipv{near.version}",
-        table=_layout.table(connection),
+        table_name=table_name(connection),
         peers=_within(connection.traffic.peer),
         not_spared=f" && net !~ {_within(own)}" if own else "",
     )

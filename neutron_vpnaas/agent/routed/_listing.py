@@ -8,7 +8,6 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.routed import _bird_conf
 from neutron_vpnaas.agent.routed import _bird_replies
-from neutron_vpnaas.agent.routed import _layout
 
 Listing = dict[str, list[dict[str, Any]]]
 
@@ -25,7 +24,7 @@ def of(
     """`ask` gives BIRD's reply to a command."""
 
     def routes(words: str) -> list[_bird_replies.Route]:
-        table = f"table table_{_layout.table(connection)}"
+        table = f"table {_bird_conf.table_name(connection)}"
         return _bird_replies.routes(ask(f"show route {table} {words}"))
 
     sessions = _bird_replies.sessions(ask("show protocols all"))

@@ -41,7 +41,7 @@ class Judge:
 
     def __init__(self, bgp: model.Bgp, now: float) -> None:
         self._bgp = bgp
-        # When the session last had routes, or else got its tunnel or settings.
+        # When the session last worked, or else got its tunnel or settings.
         self._since = now
         self._established_at: float | None = None
         self._wrong_asn, self._wrong_asn_at = "", -math.inf
@@ -52,7 +52,7 @@ class Judge:
         self, session: _bird_replies.Session, bgp: model.Bgp, now: float
     ) -> Verdict:
         is_edited, self._bgp = bgp != self._bgp, bgp
-        if is_edited or session.routes:
+        if is_edited or session.routes or session.is_established:
             self._since, self._wrong_asn_at = now, -math.inf
         if not session.is_established:
             self._established_at, self._is_limited = None, False
@@ -60,7 +60,6 @@ class Judge:
             if session.routes:
                 return Verdict(True)
             return self._without_session(session.last_error or "", now)
-        self._since, self._wrong_asn_at = now, -math.inf
         if self._established_at is None or session.routes:
             self._established_at = now
         if limited := self._at_limit(session, now):
