@@ -26,7 +26,7 @@ from neutron_vpnaas.agent.daemons import _manager
 from neutron_vpnaas.agent.daemons.files import _control as files
 from neutron_vpnaas.agent.daemons.files import conf_daemon
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
-from neutron_vpnaas.agent.daemons.strongswan.vici import _control as vici
+from neutron_vpnaas.agent.daemons.strongswan.vici import _vici_backend
 from neutron_vpnaas.agent.daemons.strongswan.vici import initiator
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_dpd
@@ -229,7 +229,7 @@ class Heartbeat(heartbeat.ChassisHeartbeat):
 
 class StrongSwan(_manager.Manager):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        super().__init__(conf, vici.Backend(conf))
+        super().__init__(conf, _vici_backend.Backend(conf))
 
 
 class ConfDaemon(_manager.Manager):

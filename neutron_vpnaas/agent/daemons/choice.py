@@ -33,8 +33,8 @@ def make_strongswan(conf: cfg.ConfigOpts) -> protocols.Daemon:
         return _manager.Manager(conf, files.Backend(starter.Starter(conf)))
     _say_unused("strongswan", custom, "interface = vici reads no such file")
     with _failures.needing_package("vici"):
-        from neutron_vpnaas.agent.daemons.strongswan.vici import _control
-    return _manager.Manager(conf, _control.Backend(conf))
+        from neutron_vpnaas.agent.daemons.strongswan.vici import _vici_backend
+    return _manager.Manager(conf, _vici_backend.Backend(conf))
 
 
 def make_libreswan(conf: cfg.ConfigOpts) -> protocols.Daemon:

@@ -6,9 +6,7 @@ An SA that this record lacks is ended at once.
 
 from collections.abc import Collection
 from collections.abc import Sequence
-import contextlib
 import ipaddress
-import json
 import logging
 import pathlib
 from typing import Any
@@ -22,7 +20,8 @@ LOG = logging.getLogger(__name__)
 
 class Record:
     def __init__(self, folder: pathlib.Path) -> None:
-        self._path = folder / "sas.json"
+        path = folder / "sas.json"
+        self._file = statedir.JsonFile(path)
         # By the name of a conn, the digest of its ends and its key's name.
         self.conns: dict[str, tuple[str, str]] = {}
         # By the name of a child, the digest of its settings.
@@ -33,11 +32,11 @@ class Record:
         self.access: dict[str, str] = {}
         self.revoked: list[model.Pair] = []
         try:
-            self._read(json.loads(statedir.read(self._path) or b"null"))
-        except (OSError, ValueError, TypeError, KeyError) as error:
-            LOG.warning("%s: %r. Old SAs will be ended", self._path, error)
+            if state := self._file.read():
+                self._read(state)
+        except (ValueError, TypeError, KeyError) as error:
+            LOG.warning("%s: %r. Old SAs will be ended", path, error)
             self.conns, self.children = {}, {}
-        self._saved = self._state()
 
     def update(
         self,
@@ -55,25 +54,16 @@ class Record:
             self.children |= dict.fromkeys(each.children, each.child_settings)
 
     def save(self) -> None:
-        if (state := self._state()) == self._saved:
-            return
-        # A full disk must end no tunnel. The next pass tries again.
-        with contextlib.suppress(OSError):
-            statedir.write(self._path, json.dumps(state).encode())
-            self._saved = state
-
-    def _state(self) -> dict[str, object]:
-        return {
-            "conns": self.conns.copy(),
-            "children": self.children.copy(),
-            "deadlines": self.deadlines.copy(),
-            "access": self.access.copy(),
+        state = {
+            "conns": self.conns,
+            "children": self.children,
+            "deadlines": self.deadlines,
+            "access": self.access,
             "revoked": [list(map(str, pair)) for pair in self.revoked],
         }
+        self._file.save(state if any(state.values()) else {})
 
-    def _read(self, state: Any) -> None:
-        if state is None:
-            return
+    def _read(self, state: dict[str, Any]) -> None:
         conns, children, deadlines = (
             dict(state[name]) for name in ("conns", "children", "deadlines")
         )
