@@ -16,6 +16,7 @@ import socket
 
 import pyroute2
 
+from neutron_vpnaas import constants
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
@@ -89,7 +90,7 @@ def _routes(
 
 
 def _list_tables(ip_version: int) -> _Tables:
-    anywhere = "0.0.0.0/0" if ip_version == 4 else "::/0"
+    anywhere = constants.ANYWHERE[ip_version]
     # Listing one table fails if it has never had a route, so all are listed.
     listing = namespaces.run(
         "ip", f"-{ip_version}", "-json", "route", "show", "table", "all"

@@ -14,6 +14,7 @@ from pyroute2.netlink.rtnl import ifaddrmsg
 from pyroute2.netlink.rtnl import rt_proto
 from pyroute2.netlink.rtnl import rt_scope
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import _names
 from neutron_vpnaas.privileged import leak_filter
@@ -262,11 +263,13 @@ def _set_default_routes(
 ) -> None:
     # The kernel routes a packet before it encrypts it, so subnets need a
     # default route even when no gateway has their IP version.
-    hops: dict[str, dict[str, Any]] = {"0.0.0.0/0": {"scope": "link"}}
+    hops: dict[str, dict[str, Any]] = {
+        constants.ANYWHERE[4]: {"scope": "link"}
+    }
     if has_ipv6:
-        hops["::/0"] = {}
+        hops[constants.ANYWHERE[6]] = {}
     for gateway in gateways:
-        anywhere = "::/0" if ":" in gateway else "0.0.0.0/0"
+        anywhere = constants.ANYWHERE[6 if ":" in gateway else 4]
         # Neutron allows a gateway outside its subnet.
         hops[anywhere] = {"gateway": gateway, "flags": ["onlink"]}
     for anywhere, hop in hops.items():

@@ -4,6 +4,7 @@ from collections.abc import Collection
 import contextlib
 import re
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import namespaces
 
@@ -40,7 +41,7 @@ def spare_subnets(cidrs: Collection[str]) -> None:
     """Let packets to and from these subnets pass without IPsec."""
     wanted = set()
     for cidr in cidrs:
-        anywhere = "::/0" if ":" in cidr else "0.0.0.0/0"
+        anywhere = constants.ANYWHERE[6 if ":" in cidr else 4]
         wanted |= {
             f"src {anywhere} dst {cidr} dir out",
             f"src {cidr} dst {anywhere} dir in",
