@@ -2,13 +2,15 @@
 
 from tests.api import both_plugins
 from tests.api import case
-from tests.api import credentials
+from tests.api import certificates
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
 from tests.api import monitoring
+from tests.api import post_quantum
 from tests.api import resync
 from tests.api import route_based
+from tests.api import secrets_at_rest
 
 
 class BasicsTest(both_plugins.Basics, case.L3TestCase):
@@ -43,15 +45,15 @@ class RouteBasedTest(route_based.RouteBased, case.L3TestCase):
     pass
 
 
-class CertificatesTest(credentials.Certificates, case.L3TestCase):
+class CertificatesTest(certificates.Certificates, case.L3TestCase):
     pass
 
 
-class PostQuantumTest(credentials.PostQuantum, case.L3TestCase):
+class PostQuantumTest(post_quantum.PostQuantum, case.L3TestCase):
     pass
 
 
-class SecretsAtRestTest(credentials.SecretsAtRest, case.L3TestCase):
+class SecretsAtRestTest(secrets_at_rest.SecretsAtRest, case.L3TestCase):
     pass
 
 

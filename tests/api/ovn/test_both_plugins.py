@@ -2,7 +2,7 @@
 
 from tests.api import both_plugins
 from tests.api import case
-from tests.api import credentials
+from tests.api import certificates
 from tests.api import edits
 from tests.api import far_ends
 from tests.api import locks
@@ -43,7 +43,7 @@ class RouteBasedTest(route_based.RouteBased, case.OvnTestCase):
     pass
 
 
-class CertificatesTest(credentials.Certificates, case.OvnTestCase):
+class CertificatesTest(certificates.Certificates, case.OvnTestCase):
     pass
 
 
