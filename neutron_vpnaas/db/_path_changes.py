@@ -123,7 +123,7 @@ def _for_other_subnets(
 
 
 def _held(inner: Iterable[Network], outer: Iterable[Network]) -> set[Network]:
-    """Give those of the first that lie wholly in one of the second."""
+    """Give the inner networks that lie wholly within an outer one."""
     return {
         one
         for one in inner
@@ -206,7 +206,7 @@ def _routers(tables: audit.Tables) -> Iterator[Router]:
 def _connections(
     tables: audit.Tables, cidrs: Mapping[str, str], on_ovn: set[str]
 ) -> dict[str, list[Connection]]:
-    """Give them by router."""
+    """Give the connections by the ids of their routers."""
     services = {
         id_: (router_id, subnet_id)
         for id_, router_id, subnet_id in tables.rows(

@@ -51,7 +51,11 @@ def expiry(row: Row) -> datetime.datetime | None:
 
 
 def forget(session: Session, finished: Iterable[tuple[str, int, int]]) -> None:
-    """Take the id, generation and tunnel. Spare what was edited since."""
+    """Erase the previous keys of finished rotations.
+
+    Each is a connection's id, its generation and a tunnel's number. A
+    connection that has been edited since keeps its key.
+    """
     for id_, generation, tunnel in sorted(finished):
         session.execute(
             sa.update(_Connection)

@@ -75,7 +75,7 @@ def narrowed(shortfalls: Mapping[str, Shortfall]) -> dict[str, list[Pair]]:
 
 
 class Coverage:
-    """Serves the subnets of one connection."""
+    """Compares one connection's subnet pairs with the selectors of SAs."""
 
     def __init__(
         self, local: Sequence[Network], peer: Sequence[Network]

@@ -90,13 +90,13 @@ MOST_COUNTS = 20_000
 
 
 def drain(counts: collections.deque[Count]) -> list[Count]:
-    """Take them out, while another thread may be adding more."""
+    """Empty the queue, while another thread may be adding counts to it."""
     return [counts.popleft() for _ in range(len(counts))]
 
 
 @dataclasses.dataclass(frozen=True)
 class Changes:
-    """Each set holds connection ids."""
+    """What one pass has to change in the daemon. Sets hold connection ids."""
 
     outdated: frozenset[str]
     load: frozenset[str]
@@ -165,10 +165,10 @@ class Control(Protocol):
         """Give the other SAs that the last `load` has spared."""
 
     def take_counts(self) -> Sequence[Count]:
-        """Give what was seen since the last call, without asking again."""
+        """Give the SA counters read since the last call. This asks nothing."""
 
     def revoked(self) -> Sequence[model.Pair]:
-        """Give what such SAs would carry, and no connection has any more."""
+        """Give the removed subnet pairs that old SAs would still carry."""
 
     def rekey(self, child: Child) -> None: ...
 

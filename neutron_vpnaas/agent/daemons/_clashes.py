@@ -165,7 +165,10 @@ def _naming(other: model.SiteConnection) -> str:
 def refused_ike_sas(
     connections: Connections, up: Collection[str], causes: Mapping[str, Cause]
 ) -> Iterator[tuple[str, Finding]]:
-    """Name those whose address, key and identities work for another one."""
+    """Find the connections to which a peer refuses a second IKE SA.
+
+    Each has the address, key and identities of a connection that is up.
+    """
     working = {
         (c.tunnels, c.credentials): c for c in connections if c.id in up
     }
@@ -186,7 +189,7 @@ def refused_ike_sas(
 def shadowed(
     connections: Connections, children: _backend.Children
 ) -> Iterator[tuple[str, Finding]]:
-    """Name those whose outgoing packets take a newer SA, to another peer."""
+    """Find the connections whose packets take a newer SA to another peer."""
     by_cidr = collections.defaultdict(list)
     sas_of = functools.cache(lambda id_: _Newest(children.get(id_, ())))
     for connection in (each for each in connections if not each.interface_id):

@@ -30,7 +30,7 @@ _STRANGER_INTERVAL = 5.0
 
 
 class ConnectionLog:
-    """Serves one version of a connection, and keeps the last one's events."""
+    """An edited connection gets a new log, which inherits only the events."""
 
     def __init__(
         self, connection: model.SiteConnection, events: Iterable[model.Event]
@@ -62,7 +62,7 @@ class ConnectionLog:
     def set_cause(
         self, cause: Cause, seen: str, answering: bool, now: float
     ) -> bool:
-        """Say whether that is news."""
+        """Record a cause, unless a better one is known. Say if it changed."""
         if cause is Cause.IPSEC_PROPOSAL and self.is_rekeying:
             cause = Cause.PFS
         if answering:
@@ -102,7 +102,7 @@ class ConnectionLog:
             self.cause, self._is_anonymous = None, False
 
     def note_stranger(self, address: str, now: float) -> bool:
-        """Say whether that is news."""
+        """Record a call from an unknown address. Say if that one is new."""
         is_new = address not in self._recent_strangers(now)
         if is_new:
             if now < self._new_stranger_at + _STRANGER_INTERVAL:

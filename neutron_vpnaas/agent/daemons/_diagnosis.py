@@ -20,7 +20,7 @@ _REFUSALS_OF_US = (Cause.KEY, Cause.KEY_OR_IDENTITY, Cause.HUNG_UP)
 
 
 class Diagnosis:
-    """Serves one router."""
+    """Adds the causes of faults to the outcomes of one router's passes."""
 
     def __init__(self, events: ike_events.EventLog) -> None:
         self._events = events

@@ -96,7 +96,7 @@ class _Turn:
 
 
 class KeyTurns:
-    """Serves one router."""
+    """Decides which key one router's daemon holds for each peer."""
 
     def __init__(
         self, events: ike_events.EventLog, tries_beside: bool
@@ -120,7 +120,10 @@ class KeyTurns:
         scope: Callable[[Version], Hashable],
         is_loaded: Callable[[Version], bool],
     ) -> set[VersionId]:
-        """Name those whose key has the turn. The first candidate begins."""
+        """Name the candidates whose key is to be loaded now.
+
+        For a new peer, that is the key already loaded, or else the first.
+        """
         own = {
             (c.id, c.shared_key.secret) for c in candidates if not id_of(c)[1]
         }

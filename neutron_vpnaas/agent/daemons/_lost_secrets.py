@@ -15,7 +15,7 @@ def is_incomplete(connection: model.SiteConnection) -> bool:
 
 
 class LastSecrets:
-    """Serves one router."""
+    """Remembers the last secrets of one router's connections."""
 
     def __init__(self, file: statedir.JsonFile | None) -> None:
         """Without a file, they are kept only while the agent runs."""

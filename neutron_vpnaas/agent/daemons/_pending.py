@@ -38,7 +38,7 @@ def complete(
     unchecked: Collection[str],
     turns: _key_turns.KeyTurns,
 ) -> protocols.Outcome:
-    """Take the outcome of what is loaded, and add the other SAs."""
+    """Add the old and the borrowed SAs to the outcome of the loaded ones."""
     pending = {
         id_: until
         for id_, until in kept.until.items()

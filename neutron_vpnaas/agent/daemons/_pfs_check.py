@@ -54,7 +54,7 @@ class _Check:
 
 @dataclasses.dataclass
 class _Record:
-    """Serves one connection."""
+    """What is known of one connection between passes."""
 
     # Its SAs at the last pass.
     children: Sequence[_backend.Child] = ()
@@ -63,7 +63,7 @@ class _Record:
 
 
 class PfsCheck:
-    """Serves one router."""
+    """Rekeys each new tunnel of one router once, and follows the result."""
 
     def __init__(self) -> None:
         self._records: dict[str, _Record] = {}

@@ -24,7 +24,7 @@ class Step:
 
 
 class Redial:
-    """Serves the response-only connections of one router."""
+    """Lets one router's responders initiate for a while after a start."""
 
     def __init__(self) -> None:
         self._up: set[str] = set()

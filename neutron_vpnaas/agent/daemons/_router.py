@@ -232,9 +232,10 @@ def _changing(
     outcome: protocols.Outcome,
     kept: _backend.Kept,
 ) -> set[str]:
-    """Name those that have old SAs, or are the twin of a tunnel that is up.
+    """Name the responders that must initiate to get their new SAs.
 
-    Their peers have no reason to call, since they have SAs that work.
+    Each has old SAs, or is the twin of a tunnel that is up. Its peer has no
+    reason to call, since it has SAs that work.
     """
     up = outcome.up.union(kept.children)
     with_old_sas = kept.retimed.union(kept.until)

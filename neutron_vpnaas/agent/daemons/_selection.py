@@ -48,7 +48,7 @@ class Selection:
 
 
 class Selector:
-    """Serves one router."""
+    """Renders one router's connections, and refuses those that clash."""
 
     def __init__(
         self, backend: _backend.Backend, turns: _key_turns.KeyTurns

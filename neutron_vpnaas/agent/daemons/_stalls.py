@@ -26,7 +26,7 @@ class Step:
 
 
 class Stalls:
-    """Serves one router."""
+    """Finds the connections of one router that must be loaded again."""
 
     def __init__(self) -> None:
         self._helped_at: dict[str, float] = {}

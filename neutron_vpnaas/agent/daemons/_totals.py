@@ -24,7 +24,7 @@ REMEMBERED_FOR = 300.0
 
 @dataclasses.dataclass
 class _Entry:
-    """Serves a connection or an SA."""
+    """The counters of one connection, or of one SA."""
 
     # For a connection this is its epoch, and for an SA its connection's id.
     label: str
@@ -35,7 +35,7 @@ class _Entry:
 
 
 class Totals:
-    """Serves one router."""
+    """Adds up the traffic of one router's connections."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         self._file = statedir.JsonFile(folder / "usage.json")
@@ -63,7 +63,10 @@ class Totals:
     def end_pass(
         self, ids: Collection[str], counts: Iterable[_backend.Count]
     ) -> None:
-        """Take all connections, and counts that cover all their SAs."""
+        """Add the counts of all live SAs, and forget what has long been gone.
+
+        `ids` names all of the router's connections.
+        """
         now = time.monotonic()
         for id_ in ids:
             if id_ not in self._connections:

@@ -8,11 +8,7 @@ _FIRST_DELAY = 2.0
 
 
 class Initiator:
-    """Serves one version of one connection. Its first attempt is due at once.
-
-    After a tunnel is lost, it waits for `pause` times the next delay, since
-    the loss may be a rekey, or the peer may be changing its settings.
-    """
+    """Times the attempts of one connection. The first is due at once."""
 
     def __init__(
         self, first: float | None = None, pause: float = 0.25

@@ -51,7 +51,11 @@ def check_tunnels(
     subnets: Iterable[Network],
     addresses: Collection[Address],
 ) -> None:
-    """Take the subnets' IP version, and the router's subnets and addresses."""
+    """Refuse equal tunnels, and inside addresses that cannot be used.
+
+    `version` is the IP version of the connection's subnets. `subnets` and
+    `addresses` are the router's.
+    """
     tunnels = _tunnels.of(values)
     if len(set(map(_tunnel_requests.peer_of, tunnels))) < len(tunnels):
         raise _invalid(
@@ -133,7 +137,7 @@ def _overlap(own: StoredConnection, other: StoredConnection) -> Network | None:
 
 
 def _ends(stored: StoredConnection) -> set[object]:
-    """Give what a responder tells the connection's tunnels apart by."""
+    """Give each tunnel's local identity, with its peer's address and id."""
     local_id = stored.connection["local_id"]
     if local_id in (stored.service[f"external_v{v}_ip"] for v in (4, 6)):
         local_id = ""

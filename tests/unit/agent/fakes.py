@@ -181,7 +181,7 @@ class Namespace:
         this.reachable = True
 
     def follow(self, this):
-        self.followed = this.outcome
+        pass
 
     def remove(self, router_id):
         if self.broken:

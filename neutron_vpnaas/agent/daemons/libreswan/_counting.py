@@ -12,7 +12,7 @@ from neutron_vpnaas.privileged import pluto
 
 
 class Counter:
-    """Serves one router. It runs no command while no bytes flow."""
+    """Counts one router's traffic. It runs no command while none flows."""
 
     def __init__(self) -> None:
         self._bytes: dict[str, tuple[str, int, int]] = {}

@@ -31,7 +31,7 @@ def is_about_narrowing(line: str) -> bool:
 
 
 class Narrowings:
-    """Serves one router's folder. Any thread may call it."""
+    """Follows one pluto's log for narrowed SAs. Any thread may call it."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         self._log, self._file = folder / pluto.LOG, folder / _KEPT_IN

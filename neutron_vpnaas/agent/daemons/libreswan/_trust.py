@@ -99,7 +99,7 @@ def describe(given: model.Certificate) -> str:
 
 
 class Database:
-    """Serves one router."""
+    """Keeps one pluto's NSS database in step with its connections."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         self._folder = folder
@@ -156,7 +156,7 @@ class Database:
         self._imported, self._sources = digests, sources
 
     def _import(self, files: dict[str, bytes]) -> None:
-        """Hand them over as files, since privsep may log its arguments."""
+        """Pass the keys to privsep as files, as it may log its arguments."""
         inbox = self._folder / pluto.IMPORTS
         statedir.remove(inbox)
         inbox.mkdir()

@@ -13,7 +13,7 @@ from neutron_vpnaas.server.ovn.hosts import liveness
 
 
 class Eligibility:
-    """It lasts for one transaction, and counts the routers that it plans."""
+    """Judges agents within one transaction, counting the routers it plans."""
 
     def __init__(
         self, session: Session, may_be_disabled: bool = False

@@ -24,7 +24,7 @@ Wanted = Sequence[strongswan_config.Rendered]
 
 
 class Authentication:
-    """Serves one router."""
+    """Loads one router's credentials, and finds the peers to distrust."""
 
     def __init__(
         self,
@@ -58,7 +58,11 @@ class Authentication:
     def without_edited(
         self, wanted: Wanted, changes: _backend.Changes
     ) -> _backend.Changes:
-        """Spare no connection without secrets if its access has changed."""
+        """Leave out of `incomplete` the connections that have been edited.
+
+        A connection whose secrets are lost keeps its SAs only while its ends,
+        its subnets and its CA stay the same.
+        """
         earlier = self._record.access
         self._record.access = {
             each.connection.id: each.access
@@ -103,7 +107,7 @@ class Authentication:
         loaded: Wanted,
         sas: Sequence[strongswan_sas.IkeSa],
     ) -> _backend.Changes:
-        """Reset those whose peers' certificates are no longer good."""
+        """Also reset each connection whose peer has a bad certificate now."""
         given = [*(each.connection for each in loaded), *changes.incomplete]
         own = _peer_certificates.ike_sas(given, loaded, sas)
         ending = self._peers.step(session, given, own, time.time())

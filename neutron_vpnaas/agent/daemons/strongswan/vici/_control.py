@@ -359,7 +359,7 @@ class Control:
 def _with_children_of(
     rendered: Sequence[Rendered], sas: Sequence[strongswan_sas.IkeSa]
 ) -> list[strongswan_sas.IkeSa]:
-    """Give their IKE SAs, with only the children that have their names."""
+    """Give these connections' IKE SAs, without the children of others."""
     conns = {each.ike_name for each in rendered}
     names = {name for each in rendered for name in each.children}
     found = []

@@ -27,7 +27,7 @@ def refusal(connection: model.SiteConnection) -> str | None:
 
 
 class Credentials:
-    """Serves one router."""
+    """Tracks which private keys, CAs and CRLs one router's charon holds."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         # It has the digests of all that charon may hold, for the next agent.
@@ -49,9 +49,10 @@ class Credentials:
     def clear_stale(
         self, session: charon.Charon, connections: Connections
     ) -> bool:
-        """Say whether charon has had to drop all, shared keys too.
+        """Clear all credentials if charon holds one that is not wanted.
 
-        It has no command that unloads one CA or one CRL.
+        Say whether that was done, as it drops the shared keys too. charon has
+        no command that unloads one CA or one CRL.
         """
         wanted = {i for each in _sources(connections) for i in _items(each)}
         if self._held <= _digests(wanted):

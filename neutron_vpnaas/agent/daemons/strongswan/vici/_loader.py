@@ -15,7 +15,7 @@ Wanted = Sequence[strongswan_config.Rendered]
 
 
 class Loader:
-    """Serves one charon. Listing large conns is costly, so it avoids that."""
+    """Remembers what one charon holds, as listing large conns is costly."""
 
     def __init__(self) -> None:
         # The part of the last plan that charon took.
@@ -61,11 +61,11 @@ class Loader:
         }
 
     def keys_are_gone(self, session: charon.Charon) -> None:
-        """Have the next `load` put them back."""
+        """Have the next `load` put all shared keys back."""
         self._held, self._listed = None, self._conns(session)
 
     def conns_of(self, ids: Set[str]) -> set[str]:
-        """Name the conns that `loaded` has found with only their children."""
+        """Name the loaded conns that hold only these connections."""
         return {
             name
             for name, outline in (self._listed if ids else {}).items()
@@ -80,7 +80,7 @@ class Loader:
         changed: Set[str],
         spared: Set[str] = frozenset(),
     ) -> strongswan_config.Plan:
-        """Call it after `loaded`.
+        """Make charon hold the wanted connections. Call `loaded` first.
 
         `changed` has the ids to load again, and `spared` the names of other
         conns and keys that must stay.

@@ -30,7 +30,7 @@ _RECENT = 10.0
 
 
 class PeerCertificates:
-    """Serves one router."""
+    """Remembers which certificates the peers of one router have shown."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         self._file = statedir.JsonFile(folder / "peers.json")
@@ -48,7 +48,10 @@ class PeerCertificates:
     def empty_cache(
         self, session: charon.Charon, connections: Connections, now: float
     ) -> None:
-        """Note what it has, so that it next has only later callers' chains."""
+        """Note the peers' chains in charon's cache, and then flush it.
+
+        Whatever the cache holds next belongs to a later caller.
+        """
         earlier, self._recent = self._recent, {}
         for each in (c for c in connections if c.certificate):
             cached = _cached(session, each)
@@ -70,7 +73,7 @@ class PeerCertificates:
         sas: Mapping[str, IkeSas],
         now: float,
     ) -> dict[str, Cause | None]:
-        """Name those whose SAs must end, with the cause if it is known."""
+        """Name the connections whose SAs must end, with any known cause."""
         if any(
             sa.unique_id not in self._known.get(id_, ())
             for id_, own in sas.items()

@@ -43,7 +43,7 @@ class Record:
         rendered: Sequence[strongswan_config.Rendered],
         live_names: Collection[str],
     ) -> None:
-        """Hold the names of these connections and of the live SAs."""
+        """Add these connections' names, and drop old ones that no SA has."""
         self.conns = {k: v for k, v in self.conns.items() if k in live_names}
         self.children = {
             k: v for k, v in self.children.items() if k in live_names

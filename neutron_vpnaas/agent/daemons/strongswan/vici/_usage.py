@@ -105,7 +105,7 @@ class Usage:
 
 
 class Users:
-    """Serves one router."""
+    """Decides in each pass which of one router's SAs may stay."""
 
     def __init__(self, record: _record.Record, patience: float) -> None:
         """`patience` is how many seconds an old SA may stay."""
@@ -272,7 +272,10 @@ class Users:
         ]
 
     def _former_users(self, sa: IkeSa, child: ChildSa) -> list[Rendered]:
-        """Give its connection after an edit, or a deleted one's twins."""
+        """Give the connections that may go on using an old SA.
+
+        That is its own after an edit, or its twins if its own was deleted.
+        """
         owner_id = strongswan_config.connection_id(child.name)
         trusted = [
             each
@@ -366,6 +369,6 @@ def _part_for(rendered: Rendered, child: ChildSa) -> ChildSa | None:
 
 
 def _beyond(child: ChildSa, users: Sequence[Rendered]) -> list[model.Pair]:
-    """Give what the SA carries, and none of these connections has."""
+    """Give the pairs that the SA carries and these connections lack."""
     coverage = _coverage.Coverage(child.local, child.peer)
     return coverage.shortfall([each.sides for each in users]).missing

@@ -36,7 +36,7 @@ class Step:
 
 
 class Initiator:
-    """Serves one version of one connection."""
+    """Brings one connection up. An edited connection gets a new initiator."""
 
     def __init__(
         self,
@@ -97,7 +97,10 @@ class Initiator:
         narrowed: Mapping[model.Pair, Sequence[model.Pair]],
         sas: Sequence[strongswan_sas.IkeSa],
     ) -> dict[str, strongswan_config.Section]:
-        """Ask for the rest in parts, as the peer would narrow a pair alike."""
+        """Give a child for each part of a pair that the peer has left out.
+
+        If we asked for the whole pair, the peer would narrow it as before.
+        """
         if not narrowed:
             self._most_children = 0
             return {}

@@ -348,7 +348,7 @@ def _key(connection: model.SiteConnection) -> Section:
 
 
 def _named_certificates(connection: model.SiteConnection) -> list[str]:
-    """Give what makes a new IKE SA take over, when it changes.
+    """Give the certificates whose change is to replace the IKE SA.
 
     We cannot call a dynamic peer, so its SA must outlast a renewal.
     """
