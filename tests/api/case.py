@@ -20,18 +20,18 @@ from oslo_utils import timeutils
 from tests.api.harness import agents
 from tests.api.harness import ovn
 from tests.api.harness import server
+from tests.api.harness import shortcuts
 from tests.api.harness import sites
 from tests.api.harness.sites import CONNECTIONS
 from tests.api.harness.sites import GROUPS
 from tests.api.harness.sites import IKE_POLICIES
 from tests.api.harness.sites import IPSEC_POLICIES
 from tests.api.harness.sites import SERVICES
-from tools.lab import rest
 
 COLLECTIONS = (SERVICES, IKE_POLICIES, IPSEC_POLICIES, GROUPS, CONNECTIONS)
 HOSTS = ("north", "south")
 UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
-KEY = "a key that no log may hold"
+KEY = shortcuts.KEY
 
 _DRIVERS = "neutron_vpnaas.services.vpn.service_drivers"
 L3_DRIVER = f"{_DRIVERS}.ipsec.IPsecVPNDriver"
@@ -48,7 +48,7 @@ _TABLES = (
 _SAVED = {}
 
 
-class ApiTestCase(unittest.TestCase):
+class ApiTestCase(shortcuts.Shortcuts, unittest.TestCase):
     """Requests are made by `self.user` unless `api` names another client."""
 
     settings: server.Settings
@@ -141,33 +141,6 @@ class ApiTestCase(unittest.TestCase):
     def create(self, collection, api=None, **fields):
         return (api or self.user).create(collection, **fields)
 
-    def group(self, group_type, *endpoints, api=None):
-        """Give the id of a new endpoint group."""
-        fields = {"type": group_type, "endpoints": endpoints}
-        return self.create(GROUPS, api, **fields)["id"]
-
-    def connection_fields(self, **changes):
-        """Give a valid request; with peer_cidrs, one of the older kind."""
-        home = self.home
-        fields = {
-            "ikepolicy_id": home.ike["id"],
-            "ipsecpolicy_id": home.ipsec["id"],
-            "peer_address": "203.0.113.9",
-            "peer_id": "203.0.113.9",
-            "psk": KEY,
-        }
-        if "peer_cidrs" in changes:
-            fields["vpnservice_id"] = home.subnet_service["id"]
-        else:
-            fields["vpnservice_id"] = home.service["id"]
-            fields["local_ep_group_id"] = home.local["id"]
-            fields["peer_ep_group_id"] = home.peer["id"]
-        return fields | changes
-
-    def connect(self, api=None, **changes):
-        fields = self.connection_fields(**changes)
-        return self.create(CONNECTIONS, api, **fields)
-
     def spare_service(self, api=None):
         """Create a service for the subnet of the spare router."""
         return self.create(
@@ -176,17 +149,6 @@ class ApiTestCase(unittest.TestCase):
             router_id=self.spare.router_id,
             subnet_id=self.spare.subnets[0]["id"],
         )
-
-    def valid_fields(self, collection):
-        """Give the least that creates an object of the collection."""
-        return {
-            SERVICES: {"router_id": self.home.router_id},
-            GROUPS: {"type": "cidr", "endpoints": ["10.3.0.0/24"]},
-            CONNECTIONS: self.connection_fields(),
-        }.get(collection, {})
-
-    def status_of(self, collection, row):
-        return self.admin.show(collection, row["id"])["status"]
 
     def notifications(self, prefix=""):
         """Give the event type and the payload of those sent so far."""
@@ -228,21 +190,6 @@ class ApiTestCase(unittest.TestCase):
             for table in _TABLES
             for row in self.sql(f"SELECT * FROM {table}")
         }
-
-    @contextlib.contextmanager
-    def refused(self, status, error_type, naming=""):
-        """The block's request fails in this way, and changes nothing."""
-        before = self.stored()
-        with self.assertRaises(rest.ApiError) as caught:
-            yield
-        response = caught.exception.response
-        self.assertEqual(
-            (status, error_type),
-            (response.status, response.error["type"]),
-            response.error["message"],
-        )
-        self.assertIn(naming, response.error["message"])
-        self.assertEqual(before, self.stored())
 
 
 class L3TestCase(ApiTestCase):

@@ -5,16 +5,15 @@ MariaDB's locks and collation, real workers, or OVN's databases.
 """
 
 import base64
-import contextlib
 import dataclasses
 import functools
 import uuid
 
 import pymysql
 
+from tests.api.harness import shortcuts
 from tests.functional import cloud
 from tests.functional.api import agents
-from tools.lab import rest
 from tools.lab import sites
 from tools.lab import spec
 from tools.lab import waiting
@@ -27,7 +26,7 @@ CONNECTIONS = "vpn/ipsec-site-connections"
 COLLECTIONS = (SERVICES, IKE_POLICIES, IPSEC_POLICIES, GROUPS, CONNECTIONS)
 
 UNKNOWN_ID = "00000000-0000-4000-8000-000000000000"
-KEY = "a key that no log may hold"
+KEY = shortcuts.KEY
 _SCHEDULERS = "neutron_vpnaas.scheduler.vpn_agent_scheduler"
 _QUICK = {"housekeeping_interval": 1, "peer_dns_timeout": 2}
 SECRET_KEY = base64.urlsafe_b64encode(
@@ -144,7 +143,7 @@ def build_home(on):
     )
 
 
-class ApiTestCase(cloud.CloudTestCase):
+class ApiTestCase(shortcuts.Shortcuts, cloud.CloudTestCase):
     """Requests are made by `self.user` unless `api` names another client."""
 
     def setUp(self):
@@ -174,42 +173,6 @@ class ApiTestCase(cloud.CloudTestCase):
         response = self.admin.request("DELETE", f"{collection}/{object_id}")
         self.assertIn(response.status, (204, 404), response.body)
 
-    def group(self, group_type, *endpoints, api=None):
-        """The id of a new endpoint group."""
-        fields = {"type": group_type, "endpoints": endpoints}
-        return self.create(GROUPS, api, **fields)["id"]
-
-    def connection_fields(self, **changes):
-        """A valid request; with peer_cidrs, one of the older kind."""
-        home = self.home
-        fields = {
-            "ikepolicy_id": home.ike["id"],
-            "ipsecpolicy_id": home.ipsec["id"],
-            "peer_address": "203.0.113.9",
-            "peer_id": "203.0.113.9",
-            "psk": KEY,
-        }
-        if "peer_cidrs" in changes:
-            fields["vpnservice_id"] = home.subnet_service["id"]
-        else:
-            fields["vpnservice_id"] = home.service["id"]
-            fields["local_ep_group_id"] = home.local["id"]
-            fields["peer_ep_group_id"] = home.peer["id"]
-        return fields | changes
-
-    def connect(self, api=None, **changes):
-        return self.create(
-            CONNECTIONS, api, **self.connection_fields(**changes)
-        )
-
-    def valid_fields(self, collection):
-        """The least that creates an object of the collection."""
-        return {
-            SERVICES: {"router_id": self.home.router_id},
-            GROUPS: {"type": "cidr", "endpoints": ["10.3.0.0/24"]},
-            CONNECTIONS: self.connection_fields(),
-        }.get(collection, {})
-
     def tamper(self, table, row_id, **columns):
         """Store what only an older server or a hand could have."""
         settings = ", ".join(f"{column} = %s" for column in columns)
@@ -226,27 +189,6 @@ class ApiTestCase(cloud.CloudTestCase):
             "UPDATE vpn_ext_gws SET claimed_by = NULL WHERE claimed_at IS NULL"
         )
         return self.sql(f"CHECKSUM TABLE {', '.join(_TABLES)}")
-
-    @contextlib.contextmanager
-    def refused(self, status, error_type, naming=""):
-        """The block's request fails in this way, and changes nothing."""
-        before = self.stored()
-        try:
-            yield
-        except rest.ApiError as error:
-            found = error.response.error
-            self.assertEqual(
-                (status, error_type),
-                (error.response.status, found["type"]),
-                found["message"],
-            )
-            self.assertIn(naming, found["message"])
-        else:
-            self.fail(f"No {error_type} ({naming})")
-        self.assertEqual(before, self.stored())
-
-    def status_of(self, collection, row):
-        return self.admin.show(collection, row["id"])["status"]
 
     def race(self, *requests):
         """Send (client, method, path, body) requests at once."""
