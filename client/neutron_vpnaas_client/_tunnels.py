@@ -51,6 +51,24 @@ def settings(row: api.Resource) -> list[api.Resource]:
     return [{name: each[name] for name in _SETTINGS} for each in _tunnels(row)]
 
 
+def identity(tunnel: api.Resource) -> str:
+    """Give the peer's identity. An agent holds one key for each identity."""
+    typed: str = tunnel.get("peer_id") or tunnel["peer_address"]
+    return typed.strip().lstrip("@").lower()
+
+
+def _key_for(new: api.Resource, row: api.Resource) -> str:
+    """Make a key, unless the first tunnel has the same identity."""
+    if identity(new) != identity(row):
+        return _key_input.generate()
+    if not row.get("psk"):
+        raise exceptions.CommandError(
+            "A tunnel with the first one's peer ID needs its key too. Give "
+            "that key with --key-file."
+        )
+    return str(row["psk"])
+
+
 def _index(row: api.Resource, number: int) -> int:
     if number > len(_tunnels(row)):
         raise exceptions.CommandError("The connection has only one tunnel.")
@@ -144,7 +162,7 @@ class Add(List):
         if args.key_file is not None:
             new["psk"] = _key_input.read(args.key_file, args.verbatim)
         elif row["auth_mode"] == "psk":
-            new["psk"] = _key_input.generate()
+            new["psk"] = _key_for(new, row)
         fields = {"tunnels": [*settings(row), new]}
         return cloud.update(api.CONNECTIONS, row["id"], fields)
 

@@ -91,7 +91,8 @@ def _add_keys(
     is_generated = not args.key_file and "psk" not in tunnels[0]
     keys = [_key_input.read(name, args.verbatim) for name in args.key_file]
     if is_generated:
-        count = 1 if has_one_key else len(tunnels)
+        count = len(set(map(_tunnels.identity, tunnels)))
+        count = 1 if has_one_key else count
         keys = [_key_input.generate() for _ in range(count)]
     if len(keys) > len(tunnels):
         raise exceptions.CommandError("There are more key files than tunnels.")

@@ -1,5 +1,7 @@
 """The commands that make and edit route-based connections."""
 
+from neutron_vpnaas import wire
+from neutron_vpnaas.ike import keys
 from tests.api import route_based
 from tests.api.case import CONNECTIONS
 from tests.api.case import IKE_POLICIES
@@ -100,13 +102,32 @@ class CloudsTest(_Case):
                 command + tunnel(2, ours, theirs), "tunnel 2 must be the two"
             )
         shown = self.json(command + tunnel(2))
-        keys = [(shown[f"tunnel{number}_psk"],) for number in (1, 2)]
-        self.assertEqual(keys, self.tunnels("psk"))
-        self.assertNotEqual(*keys)
+        made = [(shown[f"tunnel{number}_psk"],) for number in (1, 2)]
+        self.assertEqual(made, self.tunnels("psk"))
+        self.assertNotEqual(*made)
         self.assert_has(36000, 10800, peer_asn=4200000001, hold_time=60)
 
 
 class EditsTest(_Case):
+    def assert_agent_can_run_both_tunnels(self):
+        reply = self.agents.sync("north", capabilities=route_based.ABLE)
+        [router] = wire.read_desired(reply["services"]).values()
+        self.assertEqual(2, len(router.per_tunnel))
+        self.assertEqual({}, keys.clashes(router.per_tunnel, keys.by_peer))
+
+    def test_tunnels_to_one_identity_get_one_key(self):
+        both = tunnel(1) + tunnel(2)
+        self.json(f"connect {self.where} --peer-id gw.test {both}")
+        self.assert_agent_can_run_both_tunnels()
+
+        self.json(f"{ON} tunnel remove x 2")
+        add = f"{ON} tunnel add x --peer-address 203.0.113.2 --peer-id GW.test"
+        self.set_policy({"get_ipsec_site_connection:psk": "!"})
+        self.assert_fails(add, "Give that key with --key-file")
+        self.set_policy({})
+        self.json(add)
+        self.assert_agent_can_run_both_tunnels()
+
     def test_tunnels_keep_their_keys_through_edits(self):
         self.set_policy({"get_ipsec_site_connection:psk": "role:admin"})
         one, two = self.save("1", "one\n"), self.save("2", "two\n")
