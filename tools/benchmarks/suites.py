@@ -9,12 +9,14 @@ import dataclasses
 from tools.benchmarks import cases
 from tools.benchmarks import failover as faults
 from tools.benchmarks import fleet
+from tools.benchmarks import full_host as many_routers
 from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
 from tools.benchmarks import routed as route_based
 from tools.benchmarks import server
 from tools.benchmarks.fleet import Figures
 from tools.lab import cloud
+from tools.lab import full_host
 from tools.lab import lab
 from tools.lab import network_node
 from tools.lab import options
@@ -146,6 +148,13 @@ def scale(plan: Plan) -> Figures:
             yield from fleet.routers(routers, count, plan.runs)
 
 
+def thousand(plan: Plan) -> Figures:
+    count, minutes = (100, 1) if plan.quick else (1000, 10)
+    with lab.Lab() as owner:
+        on = full_host.Cloud(owner, count, plan.venv).boot()
+        yield from many_routers.measure(on, plan.runs, minutes)
+
+
 @contextlib.contextmanager
 def _cloud(
     plan: Plan,
@@ -185,7 +194,7 @@ BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
         *(latency, cost, calls, idle, background, moves, pairs, routed, scale),
-        *(failover, evacuation, management, vrrp),
+        *(failover, evacuation, management, vrrp, thousand),
     )
 }
 COMPARED = ("latency", "cost", "calls", "idle")

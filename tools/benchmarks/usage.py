@@ -44,14 +44,16 @@ def of_daemons(agent: services.Service) -> Usage:
     return _read(agent.node, *_DAEMONS)
 
 
-def until_quiet(process: services.Service, window: float = 3) -> Usage:
-    """Wait until it has next to nothing to do."""
+def until_quiet(
+    process: services.Service, window: float = 3, share: float = _QUIET_SHARE
+) -> Usage:
+    """Wait until it takes less than this share of a core."""
     after = of(process)
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         time.sleep(window)
         before, after = after, of(process)
-        if after.cpu - before.cpu < _QUIET_SHARE * window:
+        if after.cpu - before.cpu < share * window:
             return after
     raise errors.LabError(f"{process} is still busy after {_PATIENCE} s")
 

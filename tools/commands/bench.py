@@ -14,6 +14,7 @@ suites:
   pairs       loading a connection of 1,020 subnet pairs, and a pass over it
   routed      two tunnels with BGP, on a network node with kernel ESP
   scale       250 routers on an agent, and 100 connections on a router
+  thousand    1,000 routers on an agent, with stand-ins for Neutron and OVN
 
 Upstream has no option for ESP in user space. So on its hosts the lab turns
 kernel-libipsec on and six plugins that change the network off, and a shell

@@ -17,12 +17,15 @@ _PROBE_MS = 180_000
 
 
 def start_central(node: nodes.Node) -> list[services.Service]:
-    started = [
+    northd = services.Service(node, "ovn-northd", ["ovn-northd"])
+    return [*start_databases(node), northd.start()]
+
+
+def start_databases(node: nodes.Node) -> list[services.Service]:
+    return [
         _start_database(node, "nb", "OVN_Northbound", NORTHBOUND),
         _start_database(node, "sb", "OVN_Southbound", SOUTHBOUND),
     ]
-    northd = services.Service(node, "ovn-northd", ["ovn-northd"])
-    return [*started, northd.start()]
 
 
 def identity(host: str, tunnel_address: str) -> dict[str, str]:

@@ -38,6 +38,20 @@ def start_switch(
     network.plug(node, fabric.MANAGEMENT, f"192.0.2.{10 + number}/24")
     network.plug(node, fabric.TUNNELS)
     network.plug(node, fabric.EXTERNAL)
+    ovsdb = start_database(node, external_ids)
+    # It would read the kernel's routes anew whenever any device comes or goes,
+    # and drop Geneve packets meanwhile.
+    in_user_space = ("--disable-system", "--disable-system-route")
+    vswitchd = services.Service(
+        node, "ovs-vswitchd", ["ovs-vswitchd", "--pidfile", *in_user_space]
+    ).start()
+    node.shell(_BRIDGES)
+    return [ovsdb, vswitchd]
+
+
+def start_database(
+    node: nodes.Node, external_ids: Mapping[str, str]
+) -> services.Service:
     ovsdb = start_ovsdb(
         node,
         "ovsdb",
@@ -50,14 +64,7 @@ def start_switch(
         *("ovs-vsctl", "--no-wait", "init", "--", "set", "open", "."),
         *(f"external_ids:{key}={value}" for key, value in ids.items()),
     )
-    # It would read the kernel's routes anew whenever any device comes or goes,
-    # and drop Geneve packets meanwhile.
-    in_user_space = ("--disable-system", "--disable-system-route")
-    vswitchd = services.Service(
-        node, "ovs-vswitchd", ["ovs-vswitchd", "--pidfile", *in_user_space]
-    ).start()
-    node.shell(_BRIDGES)
-    return [ovsdb, vswitchd]
+    return ovsdb
 
 
 def start_ovsdb(
