@@ -7,6 +7,7 @@ from typing import Any
 from osc_lib import exceptions
 
 from neutron_vpnaas_client import _key_input
+from neutron_vpnaas_client import _options
 from neutron_vpnaas_client import _tunnels
 from neutron_vpnaas_client import api
 from neutron_vpnaas_client import connections
@@ -34,11 +35,7 @@ class RotateKey(connections.OnConnection):
             action="store_true",
             help="Make a random key, and show it",
         )
-        parser.add_argument(
-            "--verbatim",
-            action="store_true",
-            help="Keep the file's spaces, inner line breaks and NUL bytes",
-        )
+        _options.add_verbatim(parser)
         parser.add_argument(
             "--grace-period",
             metavar="<seconds>",

@@ -1,13 +1,17 @@
 """What no IKE daemon can run. The server and the agents both refuse it."""
 
+from collections.abc import Collection
 from collections.abc import Iterable
 import ipaddress
 import re
 
+from neutron_vpnaas import constants
 from neutron_vpnaas import model
 
 _NOT_IN_IKEV1 = ("gcm", "ccm", "xcbc", "cmac")
 ADDITIONAL_KEY_EXCHANGES = ("mlkem512", "mlkem768", "mlkem1024")
+# A CRL reaches strongSwan as one VICI value, whose length takes two bytes.
+MAX_CRL_BYTES = 65535
 # strongSwan reads a PPK's id as an identity, and would take other text for an
 # address, a distinguished name or a wildcard.
 _PPK_ID = re.compile(r"(?=.*[A-Za-z])\w[\w.@-]{0,127}", re.ASCII)
@@ -55,22 +59,41 @@ def ppk_id_refusal(ppk_id: str) -> str | None:
     )
 
 
+def key_exchange_refusal(
+    is_v1: bool,
+    has_ppk: bool,
+    ike_exchange: str | None,
+    ipsec_exchange: str | None,
+    pfs_groups: Collection[str],
+) -> str | None:
+    """Say why a PPK or an additional key exchange would not take effect."""
+    if is_v1 and (has_ppk or ike_exchange or ipsec_exchange):
+        what = "a ppk" if has_ppk else "additional_key_exchange"
+        return f"{what} needs an IKE policy with ike_version v2"
+    if ipsec_exchange and not ike_exchange:
+        return (
+            "the first IPsec SA takes its keys from the IKE SA, so the IKE "
+            "policy needs an additional_key_exchange too"
+        )
+    if ipsec_exchange and constants.NO_PFS in pfs_groups:
+        return "additional_key_exchange needs pfs in all IPsec proposals"
+    return None
+
+
 def post_quantum_refusal(connection: model.SiteConnection) -> str | None:
     """Say why a tunnel could come up without what was asked for, or never."""
     ike, ipsec, ppk = connection.ike, connection.ipsec, connection.ppk
     exchanges = {ike.additional_key_exchange, ipsec.additional_key_exchange}
     if unknown := exchanges - {None, *ADDITIONAL_KEY_EXCHANGES}:
         return f"there is no key exchange {unknown.pop()!r}"
-    if ike.version == 1 and (ppk or any(exchanges)):
-        return f"{'a ppk' if ppk else 'additional_key_exchange'} needs IKEv2"
-    if ipsec.additional_key_exchange:
-        if not ike.additional_key_exchange:
-            return (
-                "the first IPsec SA takes its keys from the IKE SA, so the "
-                "IKE policy needs an additional_key_exchange too"
-            )
-        if not all(each.has_pfs for each in ipsec.proposals):
-            return "additional_key_exchange needs pfs in all IPsec proposals"
+    if reason := key_exchange_refusal(
+        ike.version == 1,
+        bool(ppk),
+        ike.additional_key_exchange,
+        ipsec.additional_key_exchange,
+        [each.group for each in ipsec.proposals],
+    ):
+        return reason
     return ppk_id_refusal(ppk.id) if ppk else None
 
 

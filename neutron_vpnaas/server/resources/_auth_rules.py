@@ -15,6 +15,7 @@ from neutron_vpnaas.db import _tunnels
 from neutron_vpnaas.db import models
 from neutron_vpnaas.db._tunnels import Row
 from neutron_vpnaas.extensions.schema import parsers
+from neutron_vpnaas.ike import limits
 from neutron_vpnaas.server.resources import _x509
 
 CERTIFICATES = ("local_certificate_id", "peer_ca_id")
@@ -59,28 +60,19 @@ def check_complete(values: Row, changed: Row) -> None:
 
 def check_policies(values: Row, ike: Row, ipsec: Row) -> None:
     """Refuse policies with which a tunnel would lack what was asked for."""
-    exchange = "additional_key_exchange"
     is_v1 = ike["ike_version"] == "v1"
-    groups = [p["pfs"] for p in (ipsec, *ipsec["additional_proposals"])]
-    if is_v1 and (values.get("ppk_id") or ike[exchange] or ipsec[exchange]):
-        what = "a ppk" if values.get("ppk_id") else exchange
-        why = f"{what} needs an IKE policy with ike_version v2"
-    elif ipsec[exchange] and not ike[exchange]:
-        why = (
-            "the first IPsec SA takes its keys from the IKE SA, so the IKE "
-            f"policy needs an {exchange} too"
-        )
-    elif ipsec[exchange] and constants.NO_PFS in groups:
-        why = f"{exchange} needs pfs in all IPsec proposals"
-    elif (
-        is_v1
-        and uses_certificates(values)
-        and ike["phase1_negotiation_mode"] == "aggressive"
-    ):
-        why = "certificates need IKEv2, or IKEv1 in main mode"
-    else:
-        return
-    raise exceptions.VPNCombinationNotSupported(why=why)
+    why = limits.key_exchange_refusal(
+        is_v1,
+        bool(values.get("ppk_id")),
+        ike["additional_key_exchange"],
+        ipsec["additional_key_exchange"],
+        [each["pfs"] for each in (ipsec, *ipsec["additional_proposals"])],
+    )
+    is_aggressive = is_v1 and ike["phase1_negotiation_mode"] == "aggressive"
+    if is_aggressive and uses_certificates(values):
+        why = why or "certificates need IKEv2, or IKEv1 in main mode"
+    if why:
+        raise exceptions.VPNCombinationNotSupported(why=why)
 
 
 def check_own(

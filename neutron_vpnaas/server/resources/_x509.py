@@ -21,12 +21,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas.extensions.schema import key_redaction
+from neutron_vpnaas.ike import limits
 
 Chain = Sequence[x509.Certificate]
 
 _MOST_CERTIFICATES = 10
-# A value in a VICI message has a length of two bytes.
-_MOST_CRL_BYTES = 65535
 _RSA_BITS = range(2048, 8192 + 1)
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 _PEM = serialization.Encoding.PEM
@@ -110,8 +109,9 @@ def read_crl(
         kinds = [type(each.value) for each in crl.extensions]
     except _UNREADABLE:
         raise ValueError("it is not a CRL in PEM form") from None
-    if len(crl.public_bytes(serialization.Encoding.DER)) > _MOST_CRL_BYTES:
-        raise ValueError(f"as DER it is larger than {_MOST_CRL_BYTES} bytes")
+    most = limits.MAX_CRL_BYTES
+    if len(crl.public_bytes(serialization.Encoding.DER)) > most:
+        raise ValueError(f"as DER it is larger than {most} bytes")
     if not signers:
         raise ValueError(
             "none of the certificates has signed it; send that CA's own CRL, "

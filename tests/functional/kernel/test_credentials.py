@@ -208,7 +208,9 @@ class _Credentials:
         pair = self.pair("own", own=old, local_id="old.example")
         cases.append((*pair, down("CERTIFICATE_EXPIRED", "Our own")))
         row = self.row("v1", **_PPK, **_V1)
-        cases.append((row, row | {"ppk": None, "ppk_id": None}, down("IKEv2")))
+        cases.append(
+            (row, row | {"ppk": None, "ppk_id": None}, down("ike_version v2"))
+        )
         crl = self.ca.crl(withdrawn, *revoked)
         for ours, _, _ in cases:
             ours.get("certificate", {})["crl"] = crl

@@ -7,13 +7,11 @@ from neutron_vpnaas import model
 from neutron_vpnaas.agent.daemons import _certificates
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
+from neutron_vpnaas.ike import limits
 
 Connections = Sequence[model.SiteConnection]
 # VICI's word for the type, and the data.
 _Item = tuple[str, bytes]
-
-# VICI gives the length of a value in two bytes.
-_MAX_CRL_BYTES = 65535
 
 
 def refusal(connection: model.SiteConnection) -> str | None:
@@ -21,8 +19,9 @@ def refusal(connection: model.SiteConnection) -> str | None:
     if reason or not given:
         return reason
     crls = map(_certificates.der, _certificates.read_crls(given.crl))
-    if any(len(each) > _MAX_CRL_BYTES for each in crls):
-        return f"strongSwan takes no CRL of more than {_MAX_CRL_BYTES} bytes"
+    most = limits.MAX_CRL_BYTES
+    if any(len(each) > most for each in crls):
+        return f"strongSwan takes no CRL of more than {most} bytes"
     return None
 
 
