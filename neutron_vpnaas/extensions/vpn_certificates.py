@@ -64,5 +64,15 @@ class Vpn_certificates(_descriptor.Descriptor):
     fields = _RESOURCE | {vpn.IPSEC_SITE_CONNECTIONS: _certificate_use()}
 
     @classmethod
+    def update_attributes_map(
+        cls,
+        extended_attributes: dict[str, Any],
+        extension_attrs_map: dict[str, Any] | None = None,
+    ) -> None:
+        """Give the routes the fields that other extensions add."""
+        for name, fields in _RESOURCE.items():
+            fields.update(extended_attributes[name])
+
+    @classmethod
     def get_resources(cls) -> list[Any]:
         return attributes.routes(_RESOURCE)

@@ -41,7 +41,8 @@ _ROTATION = {
 
 
 def add_to(route: extensions.ResourceExtension) -> None:
-    route.member_actions = METHODS
+    # The Routes library adds an action of its own to what it is given.
+    route.member_actions = dict(METHODS)
     for name in METHODS:
         setattr(route.controller.controller, name, _handler(name))
 
