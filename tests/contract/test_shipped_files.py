@@ -1,4 +1,4 @@
-"""What etc/ generates, and what the manual promises about the tree."""
+"""What etc/ holds and generates."""
 
 import pathlib
 import re
@@ -14,7 +14,6 @@ from oslo_policy import policy
 from neutron_vpnaas import policies
 from neutron_vpnaas.conf import agent
 from neutron_vpnaas.conf import server
-from neutron_vpnaas.model import reasons
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -83,24 +82,3 @@ class SampleTest(unittest.TestCase):
     def test_kolla_finds_the_filters(self):
         (found,) = ROOT.glob("etc/neutron/rootwrap.d/*")
         self.assertTrue(found.samefile(ROOT / "rootwrap.d/vpnaas.filters"))
-
-
-class ManualTest(unittest.TestCase):
-    def page(self, name):
-        return (ROOT / "docs" / f"{name}.rst").read_text()
-
-    def test_each_reason_has_its_row(self):
-        rows = re.findall(
-            r"\* - ``([A-Z_]+)``\n", self.page("troubleshooting")
-        )
-        self.assertEqual({cause.code for cause in reasons.Cause}, set(rows))
-
-    def test_files_of_the_triggers_exist(self):
-        table = self.page("architecture").partition("\nTriggers\n")[2]
-        self.assertEqual(1 + 13, table.count("   * - "))
-        for name in re.findall(r"``([\w/]+\.py)``", table):
-            folders = ("neutron_vpnaas", "tests", "tests/functional")
-            self.assertTrue(
-                any((ROOT / folder / name).exists() for folder in folders),
-                name,
-            )

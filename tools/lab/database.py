@@ -5,6 +5,7 @@ import re
 import subprocess
 
 from tools.lab import cache
+from tools.lab import manual
 from tools.lab import nodes
 from tools.lab import options
 from tools.lab import services
@@ -117,7 +118,8 @@ class Database:
 
     def upgrade_check(self, extra: options.Options) -> str:
         """Give the JSON of `neutron-status`, whatever its verdict."""
-        argv = ("upgrade", "check", "--json")
+        (check,) = manual.arguments("upgrade-check", "neutron-status")
+        argv = (*check, "--json")
         result = self._run(venvs.OURS, "neutron-status", argv, extra, False)
         return result.stdout
 

@@ -12,6 +12,7 @@ from tests.functional.cli import test_commands
 from tests.functional.tunnels import case
 from tests.unit.client import aws_samples
 from tools.lab import farend
+from tools.lab import manual
 from tools.lab import network_node
 from tools.lab import routed
 from tools.lab import waiting
@@ -139,6 +140,8 @@ class _Clouds:
             [1] * self.tunnels, [s["Prefixes Received"] for s in sessions]
         )
         self.assertIn("ECP_384", self.cli.run(f"{_ON} diagnose cloud").stdout)
+        ask = manual.block("ask-bird", {"ROUTER_ID": self.end.router_id})
+        self.assertIn("Established", self.chassis(self.end).node.shell(ask))
         self.assert_works()
 
     @selection.long("It differs from the test of AWS in its settings alone.")

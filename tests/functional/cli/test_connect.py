@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 import types
 
 from tests.functional import pki
@@ -12,6 +13,7 @@ from tests.functional.faults import test_switching
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import cli
+from tools.lab import manual
 from tools.lab import services
 from tools.lab import sites
 from tools.lab import spec
@@ -24,7 +26,7 @@ class _Connect:
     def setUp(self):
         super().setUp()
         self.cli = test_commands.session(self.cloud)
-        self.far = self.far_end("10.9.0.0/24")
+        self.far = self.far_end("10.2.0.0/24")
 
     def resources(self):
         return {
@@ -35,15 +37,17 @@ class _Connect:
 
     def start(self, site):
         """Give the waiting command and its settings, once packets pass."""
-        self.command = (
-            f"vpn connect office --router {site.router['id']} --peer "
-            f"{self.far.address} --peer-cidr 10.9.0.0/24 "
-            f"--security-group {site.security_group['id']}"
-        )
+        values = {
+            "my-router": site.router["id"],
+            "default": site.security_group["id"],
+            "203.0.113.9": self.far.address,
+        }
+        (words,) = manual.arguments("connect", "openstack", values=values)
+        self.command = shlex.join(w for w in words if w != "--wait")
         self.addCleanup(self.cli.run, "vpn disconnect office", check=False)
         process = self.cloud.controller.spawn(
             *(*cli.CREDENTIALS, venvs.CLIENT.program("openstack")),
-            *f"{self.command} --wait --timeout 90 --format json".split(),
+            *(*words, "--timeout=90", "--format=json"),
         )
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
@@ -67,7 +71,8 @@ class _Connect:
         made = self.resources()
         self.assertEqual(shown, self.cli.json(self.command))
         self.assertEqual(made, self.resources())
-        self.cli.run("vpn disconnect office")
+        (words,) = manual.arguments("disconnect", "openstack")
+        self.cli.run(shlex.join(words))
         self.assertEqual(before, self.resources())
 
 

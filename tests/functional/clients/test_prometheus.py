@@ -27,6 +27,13 @@ user = identity.create_user(name="watcher", password="{keystone.PASSWORD}")
 project = identity.create_project(name="watcher")
 identity.assign_project_role_to_user(project, user, role)
 """
+_LOGIN = {
+    "auth_url": keystone.URL,
+    "password": keystone.PASSWORD,
+    **dict.fromkeys(("username", "project_name"), "watcher"),
+    **dict.fromkeys(("user_domain_id", "project_domain_id"), "default"),
+}
+_CLOUDS = {"clouds": {"monitoring": {"auth": _LOGIN}}}
 
 
 @selection.ci("It installs Keystone and Prometheus.")
@@ -42,14 +49,16 @@ class PrometheusTest(case.ClientTestCase):
     def start_monitoring(self):
         node = self.cloud.controller
         self.client(keystone.ADMIN, "python", "-c", _GIVE_ROLE)
-        rules = yaml.safe_load(manual.block("monitor-policy", "monitoring"))
+        rules = yaml.safe_load(manual.block("monitor-policy"))
         self.addCleanup(self.cloud.set_policy, {})
         self.cloud.set_policy(rules)
-        program = venvs.CLIENT.program("neutron-vpn-exporter")
+        node.write("/etc/openstack/clouds.yaml", json.dumps(_CLOUDS))
+        self.addCleanup(node.run, "rm", "/etc/openstack/clouds.yaml")
+        ((program, *arguments),) = manual.commands("start-exporter")
         exporter = services.Service(
             node,
             "exporter",
-            [*keystone.credentials("watcher"), program],
+            [venvs.CLIENT.program(program), *arguments],
             ready=lambda: node.listens_on(9697),
         )
         # promtool tests the real waits.
@@ -116,6 +125,16 @@ class PrometheusTest(case.ClientTestCase):
         self.assertEqual(
             ["Tunnels down", "First certificate expires in"], empty
         )
+
+    def test_manuals_settings_load_the_alerts(self):
+        node, folder = self.cloud.controller, "/run/scraping"
+        node.write(f"{folder}/prometheus.yml", manual.block("scrape-config"))
+        node.run("cp", f"{venvs.SOURCE}/etc/prometheus/alerts.yml", folder)
+        result = node.run(
+            *(prometheus.program("promtool"), "check", "config"),
+            f"{folder}/prometheus.yml",
+        )
+        self.assertRegex(result.stdout, r"alerts.yml\s+SUCCESS: [1-9]")
 
     def test_alert_rules_pass_their_tests(self):
         result = self.cloud.controller.run(

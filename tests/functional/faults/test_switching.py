@@ -1,7 +1,6 @@
 """A live cloud goes from upstream to us and back, a part at a time."""
 
 import contextlib
-import textwrap
 
 from testtools import content
 
@@ -10,6 +9,7 @@ from tests.functional.cli import test_plugin
 from tests.functional.tunnels import case
 from tests.functional.tunnels import swanctl_conf
 from tools.lab import errors
+from tools.lab import manual
 from tools.lab import series
 from tools.lab import spec
 from tools.lab import upstream
@@ -17,6 +17,7 @@ from tools.lab import venvs
 from tools.lab import waiting
 
 _UPSTREAM = upstream.venv()
+_MANAGE = "neutron-db-manage"
 _OPTIONS = {"ipsec": {"ipsec_status_check_interval": 5}}
 _ADDED = (
     *("status_reason", "status_detail", "status_changed_at"),
@@ -29,13 +30,6 @@ _COLLECTIONS = (
     *(case.SERVICES, case.CONNECTIONS, case.GROUPS),
     *("vpn/ikepolicies", "vpn/ipsecpolicies"),
 )
-
-
-def _documented_cleanups():
-    """Give the manual's scripts: one for the hosts, and one for OVN."""
-    page = (venvs.CHECKOUT / "docs/upgrade.rst").read_text()
-    _, *blocks = page.split(".. code-block:: sh\n\n")
-    return [textwrap.dedent(each.partition("\n\n")[0]) for each in blocks]
 
 
 class _Switch:
@@ -107,7 +101,8 @@ class _Switch:
         before = self.objects()
         with self.pinging() as stream:
             self.install(self.cloud.controller)
-            self.cloud.database.manage("upgrade", "heads", venv=self.ours_venv)
+            (upgrade,) = manual.arguments("database-upgrade", _MANAGE)
+            self.cloud.database.manage(*upgrade, venv=self.ours_venv)
             self.cloud.restart_servers()
         self.assert_lossless(stream)
         self.assertEqual(before, self.objects())
@@ -136,7 +131,8 @@ class _Switch:
 
     def switch_servers_back(self):
         database = self.cloud.database
-        stamp = ("--subproject", "neutron-vpnaas", "stamp", self.upstream_head)
+        head = {series.NEWEST.upstream_head: self.upstream_head}
+        (stamp,) = manual.arguments("back-database", _MANAGE, values=head)
         # Only upstream's newest release has dropped sha1.
         if self.upstream_head == series.NEWEST.upstream_head:
             weak = self.api.create("vpn/ikepolicies", auth_algorithm="sha1")
@@ -157,13 +153,12 @@ class _Switch:
 
     def switch_agent_back(self):
         self.host.agent.kill()
-        for_hosts, for_ovn = _documented_cleanups()
-        self.host.node.shell(for_hosts)
+        self.host.node.shell(manual.block("back-hosts"))
         if self.spec.profile == "ovn":
             controller = self.cloud.controller
             listing = ("ovn-nbctl", "list", "Logical_Router_Policy")
             self.assertNotEqual("", controller.run(*listing).stdout)
-            controller.shell(for_ovn)
+            controller.shell(manual.block("back-ovn"))
             self.assertEqual("", controller.run(*listing).stdout)
         self.assert_stops(self.end.hosts[0], self.far.hosts[0])
         self.uninstall(self.host.node)

@@ -16,6 +16,7 @@ from neutron_vpnaas.db import models
 from tests.functional import selection
 from tests.functional.migrations import databases
 from tests.functional.migrations import releases
+from tools.lab import manual
 
 
 def upgrade_in_process(database):
@@ -164,9 +165,11 @@ class UpgradeTest(databases.TestCase):
 
     def sql_script(self, revisions):
         no_database = {"database": {"connection": None, "engine": "mysql"}}
-        output = self.fresh.migrate(
-            "upgrade", revisions, "--sql", extra=no_database
-        ).stdout
+        example = {"842256a43ce2:expand@head": revisions}
+        (words,) = manual.arguments(
+            "database-sql", "neutron-db-manage", values=example
+        )
+        output = self.fresh.manage(*words, extra=no_database).stdout
         # Neutron prints a line of its own before the script, and one after.
         first, *script, last = output.strip().splitlines()
         self.assertIn("Running upgrade", first)

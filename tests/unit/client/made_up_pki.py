@@ -24,9 +24,9 @@ def key_bytes(key, encoding=PEM, password=None, layout="PKCS8"):
     )
 
 
-def as_pkcs12(password):
+def as_pkcs12(password, holder=_GATEWAY):
     return pkcs12.serialize_key_and_certificates(
-        b"gw", KEY, CERTIFICATE, [CA], _lock(password)
+        b"gw", holder.key, holder.certificate, [CA], _lock(password)
     )
 
 
