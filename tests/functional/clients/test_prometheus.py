@@ -126,7 +126,7 @@ class PrometheusTest(case.ClientTestCase):
             ["Tunnels down", "First certificate expires in"], empty
         )
 
-    def test_manuals_settings_load_the_alerts(self):
+    def assert_manuals_settings_load_the_alerts(self):
         node, folder = self.cloud.controller, "/run/scraping"
         node.write(f"{folder}/prometheus.yml", manual.block("scrape-config"))
         node.run("cp", f"{venvs.SOURCE}/etc/prometheus/alerts.yml", folder)
@@ -137,6 +137,7 @@ class PrometheusTest(case.ClientTestCase):
         self.assertRegex(result.stdout, r"alerts.yml\s+SUCCESS: [1-9]")
 
     def test_alert_rules_pass_their_tests(self):
+        self.assert_manuals_settings_load_the_alerts()
         result = self.cloud.controller.run(
             *(prometheus.program("promtool"), "test", "rules"),
             f"{venvs.SOURCE}/etc/prometheus/alerts-test.yml",
