@@ -60,7 +60,7 @@ def add(session: Session, readings: Mapping[str, Reading]) -> None:
     if new:
         session.execute(sa.insert(_Traffic), new)
     if changed:
-        _upsert.overwrite(session, _Traffic, changed)
+        _upsert.upsert(session, _Traffic, changed)
 
 
 def grown(stored: Mapping[str, Any], reading: Reading) -> dict[str, Any]:

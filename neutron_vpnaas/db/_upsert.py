@@ -1,44 +1,37 @@
-"""Inserting or updating a row in one statement, which locks no gap."""
+"""Inserting or updating rows in one statement, which locks no gap."""
 
 from collections.abc import Mapping
 from collections.abc import Sequence
 from typing import Any
 
-import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import Session
+
+Row = Mapping[str, Any]
 
 
 def upsert(
     session: Session,
     model: Any,
-    new: Mapping[str, Any],
-    changes: Mapping[str, Any],
+    new: Row | Sequence[Row],
+    changes: Row | None = None,
 ) -> None:
-    """Insert the new row, or change the one that has its primary key."""
+    """Insert each new row, or change the one that has its primary key.
+
+    Without `changes`, the new row replaces the stored one.
+    """
     table = model.__table__
+    statement: Any
     if session.get_bind().dialect.name == "sqlite":
-        session.execute(
-            sqlite.insert(table)
-            .values(new)
-            .on_conflict_do_update(
-                index_elements=table.primary_key, set_=changes
-            )
+        statement = sqlite.insert(table)
+        statement = statement.on_conflict_do_update(
+            index_elements=table.primary_key,
+            set_=dict(changes or statement.excluded),
         )
     else:
-        session.execute(
-            mysql.insert(table).values(new).on_duplicate_key_update(**changes)
-        )
-
-
-def overwrite(
-    session: Session, model: Any, rows: Sequence[Mapping[str, Any]]
-) -> None:
-    """Write whole rows. MySQL would take a statement for each UPDATE."""
-    table = model.__table__
-    statement: Any = sa.insert(table).prefix_with("OR REPLACE")
-    if session.get_bind().dialect.name != "sqlite":
         statement = mysql.insert(table)
-        statement = statement.on_duplicate_key_update(statement.inserted)
-    session.execute(statement, rows)
+        statement = statement.on_duplicate_key_update(
+            dict(changes or statement.inserted)
+        )
+    session.execute(statement, new)
