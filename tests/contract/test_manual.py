@@ -117,12 +117,21 @@ class ReferenceTest(unittest.TestCase):
         ]
         self.assertEqual([], [n for n in names if f"``{n}``" not in text])
 
-    def test_files_of_the_triggers_exist(self):
+    def test_each_trigger_has_its_row(self):
         table = _page("architecture").partition("\nTriggers\n")[2]
         self.assertEqual(1 + 13, table.count("   * - "))
-        for name in re.findall(r"``([\w/]+\.py)``", table):
-            folders = ("neutron_vpnaas", "tests", "tests/functional")
-            self.assertTrue(
-                any((ROOT / folder / name).exists() for folder in folders),
-                name,
-            )
+
+    def test_each_source_file_that_is_named_exists(self):
+        paths = "".join(
+            f"{path}\n"
+            for folder in ("neutron_vpnaas", "client", "tests", "tools")
+            for path in (ROOT / folder).rglob("*.py")
+        )
+        named = {
+            name
+            for page in (ROOT / "CONTRIBUTING.rst", *ROOT.glob("docs/*.rst"))
+            # A name with capitals is a pattern.
+            for name in re.findall(r"``([a-z\d_/]+\.py)``", page.read_text())
+        }
+        self.assertIn("server/rpc.py", named)
+        self.assertEqual([], [n for n in named if f"/{n}\n" not in paths])
