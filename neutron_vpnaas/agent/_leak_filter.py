@@ -99,7 +99,8 @@ class LeakFilter:
             ]
             self._flows, self._nested = now_flows, now_nested
             self._routed = list(_routed_rows(router))
-            self._input = router, gateway_mtu
+        # The very same object is compared more quickly than an equal one.
+        self._input = router, gateway_mtu
         if not has_daemon:
             self._forget_former()
         revoked: list[NestedRow] = [

@@ -64,6 +64,8 @@ class ServerClient:
         # The withheld connections that a server last told us of.
         self._withheld: list[wire.Payload] = []
         self._known = _resync.Known()
+        # The routers of the reply whose parts are known.
+        self._resynced: Mapping[str, model.Router] = {}
         self._client = rpc.get_client(
             oslo_messaging.Target(topic=constants.SERVER_TOPIC)
         )
@@ -81,7 +83,10 @@ class ServerClient:
                 for row in self._withheld
                 if scope and row["router_id"] not in scope
             ]
-            return _snapshot(reply, scope, self._host)
+            snapshot = _snapshot(reply, scope, self._host)
+            if "unchanged_routers" in reply:
+                self._resynced = snapshot.routers
+            return snapshot
         services, scope = self._fetch_from_old_server(scope)
         # An old server's silence about these must not lift their leak filter.
         here = here if scope else self._forwarding()
@@ -108,7 +113,7 @@ class ServerClient:
                     **arguments | about_us,
                     known=self._known.digests(),
                 )
-                return self._known.complete(reply)
+                return self._complete(reply)
         try:
             return self._call_if_known(
                 "sync", constants.RPC_VERSION_REPORT, **arguments | about_us
@@ -117,6 +122,19 @@ class ServerClient:
             return self._call_if_known(
                 "sync", constants.RPC_VERSION_SYNC, **arguments
             )
+
+    def _complete(self, reply: wire.Payload) -> wire.Payload:
+        """Add what the server has left out, and the routers read from it."""
+        last, self._resynced = self._resynced, {}
+        whole = self._known.complete(reply)
+        sent = (*reply["services"], *reply["withheld"])
+        changed = {row["router_id"] for row in sent}
+        unchanged = {
+            id_: last[id_]
+            for id_ in (service["router_id"] for service in whole["services"])
+            if id_ in last and id_ not in changed and not last[id_].withheld
+        }
+        return {**whole, "unchanged_routers": unchanged}
 
     def _fetch_from_old_server(
         self, scope: frozenset[str] | None
@@ -319,13 +337,16 @@ def _snapshot(
     reply: wire.Payload, scope: frozenset[str] | None, host: str
 ) -> protocols.Snapshot:
     services, revisions = reply["services"], reply.get("revisions", {})
-    routers = wire.read_desired(services, reply["withheld"], revisions)
+    unchanged = reply.get("unchanged_routers", {})
+    unread = (each for each in services if each["router_id"] not in unchanged)
+    routers = wire.read_desired(unread, reply["withheld"], revisions)
     for router_id, wiring in reply.get("wiring", {}).items():
-        routers[router_id] = dataclasses.replace(
-            routers[router_id], transit=wire.read_wiring(wiring)
-        )
+        if router_id not in unchanged:
+            routers[router_id] = dataclasses.replace(
+                routers[router_id], transit=wire.read_wiring(wiring)
+            )
     return protocols.Snapshot(
-        routers,
+        routers | unchanged,
         wire.read_statuses(services),
         scope,
         wire.read_reasons(services),

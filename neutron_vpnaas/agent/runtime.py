@@ -21,6 +21,7 @@ from neutron_vpnaas import privileged
 from neutron_vpnaas.agent import _site
 from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.loop import _beats
 from neutron_vpnaas.agent.loop import fetcher
 from neutron_vpnaas.agent.loop import reconciler
 from neutron_vpnaas.agent.loop import workqueue
@@ -59,6 +60,7 @@ class Runtime:
         self._routing = routed_step.RoutedStep(conf, daemon)
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
         self._queue = workqueue.WorkQueue()
+        self._beats = _beats.Beats()
         self._idle_workers = threading.Semaphore(WORKERS)
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
         statuses = tracker.StatusTracker(conf.ipsec.first_status_grace_period)
@@ -257,8 +259,13 @@ class Runtime:
         again_after: float | None = self._poll_interval
         try:
             again_after = self._reconciler.reconcile(router_id)
-            if self._note_usage(router_id) and again_after is not None:
-                again_after = min(again_after, self._counting_interval)
+            period = self._poll_interval
+            if self._note_usage(router_id):
+                period = min(period, self._counting_interval)
+            if again_after is not None and again_after >= period:
+                again_after = self._beats.seconds_until_next(
+                    router_id, self.fetcher.count(), period, time.monotonic()
+                )
         except Exception:
             LOG.exception("Router %s: the pass broke off", router_id)
         finally:

@@ -35,6 +35,8 @@ _ONE_HEAP = "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"
 _READ_LIMIT = 16 << 10
 _STOP_TIMEOUT = 3.0
 _START_TIMEOUT = 10.0
+# The router of each marked daemon, by the name and inode of its /proc entry.
+_ROUTERS: dict[tuple[str, int], str] = {}
 
 
 @privileged.context.entrypoint
@@ -172,7 +174,7 @@ def in_base_dir(folder: str) -> pathlib.Path:
 
 def _daemons(home: pathlib.Path, names: set[str]) -> Iterator[int]:
     """Yield handles, which unlike pids cannot come to mean another process."""
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for pid in _candidates(home):
         if not _is_daemon(pid, home, names):
             continue
         try:
@@ -185,6 +187,22 @@ def _daemons(home: pathlib.Path, names: set[str]) -> Iterator[int]:
                 yield handle
         finally:
             os.close(handle)
+
+
+def _candidates(home: pathlib.Path) -> list[str]:
+    """Give the ids of all processes but the daemons of other routers."""
+    with os.scandir("/proc") as entries:
+        # A process that gets an earlier one's id gets another inode.
+        present = {(e.name, e.inode()) for e in entries if e.name.isdigit()}
+    for gone in _ROUTERS.copy().keys() - present:
+        _ROUTERS.pop(gone, None)
+    for each in present - _ROUTERS.copy().keys():
+        is_daemon = _read(each[0], "comm").strip() in _DAEMONS
+        if is_daemon and (mark := _MARK.search(_read(each[0], "environ"))):
+            _ROUTERS[each] = os.path.basename(mark[1])
+    return [
+        each[0] for each in present if _ROUTERS.get(each) in (None, home.name)
+    ]
 
 
 def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
@@ -205,7 +223,7 @@ def _is_daemon(pid: str, home: pathlib.Path, names: set[str]) -> bool:
 
 
 def _read(pid: str, name: str) -> str:
-    """Use few system calls, as each start and stop reads every process."""
+    """Use few system calls, as each start and stop reads many processes."""
     try:
         descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
         try:

@@ -17,6 +17,7 @@ from pyroute2.netlink.rtnl import rt_scope
 from neutron_vpnaas import constants
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import _names
+from neutron_vpnaas.privileged import _stamps
 from neutron_vpnaas.privileged import leak_filter
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
@@ -98,7 +99,28 @@ def configure(namespace: str, layout: Layout) -> None:
         namespaces.run("ip", "netns", "add", namespace)
     for link in (layout["outer"], layout["inner"]):
         _move_in(namespace, link["name"])
-    namespaces.inside(namespace, lambda: _configure(layout))
+
+    def work() -> None:
+        with _stamps.checking(namespace, layout):
+            _configure(layout)
+
+    namespaces.inside(namespace, work)
+
+
+@privileged.context.entrypoint
+def is_intact(namespace: str, layout: Layout) -> bool:
+    """Say cheaply whether configure() is known to have nothing to do."""
+    _require_ours(namespace, layout)
+    return (
+        # Without tunnels it flushes the SAs, which no stamp covers.
+        bool(layout["local_routes"])
+        and not _is_here(layout["outer"]["name"])
+        and not _is_here(layout["inner"]["name"])
+        and os.path.ismount(namespaces.path(namespace))
+        and namespaces.inside(
+            namespace, lambda: _stamps.holds(namespace, layout)
+        )
+    )
 
 
 @privileged.context.entrypoint
@@ -139,6 +161,7 @@ def remove(namespace: str) -> None:
     _names.require(namespace, _NAMESPACE_PREFIX)
     if namespaces.path(namespace).exists():
         namespaces.run("ip", "netns", "delete", namespace)
+    _stamps.remove(namespace)
 
 
 def _require_ours(namespace: str, layout: Layout) -> None:
@@ -161,7 +184,16 @@ def _take_outer_link_down() -> None:
                 route.link("set", index=index, state="down")
 
 
+def _is_here(device: str) -> bool:
+    try:
+        return bool(socket.if_nametoindex(device))
+    except OSError:
+        return False
+
+
 def _move_in(namespace: str, name: str) -> None:
+    if not _is_here(name):
+        return
     with pyroute2.IPRoute() as route:
         for index in route.link_lookup(ifname=name):
             # A restarted ovs-vswitchd makes its devices again in the host's

@@ -9,11 +9,11 @@ from neutron_lib.db import api as db_api
 from oslo_log import log
 import oslo_messaging
 
+from neutron_vpnaas import _source
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
-from neutron_vpnaas.server.desired import _digests
 from neutron_vpnaas.server.desired import _fetch
 from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.monitoring import _usage
@@ -31,7 +31,7 @@ class Endpoint:
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
-        _digests.of_source()
+        _source.digest()
 
     def get_vpn_services_on_host(
         self, context: Context, host: str

@@ -4,8 +4,8 @@ from unittest import mock
 
 from cryptography import fernet
 
+from neutron_vpnaas import _source
 from neutron_vpnaas.agent import rpc
-from neutron_vpnaas.server.desired import _digests
 from tests.api.both_databases import resync
 from tests.api.case import CONNECTIONS
 
@@ -88,5 +88,5 @@ class Resync(resync.Resync):
         self.assert_sent_once()
         self.capabilities.append("of-a-later-release")
         self.assert_sent_once()
-        with mock.patch.object(_digests, "of_source", lambda: "later"):
+        with mock.patch.object(_source, "digest", lambda: "later"):
             self.assert_sent_once()

@@ -150,8 +150,9 @@ def scale(plan: Plan) -> Figures:
 
 def thousand(plan: Plan) -> Figures:
     count, minutes = (100, 1) if plan.quick else (1000, 10)
+    size = full_host.Spec(server=plan.venv, agents=plan.venv, routers=count)
     with lab.Lab() as owner:
-        on = full_host.Cloud(owner, count, plan.venv).boot()
+        on = full_host.Cloud(owner, size).boot()
         yield from many_routers.measure(on, plan.runs, minutes)
 
 

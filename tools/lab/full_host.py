@@ -132,6 +132,11 @@ class Router:
         )
 
 
+@dataclasses.dataclass(frozen=True)
+class Spec(spec.Spec):
+    routers: int = 1000
+
+
 class Cloud(cloud.Cloud):
     """It has no API. `tell` speaks to the stand-in server."""
 
@@ -139,9 +144,9 @@ class Cloud(cloud.Cloud):
     agent: neutron.Process
     tenants: hosts.Host
 
-    def __init__(self, owner: lab.Lab, count: int, venv: venvs.Venv) -> None:
-        super().__init__(owner, spec.Spec("ovn", 0, venv, venv))
-        self.routers = [Router(number) for number in range(count)]
+    def __init__(self, owner: lab.Lab, description: Spec) -> None:
+        super().__init__(owner, description)
+        self.routers = list(map(Router, range(description.routers)))
 
     def boot(self) -> "Cloud":
         cloud.install(self.spec.agents)

@@ -151,6 +151,12 @@ class Control(Protocol):
     def can_take(self, connections: Sequence[model.SiteConnection]) -> bool:
         """Say whether the daemon can be given these without a restart."""
 
+    def fingerprint(self) -> object:
+        """Give a value that changes with the conns, keys, SAs and counters.
+
+        Give None if that would cost as much as a pass.
+        """
+
     def loaded(self) -> Mapping[str, Digests]: ...
 
     def load(

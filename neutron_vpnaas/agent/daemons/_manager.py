@@ -199,6 +199,16 @@ class Manager:
             and router.process.is_current(placement.namespace, settings)
             and control.attach()
         )
+        given = (
+            *(connections, self._reloads, placement.reachable),
+            *(placement.refused, placement.active_responders),
+        )
+        if not is_adopted:
+            router.quiet.forget()
+        if outcome := router.unchanged_outcome(given):
+            # This puts the file back if it has been lost.
+            router.process.folder.salt()
+            return outcome
         # Nothing has changed yet, so a template error does no harm here.
         selection = self._select(router, connections, is_adopted)
         is_adopted = is_adopted and control.can_take(selection.connections)
@@ -214,9 +224,11 @@ class Manager:
                 incomplete=selection.changes.incomplete,
             )
             selection = dataclasses.replace(selection, changes=changes)
-        return router.run(
+        outcome = router.run(
             selection, placement, self._conf.ipsec.response_only_reconnect
         )
+        router.quiet.note(connections, outcome)
+        return outcome
 
     def _select(
         self, router: _Router, connections: Connections, is_running: bool

@@ -14,6 +14,7 @@ from neutron_vpnaas.agent.daemons import _key_turns
 from neutron_vpnaas.agent.daemons import _lost_secrets
 from neutron_vpnaas.agent.daemons import _pending
 from neutron_vpnaas.agent.daemons import _pfs_check
+from neutron_vpnaas.agent.daemons import _quiet
 from neutron_vpnaas.agent.daemons import _redial
 from neutron_vpnaas.agent.daemons import _selection
 from neutron_vpnaas.agent.daemons import _stalls
@@ -40,6 +41,7 @@ class Router:
             if backend.has_keys_on_disk
             else None
         )
+        self.quiet = _quiet.Quiet()
         self.totals = _totals.Totals(folder.path)
         self._initiators: dict[str, tuple[_backend.Rendered, object]] = {}
         self.to_reset: set[str] = set()
@@ -60,6 +62,12 @@ class Router:
         self._redial.daemon_starts()
         self._pfs_check.daemon_starts()
         self.events.daemon_restarts()
+
+    def unchanged_outcome(self, given: object) -> protocols.Outcome | None:
+        """Give the last outcome, unless a whole pass is needed."""
+        if self.to_reset or self._to_end:
+            self.quiet.forget()
+        return self.quiet.outcome(given, self.control.fingerprint)
 
     def count(self) -> None:
         """Add the traffic that was seen outside a whole pass."""

@@ -1,6 +1,7 @@
 """The private folder of each router's daemon."""
 
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -104,11 +105,18 @@ def remove(folder: pathlib.Path) -> None:
 
 
 def router_ids(base: pathlib.Path) -> set[str]:
-    return {
-        path.name
-        for path in base.glob("*/")
-        if uuidutils.is_uuid_like(path.name)
-    }
+    try:
+        with os.scandir(base) as entries:
+            names = [each.name for each in entries if each.is_dir()]
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+    return set(filter(is_router_id, names))
+
+
+# Each resync asks this about all of the host's routers.
+@functools.lru_cache(maxsize=8192)
+def is_router_id(text: str) -> bool:
+    return bool(uuidutils.is_uuid_like(text))
 
 
 def read(path: pathlib.Path) -> bytes:

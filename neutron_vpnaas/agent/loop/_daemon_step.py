@@ -51,6 +51,8 @@ class DaemonStep:
         if not isinstance(self._daemon, protocols.KeepsWideSas):
             return router
         revoked = tuple(self._daemon.revoked(router.id))
+        if revoked == router.revoked:
+            return router
         return dataclasses.replace(router, revoked=revoked)
 
     def remove(self, router_id: str) -> None:

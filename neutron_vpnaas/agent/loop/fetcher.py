@@ -58,6 +58,9 @@ class Fetcher:
         with self._lock:
             return set(self._routers)
 
+    def count(self) -> int:
+        return len(self._routers)
+
     def refresh(self, router_id: str) -> None:
         with self._lock:
             self._stale.add(router_id)
@@ -181,7 +184,8 @@ class Fetcher:
         with self._lock:
             if router.id in self._dropped_during_fetch:
                 return
-            changed = self._routers.get(router.id) != router
+            known = self._routers.get(router.id)
+            changed = known is not router and known != router
             self._routers[router.id] = router
         if changed:
             self._listeners.wake_router(router.id)

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import logging
 import math
+import random
 import time
 
 from neutron_vpnaas import model
@@ -146,7 +147,10 @@ class Reconciler:
         this = _steps.Pass(router, role, name, now >= memory.recheck_at)
         _steps.ensure(self._namespace, this)
         if this.recheck:
-            memory.recheck_at = now + _steps.RECHECK_AFTER
+            # Routers that came together are not all read back together.
+            is_first = memory.recheck_at == -math.inf
+            share = random.uniform(0.2, 1) if is_first else 1
+            memory.recheck_at = now + _steps.RECHECK_AFTER * share
         return this
 
     def _stand_by(

@@ -7,15 +7,15 @@ the transit network that leads to the router.
 import collections
 from collections.abc import Callable
 import dataclasses
+import glob
 import time
-
-from oslo_utils import uuidutils
 
 from neutron_vpnaas import model
 from neutron_vpnaas.agent import _failures
 from neutron_vpnaas.agent import _leak_filter
 from neutron_vpnaas.agent import _steps
 from neutron_vpnaas.agent import protocols
+from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.ovn import switch
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import transit
@@ -111,10 +111,10 @@ class TransitNamespace:
 
     def existing(self) -> set[str]:
         found = self._switch.router_ids() | {
-            path.name.removeprefix(_PREFIX)
-            for path in namespaces.FOLDER.glob(f"{_PREFIX}*")
+            name.removeprefix(_PREFIX)
+            for name in glob.glob(f"{_PREFIX}*", root_dir=namespaces.FOLDER)
         }
-        return set(filter(uuidutils.is_uuid_like, found))
+        return set(filter(statedir.is_router_id, found))
 
 
 class _Ports:
@@ -143,6 +143,12 @@ class _Ports:
             layout["inner"]["name"]: wiring.transit_port,
         }
         with _failures.as_failure("cannot build its namespace"):
+            if this.recheck and self._switch.has(router.id, ports, wiring.mtu):
+                ofports = _ofports(self._switch, layout)
+                if transit.is_intact(namespace, layout):
+                    record.built, record.ofports = layout, ofports
+                    record.leak_filter.note_check()
+                    return
             if not ports.keys() <= set(transit.list_links(namespace)):
                 # Open vSwitch makes a lost device again only for a new port.
                 self.remove(router.id)
@@ -203,8 +209,13 @@ class _Wiring:
         layout = record.layout(this.router)
         if layout != record.built or record.leak_filter.is_check_due():
             was_built, record.built = record.built, None
+            namespace = _PREFIX + this.router.id
             with _failures.as_failure("cannot write its leak filter"):
-                transit.protect(_PREFIX + this.router.id, layout)
+                if not (
+                    layout == was_built
+                    and transit.is_intact(namespace, layout)
+                ):
+                    transit.protect(namespace, layout)
             # A namespace whose build has failed still has to be built.
             record.built = layout if was_built else None
             record.leak_filter.note_check()

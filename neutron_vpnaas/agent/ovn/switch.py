@@ -42,6 +42,9 @@ class Switch:
         self._api = api
         self._bridge = bridge
         self._use_veth = use_veth
+        # By row, the name and the router of each of our ports. Neither ever
+        # changes, and reading a row's columns is slow.
+        self._ours: dict[object, tuple[str, str]] = {}
 
     def watch(self, wake: protocols.Wake) -> None:
         self._api.idl.events.watch_event(_InterfaceChanged(wake))
@@ -54,6 +57,22 @@ class Switch:
             row.ofport[0], row.external_ids.get("ovn-installed") == "true"
         )
 
+    def has(
+        self, router_id: str, ports: dict[str, model.Port], mtu: int
+    ) -> bool:
+        """Say whether the switch has these ports, just as `plug` adds them."""
+        for device, port in ports.items():
+            row = self._interface(self._port_name(device))
+            wanted = self._columns(router_id, port, mtu)
+            if not (
+                row
+                and self.state(device)
+                and (row.type, row.mtu_request) == (wanted["type"], [mtu])
+                and row.external_ids.items() >= wanted["external_ids"].items()
+            ):
+                return False
+        return True
+
     def plug(
         self, router_id: str, ports: dict[str, model.Port], mtu: int
     ) -> None:
@@ -64,6 +83,9 @@ class Switch:
             offload = bridge.datapath_type != "netdev"
             for device in ports:
                 transit.create_veth(_veth_name(device), device, mtu, offload)
+        # Each transaction makes ovs-vswitchd go through all of its ports.
+        if self.has(router_id, ports, mtu):
+            return
         names = {self._port_name(device): ports[device] for device in ports}
         outdated = set()
         # Old ports leave in the transaction that brings the new ones, so a
@@ -74,16 +96,7 @@ class Switch:
             for name in outdated:
                 transaction.add(self._api.del_port(name))
             for name, port in names.items():
-                columns = {
-                    "type": "" if self._use_veth else "internal",
-                    "mtu_request": mtu,
-                    "external_ids": {
-                        "iface-id": port.id,
-                        "iface-status": "active",
-                        "attached-mac": port.mac,
-                        _ROUTER_KEY: router_id,
-                    },
-                }
+                columns = self._columns(router_id, port, mtu)
                 transaction.add(
                     self._api.db_set("Interface", name, **columns)
                     if self._interface(name)
@@ -114,11 +127,27 @@ class Switch:
 
     def _routers_by_port(self) -> dict[str, str]:
         with self._api.ovsdb_connection.lock:
-            return {
-                row.name: router_id
-                for row in self._api.tables["Interface"].rows.values()
-                if (router_id := row.external_ids.get(_ROUTER_KEY))
-            }
+            known, self._ours = self._ours, {}
+            for uuid, row in self._api.tables["Interface"].rows.items():
+                if found := known.get(uuid):
+                    self._ours[uuid] = found
+                elif router_id := row.external_ids.get(_ROUTER_KEY):
+                    self._ours[uuid] = row.name, router_id
+            return dict(self._ours.values())
+
+    def _columns(
+        self, router_id: str, port: model.Port, mtu: int
+    ) -> dict[str, Any]:
+        return {
+            "type": "" if self._use_veth else "internal",
+            "mtu_request": mtu,
+            "external_ids": {
+                "iface-id": port.id,
+                "iface-status": "active",
+                "attached-mac": port.mac,
+                _ROUTER_KEY: router_id,
+            },
+        }
 
     def _owner(self, name: str) -> str | None:
         row = self._interface(name)

@@ -52,8 +52,8 @@ class Ledger:
         for id_, usage in totals.items():
             owner = owners.get(id_, id_)
             found[id_] = owner, usage
-            is_used = any(dataclasses.astuple(usage.traffic))
-            if is_used and found[id_] != last.get(id_):
+            is_new = found[id_] != last.get(id_)
+            if is_new and any(dataclasses.astuple(usage.traffic)):
                 # Each tunnel has its own epoch, and the server adds them.
                 epoch = usage.epoch + id_.removeprefix(owner)
                 self._queue((owner, epoch), usage.traffic)

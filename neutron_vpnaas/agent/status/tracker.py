@@ -209,10 +209,11 @@ class StatusTracker:
             )
             self._unanswered -= statuses.keys() | reasons.keys()
             # What was seen meanwhile was compared with the old values.
+            services = {report.id for report in reports}
             self._touched.update(
                 router_id
                 for router_id, observations in self._observations.items()
-                if any(report.id in observations for report in reports)
+                if not services.isdisjoint(observations)
             )
 
     def describe(self) -> dict[str, str]:

@@ -4,31 +4,17 @@ It is taken from the rows themselves, so it follows whoever writes them.
 """
 
 from collections.abc import Collection
-import functools
 import hashlib
-import pathlib
 
 from oslo_config import cfg
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas import _source
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.server import providers
 
 _LENGTH = 24
-
-
-@functools.cache
-def of_source() -> str:
-    """Other code may make another reply of the same rows.
-
-    Call this at start, before an upgrade can replace the files.
-    """
-    found = hashlib.sha256()
-    root = pathlib.Path(__file__).parents[2]
-    for path in sorted(root.rglob("*.py")):
-        found.update(path.read_bytes())
-    return found.hexdigest()
 
 
 def by_router(
@@ -41,8 +27,9 @@ def by_router(
     check = driver.check_networks
     if not check.__module__.startswith("neutron_vpnaas."):
         return {}
+    # Other code may make another reply of the same rows.
     common = (
-        *(of_source(), check.__module__, sorted(capabilities)),
+        *(_source.digest(), check.__module__, sorted(capabilities)),
         cfg.CONF.vpnaas.lenient_adopted_connections,
         list(cfg.CONF.vpnaas.secret_keys),
     )

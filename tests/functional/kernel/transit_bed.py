@@ -53,6 +53,9 @@ class Bridges:
     def state(self, device):
         return switch.PortState(1, bound=True) if self.plugged else None
 
+    def has(self, router_id, ports, mtu):
+        return not self.is_broken and ports.keys() <= self.plugged
+
     def plug(self, router_id, ports, mtu):
         if self.is_broken:
             raise protocols.Failure("the switch is away")

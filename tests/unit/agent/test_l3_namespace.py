@@ -108,6 +108,9 @@ class LegacyRouterTest(L3TestCase):
 
     def test_quiet_pass_starts_no_process_until_five_minutes_are_over(self):
         self.reconcile()
+        # The first reading back comes early, at a random time.
+        self.clock.now += 300
+        self.reconcile()
         self.here.flush_mangle()
         self.here.routes.clear()
         self.info.exemptions.clear()

@@ -8,6 +8,7 @@ import oslo_messaging
 
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import rpc
+from tests.functional.kernel import tunnels
 
 WITHHELD = {
     "id": "c1",
@@ -66,6 +67,27 @@ class ServerClientTest(unittest.TestCase):
         for _ in range(2):
             self.assertEqual({"r"}, self.client.fetch(None).routers.keys())
         self.assertEqual(["sync"] * 3, self.servers.methods)
+
+    def test_unchanged_router_is_reused_unless_its_filter_changes(self):
+        service = tunnels.service("r", tunnels.connection(0))
+        (row,) = service["ipsec_site_connections"]
+        revision = {"status_host": None}
+        whole = {"services": [service], "digests": {"d": [service["id"]]}}
+        whole |= {"revisions": {row["id"]: revision}, "unchanged": []}
+        short = {"services": [], "digests": {}}
+        short |= {"revisions": {}, "unchanged": ["d"]}
+
+        def fetch(reply, *withheld):
+            more = {"wiring": {}, "withheld": list(withheld)}
+            self.servers.call = lambda *_, **__: reply | more
+            return self.client.fetch(None).routers["r"]
+
+        first = fetch(whole)
+        self.assertIs(first, fetch(short))
+        self.assertEqual(1, len(fetch(short, WITHHELD).withheld))
+        self.assertEqual(first, fetch(short))
+        row["admin_state_up"] = False
+        self.assertEqual((), fetch(whole).enabled_connections)
 
     def test_reports_go_to_an_old_server_without_the_hosts_name(self):
         for version, methods in (

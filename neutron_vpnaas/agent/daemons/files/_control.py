@@ -193,6 +193,9 @@ class _Control:
     def kept(self) -> _backend.Kept:
         return _backend.Kept()
 
+    def fingerprint(self) -> None:
+        """Each look at this daemon starts a process."""
+
     def take_counts(self) -> Sequence[_backend.Count]:
         return _backend.drain(self._counts)
 

@@ -174,6 +174,8 @@ class Charon(Daemon):
         super().__init__(folder)
         self.keys, self.sections, self.tasks = {}, {}, []
         self._clients, self._listeners = [], []
+        # Each SA has this age, and has received this many packets.
+        self.seconds, self.packets = 5, 1
         # If this is set, the peer agrees to the very subnets that are asked
         # for, and takes only these keys.
         self.peer_keys = None
@@ -255,8 +257,9 @@ class Charon(Daemon):
 
     def _ike_sa(self, serial, with_children):
         return {
-            **{"uniqueid": serial, "state": "ESTABLISHED", "established": 5},
-            **{"initiator": "yes", "responder-spi": "a1", "rekey-time": 900},
+            **{"uniqueid": serial, "state": "ESTABLISHED"},
+            **{"established": self.seconds, "rekey-time": 905 - self.seconds},
+            **{"initiator": "yes", "responder-spi": "a1"},
             **{"remote-host": "192.0.2.2", "remote-port": 500},
             "tasks-active": self.tasks,
             "child-sas": {
@@ -267,7 +270,7 @@ class Charon(Daemon):
                         "remote-ts": v.selectors[1],
                     },
                     **{"bytes-in": 7, "bytes-out": 9, "rekey-time": 300},
-                    **{"packets-in": 1, "packets-out": 2},
+                    **{"packets-in": self.packets, "packets-out": 2},
                 }
                 for k, v in self.children.items()
                 if v.ike_serial == serial and with_children

@@ -69,21 +69,54 @@ class ViciTest(case.HostTestCase):
 
     def test_quiet_pass_renders_nothing_and_starts_no_process(self):
         self.settle(A)
-        self.daemon.commands.clear()
         self.patch(strongswan_config, render=None, combine=None)
         self.patch(namespaces, run=None)
         self.patch(ipsec, has_daemon=None)
-        self.assertEqual({"a"}, self.apply(A).up)
+        self.assertEqual({"a"}, self.idle().up)
+
+    def idle(self):
+        """Make passes until one has only compared charon's fingerprint."""
+        outcomes = [self.settle(A)]
+
+        def is_quiet():
+            self.daemon.commands.clear()
+            self.daemon.seconds += 333
+            outcomes.append(self.apply(A))
+            return outcomes[-1] is outcomes[-2]
+
+        wait_until(is_quiet)
         self.assertEqual(
             ["get-conns", "get-shared", "list-sas"], self.daemon.commands
         )
+        return outcomes[-1]
 
     def test_what_charon_has_lost_is_loaded_again(self):
-        self.settle(A)
-        for held in (self.daemon.keys, self.daemon.sections):
-            held.clear()
+        for name in ("keys", "sections"):
+            self.idle()
+            getattr(self.daemon, name).clear()
             self.apply(A)
-            self.assertEqual(1, len(held))
+            self.assertEqual(1, len(getattr(self.daemon, name)))
+
+    def test_idle_router_notices_traffic_and_a_lost_sa_without_an_event(self):
+        self.idle()
+        before = self.manager.usage(ROUTER)["a"].traffic.packets_in
+        self.daemon.packets += 3
+        self.apply(A)
+        after = self.manager.usage(ROUTER)["a"].traffic.packets_in
+        self.assertEqual(3, after - before)
+        self.idle()
+        self.daemon.children.clear()
+        self.assertEqual(set(), self.apply(A).up)
+
+    def test_idle_router_takes_a_reset_and_an_edit(self):
+        self.idle()
+        old = self.daemon.sas("a")
+        self.manager.reset(ROUTER, "a")
+        self.apply(A)
+        self.assertFalse(old & self.daemon.sas("a"))
+        self.idle()
+        self.apply(case.connection("a", psk="new"))
+        self.assertEqual(["new"], list(self.daemon.keys.values()))
 
     def test_connection_that_overflows_the_message_is_refused_alone(self):
         def large(number):

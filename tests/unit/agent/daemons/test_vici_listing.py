@@ -37,7 +37,7 @@ class Charon:
 class ListingTest(unittest.TestCase):
     def setUp(self):
         self.charon, self.clock = Charon(), fakes.Clock()
-        self.listing = _listing.Listing(self.clock)
+        self.listing = _listing.Listing(30, self.clock)
 
     def is_listed_again(self, children, change=lambda: None, token=1):
         self.charon.ike_sas = [ike_sa("ike", children)]
@@ -53,7 +53,7 @@ class ListingTest(unittest.TestCase):
         many = [child_sa(f"c_{number}") for number in range(101)]
 
         def wait():
-            self.clock.now += _listing.RELIST_AFTER
+            self.clock.now += 30
 
         def lose_ike_sa():
             self.charon.ike_sas = []

@@ -64,7 +64,8 @@ class Control:
         self._id = daemon.folder.path.name
         self._socket = daemon.folder.run / "charon.vici"
         self._connection: charon.Charon | None = None
-        self._loader, self._listing = _loader.Loader(), _listing.Listing()
+        self._loader = _loader.Loader()
+        self._listing = _listing.Listing(backend.relist_after)
         self._probes = strongswan_dpd.Probes()
         self._succession = _sharing.Succession()
         self._record = _record.Record(daemon.folder.path)
@@ -125,6 +126,10 @@ class Control:
 
     def can_take(self, connections: Connections) -> bool:
         return self._auth.can_take(self._charon, connections)
+
+    def fingerprint(self) -> object:
+        news = self._backend.watcher.news(self._id)
+        return news, self._charon.fingerprint()
 
     def loaded(self) -> Mapping[str, _backend.Digests]:
         return self._loader.loaded(self._charon) if self._connection else {}

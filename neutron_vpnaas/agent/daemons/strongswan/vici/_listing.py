@@ -9,15 +9,19 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 
 # Up to this many child SAs are cheap enough to list in every pass.
 FEW_CHILDREN = 100
-# More are listed after an event, and this often in case one was missed.
-RELIST_AFTER = 300.0
 
 
 class Listing:
-    """Serves one router."""
+    """Serves one router.
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    Many idle children are listed after an event, and otherwise only every
+    `relist_after` seconds, which is how late their first traffic can show.
+    """
+
+    def __init__(
+        self, relist_after: float, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._relist_after, self._clock = relist_after, clock
         self._token: object = None
         self._valid_until = float("-inf")
         # By the unique id of their IKE SA.
@@ -46,7 +50,7 @@ class Listing:
         # A child that is being set up or closed can change with no event.
         is_steady = is_idle and all(each.carrying for each in children)
         if len(children) > FEW_CHILDREN and is_steady:
-            self._valid_until = self._clock() + RELIST_AFTER
+            self._valid_until = self._clock() + self._relist_after
         return sas
 
 

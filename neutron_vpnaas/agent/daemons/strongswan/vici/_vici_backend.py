@@ -40,6 +40,7 @@ class Backend:
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         self._conf = conf
+        self.relist_after = conf.ipsec.usage_report_interval / 2
         self.patience = conf.ipsec.pending_change_timeout
         self._userspace_esp = conf.strongswan.esp == "userspace"
         self.charon_settings = charon_settings.Settings(conf)

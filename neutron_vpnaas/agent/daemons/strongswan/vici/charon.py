@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 import contextlib
+import hashlib
 import pathlib
+import re
 import socket
 import time
 from typing import Any
 
 import vici
 import vici.exception
+import vici.protocol
 
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.strongswan import strongswan_sas
@@ -19,6 +22,17 @@ TIMEOUT = 5.0
 _REPLY_TIMEOUT = 30.0
 # Makes charon answer at once, whatever the far end does.
 _NO_WAIT = {"timeout": -1}
+_Packet = vici.protocol.Packet
+_HEADER = vici.protocol.Transport.HEADER_LENGTH
+_SURVEY = (
+    _Packet.request("get-conns"),
+    _Packet.request("get-shared"),
+    _Packet.register_event("list-sa"),
+    _Packet.request("list-sas"),
+    _Packet.unregister_event("list-sa"),
+)
+# This matches the values in a listing of SAs that count seconds.
+_CLOCKS = re.compile(rb"(?:established|-time|use-in|use-out)\0.-?\d+", re.S)
 
 
 class Refused(Exception):
@@ -60,10 +74,29 @@ class Charon:
 
     def __init__(self, path: pathlib.Path) -> None:
         self._socket = connect(path)
-        self._session = vici.Session(_TimedSocket(self._socket))
+        self._timed = _TimedSocket(self._socket)
+        self._session = vici.Session(self._timed)
 
     def close(self) -> None:
         self._socket.close()
+
+    def fingerprint(self) -> bytes:
+        """Give a digest of the names of all conns and keys, and of the SAs.
+
+        The requests go out together, and the replies are not decoded.
+        """
+        self._timed.sendall(
+            b"".join(len(each).to_bytes(_HEADER) + each for each in _SURVEY)
+        )
+        found, unread, unanswered = hashlib.sha256(), b"", len(_SURVEY)
+        while unanswered:
+            if not (data := self._timed.recv(1 << 16)):
+                raise ConnectionError("charon has closed its socket")
+            packets, unread = split_packets(unread + data)
+            for packet in packets:
+                unanswered -= packet[0] != _Packet.EVENT
+                found.update(_CLOCKS.sub(b"", packet))
+        return found.digest()
 
     def keys(self) -> set[str]:
         return {key.decode() for key in self._session.get_shared()["keys"]}
@@ -168,6 +201,18 @@ class Charon:
         # It fails only if the SA has gone by itself since it was listed.
         with contextlib.suppress(vici.exception.CommandException):
             self._session.request("terminate", {**request, **_NO_WAIT})
+
+
+def split_packets(data: bytes) -> tuple[list[bytes], bytes]:
+    """Give the whole packets at the start of the data, and the rest."""
+    packets, start = [], 0
+    while len(data) >= (body := start + _HEADER):
+        end = body + int.from_bytes(data[start:body])
+        if len(data) < end:
+            break
+        packets.append(data[body:end])
+        start = end
+    return packets, data[start:]
 
 
 def connect(path: pathlib.Path) -> socket.socket:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import logging
 import pathlib
+import re
 import selectors
 import socket
 import threading
@@ -21,9 +22,13 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 
 LOG = logging.getLogger(__name__)
 
-_HEADER = vici.protocol.Transport.HEADER_LENGTH
 _EVENTS = ("log", "ike-updown", "child-updown", "ike-rekey", "child-rekey")
-_LOG_GROUPS = (b"IKE", b"CFG")
+# Most events are lines of the log about packets, which are not even decoded.
+_LOG = b"\x07\x03log"
+_LOG_GROUP = re.compile(rb"\x05group\0\x03(?:IKE|CFG)")
+# The thread rests for these seconds for each charon after it has read, so that
+# a host with many reads their lines in batches.
+_REST = 50e-6
 
 
 @dataclasses.dataclass
@@ -33,6 +38,8 @@ class _Feed:
     unread: bytes = b""
     # It is replaced at each event that concerns an SA.
     token: object = dataclasses.field(default_factory=object)
+    # The number of log lines that have changed a connection's cause.
+    causes: int = 0
     # Until then, events about child SAs wake nobody.
     muted_until: float = float("-inf")
     # The counters of the child SAs that have ended since the last pass.
@@ -41,16 +48,11 @@ class _Feed:
     )
 
     def has_news(self, data: bytes) -> bool:
-        self.unread += data
-        has_news, start = False, 0
-        while len(self.unread) >= start + _HEADER:
-            body = start + _HEADER
-            end = body + int.from_bytes(self.unread[start:body])
-            if len(self.unread) < end:
-                break
-            has_news |= self._is_news(self.unread[body:end])
-            start = end
-        self.unread = self.unread[start:]
+        frames, self.unread = charon.split_packets(self.unread + data)
+        has_news = False
+        for frame in frames:
+            if not frame.startswith(_LOG) or _LOG_GROUP.search(frame):
+                has_news |= self._is_news(frame)
         return has_news
 
     def _is_news(self, frame: bytes) -> bool:
@@ -65,9 +67,9 @@ class _Feed:
             is_muted = time.monotonic() < self.muted_until
             return not (is_muted and kind == b"child-updown")
         event = vici.protocol.Message.deserialize(packet.payload)
-        return event["group"] in _LOG_GROUPS and self.events.read(
-            charon_log.from_event(event)
-        )
+        is_news = self.events.read(charon_log.from_event(event))
+        self.causes += is_news
+        return is_news
 
 
 class Watcher:
@@ -108,6 +110,11 @@ class Watcher:
         feed = self._feeds.get(router_id)
         return feed.token if feed else object()
 
+    def news(self, router_id: str) -> object:
+        """Give a value that stays equal until the router is woken."""
+        feed = self._feeds.get(router_id)
+        return (feed.token, feed.causes) if feed else object()
+
     def take_counts(self, router_id: str) -> list[_backend.Count]:
         feed = self._feeds.get(router_id)
         return _backend.drain(feed.counts) if feed else []
@@ -126,6 +133,7 @@ class Watcher:
             for key, _ in self._selector.select():
                 if self._has_news(key.data):
                     self._wake(key.data)
+            time.sleep(_REST * len(self._feeds))
 
     def _has_news(self, router_id: str) -> bool:
         with self._lock:
