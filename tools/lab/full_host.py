@@ -217,6 +217,8 @@ class Cloud(cloud.Cloud):
             [f"route add {_PUBLIC} via {_UPLINK}"]
             + [f"address add {each.peer(1)} dev lo" for each in self.routers],
         )
+        # It misses most of the events when so many addresses come at once.
+        self.far.charon.restart()
 
 
 def _batch(
