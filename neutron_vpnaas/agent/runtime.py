@@ -57,6 +57,9 @@ class Runtime:
     ) -> None:
         self._namespace = _site.as_namespace(site)
         self._daemon = daemon
+        self._counter = (
+            daemon if isinstance(daemon, protocols.CountsTraffic) else None
+        )
         self._routing = routed_step.RoutedStep(conf, daemon)
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
         self._queue = workqueue.WorkQueue()
@@ -275,9 +278,9 @@ class Runtime:
 
     def _note_usage(self, router_id: str) -> bool:
         """Say whether the router has any traffic to count."""
-        if not isinstance(self._daemon, protocols.CountsTraffic):
+        if self._counter is None:
             return False
-        totals = self._daemon.usage(router_id)
+        totals = self._counter.usage(router_id)
         self._usage.note(router_id, self.fetcher.get(router_id), totals)
         return bool(totals)
 

@@ -28,6 +28,10 @@ class DaemonStep:
     ) -> None:
         self._routing = routing
         self._daemon = daemon
+        # Checking for a protocol is too slow to repeat in every pass.
+        self._keeper = (
+            daemon if isinstance(daemon, protocols.KeepsWideSas) else None
+        )
         self._namespace = namespace
         self._records = collections.defaultdict[str, _Record](_Record)
         self.rivals = _rivals.Rivals(daemon)
@@ -48,9 +52,9 @@ class DaemonStep:
         this.outcome = self._routing.follow(router, this.outcome)
 
     def with_revoked(self, router: model.Router) -> model.Router:
-        if not isinstance(self._daemon, protocols.KeepsWideSas):
+        if self._keeper is None:
             return router
-        revoked = tuple(self._daemon.revoked(router.id))
+        revoked = tuple(self._keeper.revoked(router.id))
         if revoked == router.revoked:
             return router
         return dataclasses.replace(router, revoked=revoked)

@@ -58,7 +58,7 @@ class Rivals:
     def renew_replaced(self, router: model.Router) -> None:
         """Renew the SAs that are not newer than those that were abandoned."""
         daemon, theirs = self._daemon, self._heard.pop(router.id, {})
-        if not isinstance(daemon, protocols.RenewsConnections):
+        if not (theirs and isinstance(daemon, protocols.RenewsConnections)):
             return
         shared = [c for c in router.per_tunnel if c.id in theirs]
         # A daemon that cannot say is about to be replaced, and its SAs too.
