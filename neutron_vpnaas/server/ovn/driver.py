@@ -28,7 +28,6 @@ from neutron_vpnaas.server import neutron_facts
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import notifier
 from neutron_vpnaas.server.ovn.gateway import _northbound
-from neutron_vpnaas.server.ovn.gateway import _router_policies
 from neutron_vpnaas.server.ovn.gateway import _wiring
 from neutron_vpnaas.server.ovn.gateway import routes
 from neutron_vpnaas.server.ovn.gateway import transit
@@ -58,7 +57,6 @@ class OvnDriver:
             guards.keep_gateway_for_first_service,
         )
         guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, routes.keep)
-        guards.on(resources.ROUTER, events.PRECOMMIT_UPDATE, _add_policies)
         guards.on(
             resources.ROUTER, events.AFTER_UPDATE, self._follow_admin_state
         )
@@ -102,20 +100,23 @@ class OvnDriver:
     def update_routes(
         self, context: Context, router_id: str, *, may_add: bool
     ) -> None:
-        if not may_add:
-            # A deletion must not wait for OVN before it is committed.
-            routes.forget_unused(context, router_id)
-            return
+        """Leave Neutron's slow update of the router for after the commit."""
         try:
-            routes.update(context, router_id, may_add=may_add)
+            has_changed = routes.store(context, router_id, may_add=may_add)
         except routes.NoIpv6Link:
             raise providers.NeedsPreparation(
                 transit.with_ipv6(router_id)
             ) from None
+        # A deletion must not wait for OVN before it is committed.
+        if has_changed and may_add:
+            _add_policies(context, router_id)
 
     def finish_routes(self, context: Context, router_id: str) -> None:
         try:
-            if _northbound.repair(context, router_id):
+            # The maintenance worker may have been quicker with the repair.
+            if _northbound.repair(
+                context, router_id
+            ) or _northbound.lacks_revision(context, router_id):
                 routes.announce(context, router_id)
         except Exception as error:
             _log_lag(router_id, error)
@@ -156,18 +157,14 @@ def _enabled(bound: sa.Select[Any]) -> sa.Select[Any]:
     ).where(router.admin_state_up)
 
 
-def _add_policies(payload: Any) -> None:
+def _add_policies(context: Context, router_id: str) -> None:
     """Write the policies before the routes, which also catch other subnets."""
-    added = (payload.request_body or {}).get("routes_added", ())
-    hops = _router_policies.NEXT_HOPS.values()
-    if any(str(route["nexthop"]) in hops for route in added):
-        router_id = payload.resource_id
-        with db_api.CONTEXT_WRITER.using(payload.context) as session:
-            intent = _northbound.intents(session, [router_id])[router_id]
-        try:
-            _northbound.add_policies(router_id, intent)
-        except Exception as error:
-            _log_lag(router_id, error)
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        intent = _northbound.intents(session, [router_id])[router_id]
+    try:
+        _northbound.add_policies(router_id, intent)
+    except Exception as error:
+        _log_lag(router_id, error)
 
 
 def _log_lag(router_id: str, error: Exception) -> None:

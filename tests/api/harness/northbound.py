@@ -183,7 +183,12 @@ class Client:
     def _create_router(self, context, router):
         name = ovn_utils.ovn_name(router["id"])
         self._add(
-            "Logical_Router", name, ports=[], policies=[], static_routes=[]
+            "Logical_Router",
+            name,
+            ports=[],
+            policies=[],
+            static_routes=[],
+            external_ids={},
         )
 
     def create_router_port(self, context, router_id, interface):
@@ -218,6 +223,8 @@ class Client:
         name = ovn_utils.ovn_name(payload.resource_id)
         router = self._nb_idl.lookup("Logical_Router", name, None)
         if router and self._nb_idl.idl.connected:
+            revision = str(payload.latest_state["revision_number"])
+            router.external_ids["neutron:revision_number"] = revision
             router.static_routes = [
                 Row(
                     ip_prefix=str(route["destination"]),

@@ -1,9 +1,14 @@
 """The static routes that lead an OVN router's traffic to its VPN."""
 
+from unittest import mock
+
+from neutron.conf.db import extraroute_db
+from neutron.quota import resource_registry
 from neutron_lib.callbacks import events
 from neutron_lib.callbacks import registry
 from neutron_lib.callbacks import resources
 
+from neutron_vpnaas.server.desired import notifier
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.case import SERVICES
@@ -59,6 +64,34 @@ class RouteTest(case.OvnTestCase):
         self.assertTrue(aborted)
         self.assertEqual([created], self.user.list(CONNECTIONS))
         self.assertEqual({("10.2.0.0/24", HOP)}, self._routes())
+
+    def test_neutron_updates_the_router_once_and_after_the_agent_is_told(self):
+        told, updates = [], []
+
+        def tell(*_):
+            told.append(True)
+            # The maintenance worker may write the route to OVN first.
+            self.ovn.maintain()
+
+        def note(*_, payload):
+            updates.append((len(told), len(payload.latest_state["routes"])))
+
+        registry.subscribe(note, resources.ROUTER, events.AFTER_UPDATE)
+        self.addCleanup(registry.unsubscribe_all, note)
+        with mock.patch.object(notifier, "router_changed", tell):
+            self.connect()
+            self.connect(peer_address="192.0.2.77", peer_id="192.0.2.77")
+        self.assertEqual([(1, 1)], updates)
+
+    def test_neutron_without_a_route_quota_has_its_option_obeyed(self):
+        cidrs = [f"10.20.{n}.0/24" for n in range(31)]
+        extraroute_db.register_db_extraroute_opts()
+        known = resource_registry.get_all_resources()
+        with mock.patch.dict(known):
+            del known["router_route"]
+            with self.refused(400, "RoutesExhausted"):
+                self.connect(peer_cidrs=cidrs)
+            self.connect(peer_cidrs=cidrs[:30])
 
     def test_stored_route_with_host_bits_counts_as_the_connections(self):
         connection = self.connect()

@@ -12,6 +12,7 @@ from neutron.common.ovn import utils as ovn_utils
 from neutron.db.models import l3 as l3_models
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from neutron_lib.db import standard_attr
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
 from ovsdbapp.backend.ovs_idl import command
@@ -96,6 +97,21 @@ def differs(router_id: str, intent: Intent) -> bool:
     with api().ovsdb_connection.lock:
         router = _lookup(router_id)
         return router is not None and bool(_compare(router, intent))
+
+
+def lacks_revision(context: Context, router_id: str) -> bool:
+    """Say whether Neutron has yet to tell OVN of the router's last change."""
+    query: sa.Select[Any] = (
+        sa.select(standard_attr.StandardAttribute.revision_number)
+        .join(l3_models.Router)
+        .where(l3_models.Router.id == router_id)
+    )
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        revision = session.scalar(query)
+    if (router := _lookup(router_id)) is None:
+        return False
+    known = router.external_ids.get(ovn_constants.OVN_REV_NUM_EXT_ID_KEY)
+    return bool(known != str(revision))
 
 
 def add_policies(router_id: str, intent: Intent) -> None:

@@ -9,11 +9,15 @@ from collections.abc import Iterable
 import ipaddress
 from typing import Any
 
+from neutron import quota as quotas
 from neutron.db.models import l3 as l3_models
+from neutron.quota import resource_registry
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from neutron_lib.exceptions import extraroute
 from neutron_lib.plugins import constants as plugin_constants
 from neutron_lib.plugins import directory
+from oslo_config import cfg
 from oslo_db import exception as db_errors
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -39,7 +43,20 @@ class NoIpv6Link(Exception):
 def update(
     context: Context, router_id: str, *, may_add: bool, quota: bool = True
 ) -> None:
-    """Update them in the caller's transaction, which a refusal undoes."""
+    """Update them in the caller's transaction, and in OVN."""
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        if store(context, router_id, may_add=may_add, quota=quota):
+            session.expire_all()
+            _update_router(context, router_id)
+
+
+def store(
+    context: Context, router_id: str, *, may_add: bool, quota: bool = True
+) -> bool:
+    """Write the rows in the caller's transaction, and leave OVN for later.
+
+    Say whether any has changed.
+    """
     with db_api.CONTEXT_WRITER.using(context) as session:
         wanted = _wanted(session, router_id)
         stored = session.scalars(
@@ -52,45 +69,37 @@ def update(
         }
         stale = [route for route, plain in ours.items() if plain not in wanted]
         missing = sorted(wanted - set(ours.values())) if may_add else []
-        if not stale and not missing:
-            return
         if _has_ipv6(missing) and not ipv6_link.is_attached(
             session, router_id
         ):
             raise NoIpv6Link
-        # Neutron checks the quota even when a list shrinks, which could
-        # make a connection impossible to delete. So remove rows directly;
-        # the update below still carries that to OVN.
-        kept = [(r.destination, r.nexthop) for r in stored if r not in stale]
+        # A list that only shrinks is never refused, or a lowered quota could
+        # make a connection impossible to delete.
+        if missing and quota:
+            _check_quota(
+                context, router_id, len(stored) - len(stale) + len(missing)
+            )
         for route in stale:
             session.delete(route)
-        if not quota:
-            session.add_all(
-                _Route(router_id=router_id, destination=cidr, nexthop=hop)
-                for cidr, hop in missing
-            )
+        session.add_all(
+            _Route(router_id=router_id, destination=cidr, nexthop=hop)
+            for cidr, hop in missing
+        )
         session.flush()
-        changes = {}
-        if missing and quota:
-            changes["routes"] = [
-                {"destination": destination, "nexthop": hop}
-                for destination, hop in kept + missing
-            ]
-        session.expire_all()
-        _update_router(context, router_id, changes)
+        return bool(stale or missing)
 
 
 def forget_unused(context: Context, router_id: str) -> None:
-    """Delete the rows in the caller's transaction, and leave OVN for later."""
-    with db_api.CONTEXT_WRITER.using(context) as session:
-        wanted = _wanted(session, router_id)
-        for route in session.scalars(
-            sa.select(_Route)
-            .filter_by(router_id=router_id)
-            .where(_Route.nexthop.in_(_HOPS.values()))
-        ).all():
-            if (_plain(route.destination), route.nexthop) not in wanted:
-                session.delete(route)
+    store(context, router_id, may_add=False)
+
+
+def _check_quota(context: Context, router_id: str, count: int) -> None:
+    if resource_registry.get_resource("router_route"):
+        owner = neutron_facts.router(context.session, router_id).project_id
+        quotas.QUOTAS.limit_check(context, owner, router_route=count)
+    # Neutron 28 has an option in place of the quota.
+    elif count > (limit := cfg.CONF.max_routes):
+        raise extraroute.RoutesExhausted(router_id=router_id, quota=limit)
 
 
 @retried
@@ -99,12 +108,10 @@ def announce(context: Context, router_id: str) -> None:
     with db_api.CONTEXT_WRITER.using(context) as session:
         # Neutron would undo in OVN the routes of a change that is under way.
         neutron_facts.lock_router(session, router_id)
-        _update_router(context, router_id, {})
+        _update_router(context, router_id)
 
 
-def _update_router(
-    context: Context, router_id: str, changes: dict[str, Any]
-) -> None:
+def _update_router(context: Context, router_id: str) -> None:
     """Ask for a retry if the database has undone the transaction meanwhile.
 
     Neutron only logs the errors of its AFTER_UPDATE subscribers, and on Galera
@@ -114,7 +121,7 @@ def _update_router(
     context.session.execute(sa.text("SAVEPOINT vpn_routes"))
     try:
         directory.get_plugin(plugin_constants.L3).update_router(
-            context, router_id, {"router": changes}
+            context, router_id, {"router": {}}
         )
     finally:
         try:
