@@ -8,6 +8,7 @@ from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Mapping
 from collections.abc import Sequence
+import contextlib
 import dataclasses
 import enum
 from typing import Any
@@ -175,6 +176,16 @@ class EndsConnections(Protocol):
 
         With `force`, a daemon that does not comply is stopped.
         """
+
+
+@runtime_checkable
+class StartsEarly(Protocol):
+    """A Daemon that can start before it may have any connection."""
+
+    def starting(
+        self, router_id: str, namespace: str
+    ) -> contextlib.AbstractContextManager[None]:
+        """Start the router's first daemon, if it can, while the block runs."""
 
 
 @runtime_checkable

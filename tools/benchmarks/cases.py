@@ -1,6 +1,7 @@
 """Each case starts with a working tunnel, leaves one, and gives seconds."""
 
 from collections.abc import Callable
+import signal
 import time
 
 from tools.benchmarks import rig
@@ -13,14 +14,24 @@ Case = Callable[[rig.Rig], Figures]
 
 WRAPPER = "neutron-vpn-netns-wrapper"
 _PING_INTERVAL = 0.02
+_AFTERMATH = 1.5
 
 
 def create(on: rig.Rig) -> Figures:
-    on.disconnect()
+    _start_afresh(on)
     started = time.monotonic()
     on.connect()
-    on.seconds_until_status("ACTIVE")
-    return {"Create to ACTIVE": time.monotonic() - started}
+    rest = on.seconds_until_status("ACTIVE")
+    return {
+        "Create to ACTIVE": time.monotonic() - started,
+        "A create's answer, to ACTIVE": rest,
+    }
+
+
+def _start_afresh(on: rig.Rig) -> None:
+    """Delete the connection, and let Neutron finish with what follows."""
+    on.disconnect()
+    time.sleep(_AFTERMATH)
 
 
 def gap(on: rig.Rig) -> Figures:
@@ -91,8 +102,12 @@ def floor(on: rig.Rig) -> Figures:
         action()
         return time.monotonic() - started
 
-    on.disconnect()
+    _start_afresh(on)
+    # The agent's work begins before the answer, and would slow the call down.
+    agent = on.cloud.chassis[0].agent
+    agent.signal(signal.SIGSTOP, group=True)
     request = timed(on.connect)
+    agent.signal(signal.SIGCONT, group=True)
     on.settle()
     near = rig.caller(on.cloud, on.far)
     # So that no packet of the exchange waits for ARP.

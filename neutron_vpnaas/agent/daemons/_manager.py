@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from collections.abc import Mapping
 from collections.abc import Sequence
+from concurrent import futures
 import contextlib
 import dataclasses
 import functools
@@ -22,6 +23,7 @@ from neutron_vpnaas.agent.daemons import process
 from neutron_vpnaas.agent.daemons import statedir
 from neutron_vpnaas.agent.daemons.files import templating
 from neutron_vpnaas.ike import _capabilities
+from neutron_vpnaas.privileged import namespaces
 
 Connections = Sequence[model.SiteConnection]
 
@@ -83,6 +85,34 @@ class Manager:
         self._check.require()
         return self._check.daemon
 
+    @contextlib.contextmanager
+    def starting(self, router_id: str, namespace: str) -> Iterator[None]:
+        router = self._router(router_id)
+        # A daemon that reads its connections from files would start tunnels
+        # before their leak filter is in place.
+        if (
+            self.backend.has_keys_on_disk
+            or router.process.folder.path.exists()
+            or not namespaces.path(namespace).exists()
+        ):
+            yield
+            return
+
+        def start() -> None:
+            settings = self._settings(self._reloads)
+            placement = protocols.Placement(namespace, reachable=False)
+            with self._session(router):
+                self._restart(router, placement, settings, ())
+
+        router.is_starting = True
+        try:
+            with futures.ThreadPoolExecutor(1, "vpn-starter") as thread:
+                started = thread.submit(start)
+                yield
+        finally:
+            router.is_starting = False
+        started.result()
+
     def apply(
         self,
         router_id: str,
@@ -121,6 +151,8 @@ class Manager:
 
     def observe(self, router_id: str) -> frozenset[str]:
         router = self._router(router_id)
+        if router.is_starting:
+            return frozenset()
         with contextlib.suppress(protocols.Failure), self._session(router):
             if not router.is_hung:
                 return router.control.up()

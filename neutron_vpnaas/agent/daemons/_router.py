@@ -56,6 +56,8 @@ class Router:
         # The number of passes in a row that the daemon left unanswered.
         self.misses = 0
         self.is_hung = False
+        # Whether another thread is starting the daemon, which has no SA yet.
+        self.is_starting = False
 
     def daemon_starts(self) -> None:
         self._initiators = {}

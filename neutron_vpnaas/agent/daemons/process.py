@@ -102,7 +102,7 @@ class Process:
                     f"{self._name} did not start. It said: "
                     f"{last_lines(self.log)[-5:]}"
                 )
-            time.sleep(0.01)
+            time.sleep(min(0.002 + (now - launched) / 50, 0.05))
         LOG.info("Router %s: started %s", self.folder.path.name, self._name)
         return answer
 

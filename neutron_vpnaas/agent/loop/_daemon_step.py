@@ -1,6 +1,7 @@
 """The last step of a pass, which gives the connections to the IKE daemon."""
 
 import collections
+import contextlib
 import dataclasses
 
 from neutron_vpnaas import model
@@ -35,6 +36,19 @@ class DaemonStep:
         self._namespace = namespace
         self._records = collections.defaultdict[str, _Record](_Record)
         self.rivals = _rivals.Rivals(daemon)
+
+    def starting(
+        self, router: model.Router
+    ) -> contextlib.AbstractContextManager[None]:
+        """Surround the steps that come first, so that they hide the start."""
+        if (
+            isinstance(self._daemon, protocols.StartsEarly)
+            and router.enabled_connections
+            and (namespace := self._namespace.name(router.id))
+        ):
+            self._records[router.id].may_run = True
+            return self._daemon.starting(router.id, namespace)
+        return contextlib.nullcontext()
 
     def ensure(self, this: _steps.Pass) -> None:
         """Run the connections, and have the leak filter follow their SAs."""

@@ -108,7 +108,8 @@ class Reconciler:
                 self._statuses.observe(router_id, ())
                 wait = self._stand_by(router, role, memory)
                 return min(wait, release_in or wait)
-            this = self._run_steps(router, role, memory)
+            with self._daemon_step.starting(router):
+                this = self._run_steps(router, role, memory)
             if this.namespace is None:
                 # The gateway has left since the role was read.
                 return ARRIVAL_POLL

@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import unittest
 
@@ -48,6 +49,22 @@ class ReconcilerTest(unittest.TestCase):
         self.assertEqual(["ACTIVE", "ACTIVE", "DOWN"], self.settle())
         self.assertEqual(POLL, self.next_pass)
         self.assertEqual("NEGOTIATING", self.server.reasons["c2"].code)
+
+    def test_daemon_starts_early_but_gets_nothing_if_a_step_fails(self):
+        started = []
+
+        def starting(router_id, namespace):
+            started.append(router_id)
+            return contextlib.nullcontext()
+
+        self.daemon.starting, self.namespace.broken = starting, True
+        with self.assertLogs(level="ERROR"):
+            self.reconciler.reconcile("r")
+        self.assertEqual((["r"], {}), (started, self.daemon.running))
+        self.namespace.broken = False
+        self.namespace.current_role = protocols.Role.STANDBY
+        self.reconciler.reconcile("r")
+        self.assertEqual(["r"], started)
 
     def test_failure_spares_the_status_of_a_live_tunnel(self):
         self.settle()

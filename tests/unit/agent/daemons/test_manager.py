@@ -136,6 +136,15 @@ class _Initiation:
 
 
 class _Process:
+    def test_early_start_loads_nothing_and_is_not_repeated(self):
+        for _ in range(2):
+            with self.manager.starting(ROUTER, case.NAMESPACE):
+                self.assertEqual(set(), self.manager.observe(ROUTER))
+            self.assertEqual(self.kind == "vici", self.daemon.is_running)
+            self.assertEqual(set(), self.daemon.loaded())
+        self.assertEqual({"a"}, self.settle(A).up)
+        self.assertEqual(1, self.daemon.launches)
+
     def hang(self):
         self.daemon.is_hung = True
         with (
