@@ -11,7 +11,10 @@ from neutron_vpnaas import _moved
 ROOT = pathlib.Path(neutron_vpnaas.__file__).parent
 
 # Each part may also import itself, and these.
-SHARED = ("_neutron_release", "conf", "constants", "ike", "model", "wire")
+SHARED = (
+    *("_neutron_release", "_source", "conf", "constants"),
+    *("ike", "model", "wire"),
+)
 ALLOWED = {
     "__init__": ("_moved",),
     "_released": ("agent", "db", "privileged", "server"),

@@ -42,7 +42,8 @@ class DaemonStep:
     ) -> contextlib.AbstractContextManager[None]:
         """Surround the steps that come first, so that they hide the start."""
         if (
-            isinstance(self._daemon, protocols.StartsEarly)
+            not self._records[router.id].given
+            and isinstance(self._daemon, protocols.StartsEarly)
             and router.enabled_connections
             and (namespace := self._namespace.name(router.id))
         ):
