@@ -24,7 +24,7 @@ _OUTSIDE = ("172.24.4.100", "172.24.4.101")
 class RoutedTestCase(transit_bed.TransitTestCase):
     daemon = "vici"
 
-    def start(self, ip_version=4, edit=lambda plan: plan):
+    def start(self, ip_version=4, edit=lambda plan: plan, load=True):
         """Start both ends. The connection is not yet wanted."""
         self.version = ip_version
         self.target = tunnels.host_in(ANNOUNCED[ip_version])
@@ -41,7 +41,8 @@ class RoutedTestCase(transit_bed.TransitTestCase):
             nodes.Local(), edit(plan), farends.NAMESPACE, kernel_esp=True
         )
         self.addCleanup(self.far.stop)
-        self.far.load()
+        if load:
+            self.far.load()
         self.flow = self.open_flow("vm", bed.VM[ip_version], self.target)
         self.enterContext(self.nothing_in_clear())
         self.start_agent()
@@ -92,9 +93,14 @@ class RoutedTestCase(transit_bed.TransitTestCase):
 
     def our_birds(self):
         """Give the /proc folder of each BIRD in the VPN's namespace."""
-        pids = network.ip(f"netns pids {self.namespace}").split()
-        folders = (pathlib.Path("/proc", pid) for pid in pids)
-        return [f for f in folders if (f / "comm").read_text() == "bird\n"]
+        found = []
+        for pid in network.ip(f"netns pids {self.namespace}").split():
+            folder = pathlib.Path("/proc", pid)
+            # The agent's short commands may have ended by now.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if (folder / "comm").read_text() == "bird\n":
+                    found.append(folder)
+        return found
 
     def signal_bird(self, number=signal.SIGKILL):
         [bird] = self.our_birds()

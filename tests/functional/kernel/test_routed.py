@@ -1,7 +1,10 @@
 """Route-based connections on XFRM interfaces, with and without BGP."""
 
 import pwd
+import signal
 
+from neutron_vpnaas import wire
+from neutron_vpnaas.server.diagnostics import peer_config
 from tests.functional import selection
 from tests.functional.kernel import bed
 from tests.functional.kernel import farends
@@ -101,6 +104,44 @@ class BgpTest(routed_bed.RoutedTestCase):
             self.assert_becomes([(ANNOUNCED[4], 1, True)], self.learned)
         self.assertEqual([2], self.carriers())
         self.assert_becomes(["ACTIVE"])
+
+    @selection.long("It waits for BIRD's timeouts.")
+    def test_hung_bird_is_replaced_and_no_packet_is_lost(self):
+        self.start(edit=lambda plan: plan.but_bgp(graceful_restart=True))
+        self.want(self.row())
+        self.assert_becomes(["ACTIVE"])
+        self.assert_becomes([1], self.carriers)
+        with self.no_gap(self.streamed()):
+            hung = self.signal_bird(signal.SIGSTOP)
+            self.want(self.row({"max_prefixes": 50}))
+            self.assert_becomes(2, lambda: self.log().count("started BIRD"))
+            self.assert_becomes(2, lambda: len(self.learned()))
+            self.assert_becomes(["ACTIVE"])
+        self.assertIn("BIRD does not answer", self.log())
+        self.assertNotIn(hung, self.our_birds())
+
+    @selection.long("CI runs these files with two inside addresses of ours.")
+    def test_peer_config_fails_over_with_one_inside_address_of_ours(self):
+        self.check_files_for_one_inside_address(4, bfd=True)
+
+    @selection.long("It repeats a test of IPv4.")
+    def test_peer_config_does_so_with_ipv6_and_multipath(self):
+        self.check_files_for_one_inside_address(6, bfd=True, multipath=True)
+
+    def check_files_for_one_inside_address(self, ip_version, **bgp):
+        def shared(plan):
+            ours = plan.tunnels[0].cloud_inside
+            return plan.but_tunnel(2, cloud_inside=ours).but_bgp(**bgp)
+
+        self.start(ip_version, shared, load=False)
+        self.want(self.row(peer_cidrs=[ANNOUNCED[ip_version]]))
+        [router] = wire.read_desired(self.server.services).values()
+        files = peer_config.render(*router.enabled_connections)
+        self.far.load_files(files["swanctl"], files["bird"])
+        self.assert_becomes(["ACTIVE"], timeout=45)
+        self.assert_becomes(1, lambda: len(self.carriers()))
+        with self.far.silent(1):
+            self.assert_becomes([2], self.carriers, timeout=15)
 
     def test_each_fault_of_bgp_has_its_reason(self):
         self.start()
