@@ -1,5 +1,6 @@
 """The agent's two ends of RPC: its client, and what it lets others call."""
 
+import collections
 from collections.abc import Callable
 from collections.abc import Collection
 from collections.abc import Mapping
@@ -129,10 +130,13 @@ class ServerClient:
         whole = self._known.complete(reply)
         sent = (*reply["services"], *reply["withheld"])
         changed = {row["router_id"] for row in sent}
+        # A router with two providers may have lost all services of one.
+        counts = collections.Counter(s["router_id"] for s in whole["services"])
         unchanged = {
             id_: last[id_]
-            for id_ in (service["router_id"] for service in whole["services"])
-            if id_ in last and id_ not in changed and not last[id_].withheld
+            for id_ in (counts.keys() & last.keys()) - changed
+            if len(last[id_].services) == counts[id_]
+            and not last[id_].withheld
         }
         return {**whole, "unchanged_routers": unchanged}
 

@@ -89,6 +89,23 @@ class ServerClientTest(unittest.TestCase):
         row["admin_state_up"] = False
         self.assertEqual((), fetch(whole).enabled_connections)
 
+    def test_router_that_has_lost_one_providers_service_is_read_anew(self):
+        services = [
+            tunnels.service("r", tunnels.connection(slot)) | {"id": id_}
+            for slot, id_ in enumerate("ab")
+        ]
+        revisions = {f"slot-{n}": {"status_host": None} for n in (0, 1)}
+        # Each provider's services have a digest of their own.
+        both = {"services": services, "digests": {"A": ["a"], "B": ["b"]}}
+        both |= {"revisions": revisions, "unchanged": []}
+        one = {"services": [], "digests": {}}
+        one |= {"revisions": {}, "unchanged": ["A"]}
+        for reply, ids in ((both, ["a", "b"]), (one, ["a"])):
+            whole = reply | {"wiring": {}, "withheld": []}
+            self.servers.call = lambda *_, whole=whole, **__: whole
+            router = self.client.fetch(None).routers["r"]
+            self.assertEqual(ids, [each.id for each in router.services])
+
     def test_reports_go_to_an_old_server_without_the_hosts_name(self):
         for version, methods in (
             ("1.3", ["report", "report"]),
