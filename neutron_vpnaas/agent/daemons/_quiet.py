@@ -8,7 +8,7 @@ from neutron_vpnaas.agent import protocols
 
 
 class Quiet:
-    """Serves one router."""
+    """Remembers what one router's last whole pass has found."""
 
     def __init__(self) -> None:
         # What the last whole pass was given, and what it has found.

@@ -9,6 +9,7 @@ from unittest import mock
 
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent.daemons.files import logwatch
+from neutron_vpnaas.agent.daemons.strongswan.vici import _listing
 from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 from neutron_vpnaas.agent.daemons.strongswan.vici import strongswan_config
 from neutron_vpnaas.model.reasons import Cause
@@ -107,6 +108,22 @@ class ViciTest(case.HostTestCase):
         self.idle()
         self.daemon.children.clear()
         self.assertEqual(set(), self.apply(A).up)
+
+    def test_burst_on_many_idle_sas_is_counted_although_no_more_follows(self):
+        self.patch(_listing, FEW_CHILDREN=0)
+        self.manager.backend.relist_after = 0.3
+
+        def packets():
+            self.apply(A)
+            return self.manager.usage(ROUTER)["a"].traffic.packets_in
+
+        self.idle()
+        # These whole passes find the SAs idle, so their listing is kept.
+        for reachable in (False, True):
+            self.apply(A, reachable=reachable)
+        before = self.manager.usage(ROUTER)["a"].traffic.packets_in
+        self.daemon.packets += 3
+        wait_until(lambda: packets() >= before + 3)
 
     def test_idle_router_takes_a_reset_and_an_edit(self):
         self.idle()

@@ -129,7 +129,8 @@ class Control:
 
     def fingerprint(self) -> object:
         news = self._backend.watcher.news(self._id)
-        return news, self._charon.fingerprint()
+        # A pass that has not read the counters must be followed by another.
+        return news, self._listing.reuses, self._charon.fingerprint()
 
     def loaded(self) -> Mapping[str, _backend.Digests]:
         return self._loader.loaded(self._charon) if self._connection else {}

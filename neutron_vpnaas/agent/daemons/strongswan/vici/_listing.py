@@ -12,7 +12,7 @@ FEW_CHILDREN = 100
 
 
 class Listing:
-    """Serves one router.
+    """Lists the SAs of one router's charon.
 
     Many idle children are listed after an event, and otherwise only every
     `relist_after` seconds, which is how late their first traffic can show.
@@ -22,6 +22,8 @@ class Listing:
         self, relist_after: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._relist_after, self._clock = relist_after, clock
+        # How often it has given remembered children, with their old counters.
+        self.reuses = 0
         self._token: object = None
         self._valid_until = float("-inf")
         # By the unique id of their IKE SA.
@@ -34,6 +36,7 @@ class Listing:
         if token == self._token and self._clock() < self._valid_until:
             sas = session.sas_without_children()
             if {sa.unique_id for sa in sas} == self._children.keys():
+                self.reuses += 1
                 return [
                     dataclasses.replace(
                         sa, children=self._children[sa.unique_id]
