@@ -19,6 +19,8 @@ from unittest import mock
 import pyroute2
 
 from neutron_vpnaas import privileged
+from neutron_vpnaas.privileged import _fingerprint
+from neutron_vpnaas.privileged import _stamps
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 from tests.unit.paths import netlink
@@ -82,6 +84,10 @@ class Kernel:
             (pyroute2, "IPRoute", lambda: netlink.IPRoute(self)),
             (rules, "ip_versions", lambda: (4, 6)),
             (socket, "if_nameindex", self._list_links),
+            (socket, "if_nametoindex", self._index_of),
+            # Without a fingerprint, every namespace is read back.
+            (_fingerprint, "take", lambda: None),
+            (_stamps, "_FOLDER", self.folder / "stamps"),
             (os.path, "ismount", os.path.exists),
         ):
             test.enterContext(mock.patch.object(owner, name, fake))
@@ -121,6 +127,11 @@ class Kernel:
 
     def _enter(self, descriptor, flags):
         self._thread.namespace = self.opened_as(descriptor)
+
+    def _index_of(self, name):
+        if name not in self.current.links:
+            raise OSError("no interface with this name")
+        return self.current.links[name].index
 
     def _list_links(self):
         return [(v.index, name) for name, v in self.current.links.items()]
