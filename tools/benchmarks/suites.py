@@ -10,6 +10,7 @@ from tools.benchmarks import cases
 from tools.benchmarks import failover as faults
 from tools.benchmarks import fleet
 from tools.benchmarks import full_host as many_routers
+from tools.benchmarks import hosts as many_hosts
 from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
 from tools.benchmarks import routed as route_based
@@ -83,6 +84,16 @@ def calls(plan: Plan) -> Figures:
         is_large = plan.venv.is_ours and not plan.quick
         counts = (1000, 10000) if is_large else (1000,)
         yield from server.calls(site, counts, plan.runs)
+
+
+def hosts(plan: Plan) -> Figures:
+    count, window = (50, 5) if plan.quick else (1000, 60)
+    for profile in plan.profiles:
+        with _cloud(plan, profile, 1, many_hosts.SERVER_OPTIONS) as on:
+            site = rig.Rig(on, rig.far_end(on))
+            site.connect()
+            site.seconds_until_status("ACTIVE")
+            yield from many_hosts.measure(site, count, 25, plan.runs, window)
 
 
 def moves(plan: Plan) -> Figures:
@@ -195,7 +206,7 @@ BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
         *(latency, cost, calls, idle, background, moves, pairs, routed, scale),
-        *(failover, evacuation, management, vrrp, thousand),
+        *(failover, evacuation, management, vrrp, hosts, thousand),
     )
 }
 COMPARED = ("latency", "cost", "calls", "idle")

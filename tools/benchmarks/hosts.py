@@ -1,0 +1,238 @@
+"""What a thousand hosts cost the server, with simulated agents."""
+
+import collections
+from collections.abc import Callable
+from collections.abc import Iterator
+import contextlib
+import json
+import statistics
+import time
+from typing import Any
+
+from tools.benchmarks import copies
+from tools.benchmarks import rig
+from tools.benchmarks import usage
+from tools.benchmarks.fleet import Figures
+from tools.lab import cloud
+from tools.lab import errors
+from tools.lab import neutron
+from tools.lab import options
+from tools.lab import ovn
+from tools.lab import spec
+from tools.lab import venvs
+from tools.lab import waiting
+
+# This is Neutron's default, which the lab turns off.
+SERVER_OPTIONS: options.Options = {"DEFAULT": {"rpc_state_report_workers": 1}}
+
+# An agent resyncs after this many seconds, on average.
+_RESYNC = 54
+_CHASSIS_IN_A_TRANSACTION = 100
+# OVN does not get the copies, and the worker would create all their ports.
+_MAINTENANCE = """
+import runpy, shutil, neutron
+from neutron_vpnaas.server.ovn.gateway import _lost_ports
+assert _lost_ports._lacks
+_lost_ports._lacks = lambda table, name: False
+program = shutil.which("neutron-ovn-maintenance-worker")
+runpy.run_path(program, run_name="__main__")
+"""
+
+_News = dict[str, Any]
+
+
+def measure(
+    on: rig.Rig, hosts: int, routers_each: int, runs: int, window: float
+) -> Figures:
+    """This ends the cloud's chassis. A steady run lasts `window` seconds."""
+    _seed(on, hosts, routers_each)
+    profile = on.cloud.spec.profile.upper()
+    with _agents(on.cloud, hosts, min(window, _RESYNC)) as news:
+        rig.seconds_until(
+            lambda: len(news()["answered"]) == hosts, "all agents", interval=2
+        )
+        for _ in range(runs):
+            for name, value in _steady(on.cloud, news, window):
+                yield f"{profile}, steady: {name}", value
+    for _ in range(runs):
+        for name, value in _start_at_once(on.cloud, hosts):
+            yield f"{profile}, start: {name}", value
+
+
+def _steady(
+    on: cloud.Cloud, news: Callable[[], _News], window: float
+) -> Figures:
+    marked, before = _marked_down(on), _cpu(on, news())
+    started = time.monotonic()
+    time.sleep(window)
+    seen = news()
+    seconds = time.monotonic() - started
+    for name, cpu in _cpu(on, seen).items():
+        yield f"{name}, cores", (cpu - before[name]) / seconds
+    for method, times in _times(seen["calls"]).items():
+        yield f"{method}, calls a second", len(times) / seconds
+        yield f"{method}, median ms", 1000 * statistics.median(times)
+        yield f"{method}, worst ms", 1000 * max(times)
+    yield from _faults(on, seen["calls"], marked)
+
+
+def _start_at_once(on: cloud.Cloud, hosts: int) -> Figures:
+    """Every status is as after a power cut, and so has to be reported."""
+    on.database.sql(
+        "UPDATE vpnservices SET status = 'DOWN';"
+        "UPDATE ipsec_site_connections SET status = 'DOWN', up_since = NULL,"
+        " status_reason = 'AGENT_DOWN', status_detail = '', was_active = 1,"
+        " status_host = NULL, observed_generation = NULL"
+    )
+    down = "SELECT 1 FROM ipsec_site_connections WHERE status_host IS NULL"
+    marked, before = _marked_down(on), _cpu(on, {"cpu": 0})
+    with _agents(on, hosts, 0) as news:
+        seconds = rig.seconds_until(
+            lambda: not on.database.sql(f"{down} LIMIT 1"), "all", interval=1
+        )
+        seen = news()
+        for name, cpu in _cpu(on, seen).items():
+            yield f"{name}, CPU-s", cpu - before[name]
+    if on.database.sql(
+        "SELECT 1 FROM ipsec_site_connections WHERE status != 'ACTIVE' LIMIT 1"
+    ):
+        raise errors.LabError("A connection is not ACTIVE")
+    yield "half have their state, s", statistics.median(seen["answered"])
+    yield "all have their state, s", max(seen["answered"])
+    yield "all statuses are stored, s", seconds
+    for method, times in _times(seen["calls"]).items():
+        yield f"{method}, count", len(times)
+        yield f"{method}, worst s", max(times)
+    yield from _faults(on, seen["calls"], marked)
+
+
+def _times(calls: list[Any]) -> dict[str, list[float]]:
+    found = collections.defaultdict(list)
+    for method, outcome in calls:
+        if isinstance(outcome, float):
+            found[method].append(outcome)
+    return dict(sorted(found.items()))
+
+
+def _faults(on: cloud.Cloud, calls: list[Any], marked: int) -> Figures:
+    failures = [each for _, each in calls if isinstance(each, str)]
+    for text, count in collections.Counter(failures).most_common(3):
+        waiting.say(f"  {count} times: {text}")
+    yield "failed calls, count", len(failures)
+    yield "connections marked AGENT_DOWN, count", _marked_down(on) - marked
+    kind = "VPN Agent" if on.spec.profile == "ovn" else "L3 agent"
+    dead = {
+        agent["host"]
+        for agent in on.api.list("agents", agent_type=kind)
+        if not agent["alive"]
+    }
+    yield "agents listed as dead, count", len(dead - {on.chassis[0].name})
+
+
+def _marked_down(on: cloud.Cloud) -> int:
+    (row,) = on.database.sql(
+        "SELECT SUM(times) AS n FROM vpn_connection_history"
+        " WHERE status_reason = 'AGENT_DOWN'"
+    )
+    return int(row["n"] or 0)
+
+
+def _cpu(on: cloud.Cloud, seen: _News) -> dict[str, float]:
+    found = {
+        name: usage.of(on.services[name]).cpu
+        for name in (*on.servers, "mariadb", "rabbitmq")
+    }
+    # Neutron's own worker for heartbeats is in the same process group.
+    pid = on.controller.run("pgrep", "--full", "rpc reports worke[r]").stdout
+    fields = on.controller.read(f"/proc/{int(pid)}/stat").rpartition(")")[2]
+    found["state reports"] = sum(map(int, fields.split()[11:13])) / 100
+    found["rpc"] -= found["state reports"]
+    return found | {"the simulation": seen["cpu"]}
+
+
+@contextlib.contextmanager
+def _agents(
+    on: cloud.Cloud, hosts: int, seconds: float
+) -> Iterator[Callable[[], _News]]:
+    """Start them within these seconds. Give what asks them for news."""
+    path = neutron.config_file("simulated")
+    on.controller.write(path, options.render(spec.host_options("false")))
+    plan = {
+        "hosts": [copies.host_name(n) for n in range(1, hosts + 1)],
+        "southbound": ovn.SOUTHBOUND if on.spec.profile == "ovn" else None,
+        "seconds": seconds,
+    }
+    with on.controller.spawn(
+        *("env", f"--chdir={venvs.SOURCE}", "python3", "-BWignore"),
+        *("-m", "tools.lab.guest.simulated_agents", "--config-file", path),
+    ) as process:
+
+        def ask(line: str = "") -> str:
+            assert process.stdout
+            print(line, file=process.stdin, flush=True)
+            if not (answer := process.stdout.readline()):
+                raise errors.LabError("The simulated agents have ended")
+            return answer
+
+        ask(json.dumps(plan))
+        yield lambda: json.loads(ask())
+
+
+def _seed(on: rig.Rig, hosts: int, routers_each: int) -> None:
+    stored, real = on.cloud.database, on.host()
+    if on.cloud.spec.profile == "ovn":
+        worker = on.cloud.servers["maintenance"]
+        worker.kill()
+        worker.argv[:1] = "python3", "-c", _MAINTENANCE
+        worker.start()
+    else:
+        stored.sql(
+            "INSERT INTO agents (id, host, agent_type, `binary`, topic,"
+            " created_at, started_at, heartbeat_timestamp, configurations)"
+            " VALUES "
+            + ", ".join(
+                f"('{copies.agent_id(n)}', '{copies.host_name(n)}',"
+                " 'L3 agent', '', '', NOW(), NOW(), UTC_TIMESTAMP(), '{}')"
+                for n in range(1, hosts + 1)
+            )
+        )
+    copies.spread(on, hosts, routers_each)
+    on.api.delete(rig.CONNECTIONS, on.connection_id)
+    # Its ovn-controller would make a tunnel to each of the others.
+    real.node.crash()
+    if on.cloud.spec.profile == "ovn":
+        _add_chassis(on.cloud, hosts)
+
+
+def _add_chassis(on: cloud.Cloud, hosts: int) -> None:
+    for start in range(1, hosts + 1, _CHASSIS_IN_A_TRANSACTION):
+        numbers = range(start, hosts + 1)[:_CHASSIS_IN_A_TRANSACTION]
+        inserts = [each for n in numbers for each in _chassis_rows(n)]
+        transaction = json.dumps(["OVN_Southbound", *inserts])
+        argv = "ovsdb-client", "transact", ovn.SOUTHBOUND, transaction
+        if '"error"' in (reply := on.controller.run(*argv).stdout):
+            raise errors.LabError(reply[-500:])
+    usage.until_quiet(on.servers["api"], window=2)
+
+
+def _chassis_rows(number: int) -> list[dict[str, object]]:
+    name, agent = copies.host_name(number), copies.agent_id(number)
+    address = f"198.18.{number // 256}.{number % 256}"
+    rows: dict[str, dict[str, object]] = {
+        "Encap": {"type": "geneve", "ip": address, "chassis_name": name},
+        "Chassis": {
+            "name": name,
+            "hostname": name,
+            "encaps": ["named-uuid", f"Encap{number}"],
+        },
+        "Chassis_Private": {
+            "name": name,
+            "chassis": ["named-uuid", f"Chassis{number}"],
+            "nb_cfg_timestamp": time.time_ns() // 1_000_000,
+            "external_ids": ["map", [["neutron:ovn-vpnagent-id", agent]]],
+        },
+    }
+    return [
+        {"op": "insert", "table": t, "uuid-name": f"{t}{number}", "row": row}
+        for t, row in rows.items()
+    ]
