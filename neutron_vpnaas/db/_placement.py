@@ -93,17 +93,14 @@ def half_moved(session: Session, hosts: Mapping[str, str]) -> list[str]:
     `hosts` has each agent's host, by the agent's id.
     """
     place = ml2_models.PortBinding
-    is_its_port = (place.port_id == _Gateway.gw_port_id) | (
-        place.port_id == _Gateway.transit_port_id
-    )
-    query = (
+    queries = (
         sa.select(_Gateway.router_id)
-        .distinct()
         .join(_Binding, _Binding.router_id == _Gateway.router_id)
-        .join(place, is_its_port)
+        .join(place, place.port_id == port_id)
         .where(
             place.host.not_in(["", *hosts.values()]),
             _Binding.vpn_agent_id.in_(list(hosts)),
         )
+        for port_id in (_Gateway.gw_port_id, _Gateway.transit_port_id)
     )
-    return list(session.scalars(query))
+    return list(session.scalars(sa.union(*queries)))

@@ -1,6 +1,7 @@
 """Changing the host of bound VPN ports in Neutron's own tables."""
 
 from collections.abc import Collection
+from typing import Any
 
 from neutron.db import models_v2
 from neutron.plugins.ml2 import models as ml2_models
@@ -26,17 +27,16 @@ def set_host(
     session: Session, router_ids: Collection[str], host: str
 ) -> dict[str, int]:
     """Give the new revision number of each port that was elsewhere."""
-    rows = session.execute(
-        sa.select(_Port.id, _Port.standard_attr_id)
-        .join(_PortBinding, _PortBinding.port_id == _Port.id)
-        .join(models.VPNExtGW, bindings.BINDS_GATEWAY_PORT)
-        .where(
+    queries = (
+        query.join(_Port, _Port.id == _PortBinding.port_id).where(
             models.VPNExtGW.router_id.in_(router_ids),
             _PortBinding.host != host,
             # Only Neutron can bind a port that is not bound yet.
             _PortBinding.vif_type.not_in(_NOT_BOUND),
         )
+        for query in bindings.bound_ports(_Port.id, _Port.standard_attr_id)
     )
+    rows: Any = session.execute(sa.union_all(*queries))
     ports = {attributes_id: port_id for port_id, attributes_id in rows}
     # The new revision makes an update_port that runs meanwhile try again.
     session.execute(

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 import datetime
+import functools
+from typing import Any
 
 from neutron.plugins.ml2 import models as ml2_models
 from neutron_lib import constants as neutron_constants
 from oslo_utils import timeutils
 import sqlalchemy as sa
+from sqlalchemy import orm
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas import exceptions
@@ -19,6 +22,9 @@ _PortBinding = ml2_models.PortBinding
 # resync may take the router in between.
 _TIME_TO_REBIND = datetime.timedelta(minutes=5)
 
+_PORTS = _Gateway.gw_port_id, _Gateway.transit_port_id
+# A join on this reads the bindings of all ports for each gateway, unless the
+# query names a single one. `bound_ports` has no such limit.
 BINDS_GATEWAY_PORT = sa.and_(
     sa.or_(
         _PortBinding.port_id == _Gateway.gw_port_id,
@@ -74,21 +80,75 @@ def unbind(session: Session, router_id: str) -> None:
     session.execute(sa.delete(_Binding).filter_by(router_id=router_id))
 
 
-def routers_of(agent_ids: Collection[str]) -> sa.Select[str]:
-    return sa.select(_Binding.router_id).where(
-        _Binding.vpn_agent_id.in_(agent_ids)
+def routers_of(
+    agent_ids: Collection[str], and_routers: Collection[str] = ()
+) -> sa.Select[str]:
+    is_wanted: Any = _Binding.vpn_agent_id.in_(agent_ids)
+    if and_routers:
+        is_wanted |= _Binding.router_id.in_(and_routers)
+    return sa.select(_Binding.router_id).where(is_wanted)
+
+
+def bound_ports(*columns: Any) -> list[sa.Select[Any]]:
+    """Give a query on the active binding of each of a gateway's two ports."""
+    return [
+        sa.select(*columns)
+        .join_from(_Gateway, _PortBinding, _PortBinding.port_id == port_id)
+        .where(_PortBinding.status == neutron_constants.ACTIVE)
+        for port_id in _PORTS
+    ]
+
+
+_OF_ROUTER = [
+    query.where(_Gateway.router_id == _Binding.router_id)
+    for query in bound_ports(_Gateway.id)
+]
+_OF_ACTIVE_GATEWAYS = [
+    query.join(_Binding, _Binding.router_id == _Gateway.router_id).where(
+        _Gateway.status == neutron_constants.ACTIVE
     )
+    for query in bound_ports(_Gateway.router_id)
+]
 
 
 def routers_for(agent_ids: Collection[str], host: str) -> sa.Select[str]:
-    """Select the agents' routers, and those with ports still on the host."""
-    has_ports_here = sa.exists().where(
-        _Gateway.router_id == _Binding.router_id,
-        BINDS_GATEWAY_PORT,
-        _PortBinding.host == host,
+    """Select the agents' routers, and those with ports still on the host.
+
+    No index finds these, so it suits a query that names its routers.
+    """
+    is_here = (
+        query.where(_PortBinding.host == host).exists() for query in _OF_ROUTER
     )
     return sa.select(_Binding.router_id).where(
-        _Binding.vpn_agent_id.in_(agent_ids) | has_ports_here
+        sa.or_(_Binding.vpn_agent_id.in_(agent_ids), *is_here)
+    )
+
+
+def routers_with_ports_on(
+    session: Session, host: str, but_agents: Collection[str]
+) -> list[str]:
+    """Name the other agents' routers that have a VPN port on the host."""
+    query = _routers_with_ports_on().where(
+        _Binding.vpn_agent_id.not_in(but_agents)
+    )
+    return list(session.scalars(query, {"host": host}))
+
+
+@functools.cache
+def _routers_with_ports_on() -> sa.Select[str]:
+    """Neutron has no index on the host, so this reads its table just once."""
+    outer, inner = orm.aliased(_Gateway), orm.aliased(_Gateway)
+    router_id = sa.func.coalesce(outer.router_id, inner.router_id)
+    return (
+        sa.select(_Binding.router_id)
+        .select_from(_PortBinding)
+        .outerjoin(outer, outer.gw_port_id == _PortBinding.port_id)
+        .outerjoin(inner, inner.transit_port_id == _PortBinding.port_id)
+        .join(_Binding, _Binding.router_id == router_id)
+        .where(
+            _PortBinding.host == sa.bindparam("host"),
+            _PortBinding.status == neutron_constants.ACTIVE,
+        )
     )
 
 
@@ -113,10 +173,10 @@ def port_hosts(session: Session, router_id: str) -> dict[str, str]:
 
 
 def host_has_ports(session: Session, host: str) -> bool:
-    bound_here = sa.exists().where(
-        BINDS_GATEWAY_PORT, _PortBinding.host == host
+    return any(
+        session.scalar(query.where(_PortBinding.host == host).limit(1))
+        for query in bound_ports(_Gateway.id)
     )
-    return bool(session.scalar(sa.select(bound_here)))
 
 
 def unplaced_routers(session: Session, only: str | None = None) -> list[str]:
@@ -137,15 +197,6 @@ def routers_with_ports_elsewhere(
     session: Session, agent_ids: Collection[str], host: str
 ) -> list[str]:
     """Name the agents' routers that have a VPN port on another host."""
-    return list(
-        session.scalars(
-            sa.select(_Gateway.router_id)
-            .distinct()
-            .join(_PortBinding, BINDS_GATEWAY_PORT)
-            .where(
-                _Gateway.router_id.in_(routers_of(agent_ids)),
-                _Gateway.status == neutron_constants.ACTIVE,
-                _PortBinding.host != host,
-            )
-        )
-    )
+    is_astray = _Binding.vpn_agent_id.in_(agent_ids), _PortBinding.host != host
+    queries = (query.where(*is_astray) for query in _OF_ACTIVE_GATEWAYS)
+    return list(session.scalars(sa.union(*queries)))

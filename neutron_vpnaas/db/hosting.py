@@ -3,14 +3,11 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
-import functools
-import hashlib
 import itertools
 import operator
 from typing import Any
 
 from neutron.db import models_v2
-from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
@@ -28,7 +25,7 @@ _PeerCidr = models.IPsecPeerCidr
 _Subnet = models_v2.Subnet
 # No agent needs these two, and every fetch would pay for parsing them.
 _TIMESTAMPS = ("created_at", "updated_at")
-_COLUMNS = [
+COLUMNS = [
     [c for c in model.__table__.columns if c.name not in _TIMESTAMPS]
     for model in (_Service, _Connection, models.IKEPolicy, models.IPsecPolicy)
 ]
@@ -76,17 +73,17 @@ def connections(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[StoredConnection]:
     """Give the connections of the services that match the condition."""
-    query = _joined(*itertools.chain(*_COLUMNS), _Subnet.cidr).where(among)
+    query = joined(*itertools.chain(*COLUMNS), _Subnet.cidr).where(among)
     rows = session.execute(query.order_by(_Service.id, _Connection.id)).all()
     if not rows:
         return []
     local, peer, inline = _cidr_lists(session, among)
-    names = [[column.name for column in table] for table in _COLUMNS]
+    names = [[column.name for column in table] for table in COLUMNS]
     found = []
     certificate_ids = operator.itemgetter(
         *map(rows[0]._fields.index, ("local_certificate_id", "peer_ca_id"))
     )
-    certificates = _certificates(session, map(certificate_ids, rows))
+    pairs = certificates(session, map(certificate_ids, rows))
     for row in rows:
         values = iter(row)
         service, connection, ikepolicy, ipsecpolicy = (
@@ -105,64 +102,14 @@ def connections(
                 ikepolicy,
                 ipsecpolicy,
                 *sides,
-                certificates.get(certificate_ids(row)),
+                pairs.get(certificate_ids(row)),
             )
         )
     return found
 
 
-def contents(
-    session: Session, among: sa.ColumnElement[bool]
-) -> dict[str, list[bytes]]:
-    """Give, by router, bytes for each connection that `connections` gives.
-
-    They change whenever it does, and when a previous key expires.
-    """
-    now = {"now": timeutils.utcnow()}
-    rows: Any = session.execute(_contents().where(among), now).all()
-    if not rows:
-        return {}
-    local, peer, inline = _cidr_lists(session, among)
-    pairs = ((own, ca) for _, _, own, ca, _ in rows)
-    certificates = {
-        pair: hashlib.sha256(repr(columns).encode()).digest()
-        for pair, columns in _certificates(session, pairs).items()
-    }
-    found = collections.defaultdict(list)
-    for router_id, id_, own, ca, text in rows:
-        subnets = repr((local.get(id_), peer.get(id_), inline.get(id_)))
-        found[router_id].append(
-            # SQLite gives text, and MySQL bytes.
-            (text.encode() if isinstance(text, str) else text)
-            + subnets.encode()
-            + certificates.get((own, ca), b"")
-        )
-    return dict(found)
-
-
-@functools.cache
-def _contents() -> sa.Select[Any]:
-    """The driver reads one long value faster than a hundred short ones."""
-    now = sa.bindparam("now", type_=sa.DateTime)
-    values = (
-        *itertools.chain(*_COLUMNS),
-        _Subnet.cidr,
-        _Connection.previous_psk_expires_at > now,
-        _Connection.second_previous_psk_expires_at > now,
-    )
-    # The cast lets columns of different collations be joined.
-    quoted: list[Any] = [
-        sa.func.quote(sa.cast(value, sa.LargeBinary), type_=sa.String)
-        for value in values
-    ]
-    return _joined(
-        *(_Service.router_id, _Connection.id),
-        *(_Connection.local_certificate_id, _Connection.peer_ca_id),
-        functools.reduce(operator.add, quoted),
-    )
-
-
-def _joined(*columns: Any) -> sa.Select[Any]:
+def joined(*columns: Any) -> sa.Select[Any]:
+    """Select from each connection, its service, policies and subnet."""
     return (
         sa.select(*columns)
         .select_from(_Connection)
@@ -173,7 +120,7 @@ def _joined(*columns: Any) -> sa.Select[Any]:
     )
 
 
-def _certificates(
+def certificates(
     session: Session, pairs: Iterable[tuple[str, str]]
 ) -> dict[tuple[str, str], Columns]:
     """Give what authenticates the connections, by their two certificates."""

@@ -370,7 +370,9 @@ class RouterVPNAgentBinding(model_base.BASEV2):
         unique=True,
     )
     # There is no foreign key, as OVN agents have no row in the agents table.
-    vpn_agent_id: Mapped[str] = mapped_column(_UUID, primary_key=True)
+    vpn_agent_id: Mapped[str] = mapped_column(
+        _UUID, primary_key=True, index=True
+    )
 
 
 class VPNRouterLock(model_base.BASEV2):

@@ -119,6 +119,14 @@ class HasWiring(Protocol):
 
 
 @runtime_checkable
+class FindsRouters(Protocol):
+    """A Driver whose routers_on is quick only if a query names routers."""
+
+    def find_routers(self, context: Context, host: str) -> sa.Select[Any]:
+        """Select the same, for a query about all of the host's routers."""
+
+
+@runtime_checkable
 class FinishesRoutes(Protocol):
     """A Driver whose update_routes leaves work for after the commit."""
 

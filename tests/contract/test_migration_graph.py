@@ -18,7 +18,7 @@ BRANCHES = {
         52783a36bd67 38893903cbde 95601446dbcc 5f884db48ba9 3b739d6906cf
         22e0145ac80b b18aab30fddc 842256a43ce2 7c1e5a90d4b3 b52d08c6e1f7
         e83a61f4c09d 4d9b7f20ac65 a3f1c86d52e0 7c2e95b1d4a8 5e8b3d17c9a2
-        9a4c6f02e7b1 d17f4b8a3c56 6b0e3d94f7a2
+        9a4c6f02e7b1 d17f4b8a3c56 6b0e3d94f7a2 c58a1f7e3b90
     """,
     "contract": """
         56893333aa52 333dfd6afaa2 2c82e782d734 2cb4ee992b41 b6a2519ab7dc

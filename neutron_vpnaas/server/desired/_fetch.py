@@ -53,7 +53,7 @@ def read(
     for driver, among in configured.with_services():
         if request.router_ids is not None:
             among &= _Service.router_id.in_(request.router_ids)
-        routers = driver.routers_on(context, request.host)
+        routers = _routers(context, driver, request)
         # A replica may lag behind the cast that caused this call.
         with db_api.CONTEXT_WRITER.using(context) as session:
             found, unchanged, digests = _unknown(
@@ -84,6 +84,19 @@ def read(
         if reply.broken:
             _mark_broken(context, request.host, reply)
     return answer
+
+
+def _routers(
+    context: Context, driver: providers.Driver, request: Request
+) -> sa.Select[Any]:
+    if (
+        request.router_ids is None
+        and isinstance(driver, providers.FindsRouters)
+        # A subclass may have its own idea of a host's routers.
+        and _digests.is_ours(driver.routers_on)
+    ):
+        return driver.find_routers(context, request.host)
+    return driver.routers_on(context, request.host)
 
 
 def _unknown(

@@ -20,6 +20,7 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import constants
 from neutron_vpnaas import exceptions
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _contents
 from neutron_vpnaas.db import bindings
 from neutron_vpnaas.db import models
 from neutron_vpnaas.extensions.schema.parsers import Network
@@ -130,6 +131,9 @@ class OvnDriver:
     def routers_on(self, context: Context, host: str) -> sa.Select[Any]:
         return _enabled(ports.routers_on(context, host))
 
+    def find_routers(self, context: Context, host: str) -> sa.Select[Any]:
+        return _enabled(ports.find_routers(context, host))
+
     def served_routers(self, dead_agents: Collection[str]) -> sa.Select[Any]:
         binding = models.RouterVPNAgentBinding
         return _enabled(
@@ -142,6 +146,9 @@ class OvnDriver:
         self, session: Session, router_ids: Collection[str]
     ) -> dict[str, wire.Payload]:
         return _wiring.read(session, router_ids)
+
+    def stored_wiring(self) -> _contents.Source:
+        return _wiring.STORED
 
     def _follow_admin_state(self, payload: Any) -> None:
         before, after = payload.states

@@ -10,12 +10,40 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from neutron_vpnaas import wire
+from neutron_vpnaas.db import _contents
 from neutron_vpnaas.db import models
 
 _Gateway = models.VPNExtGW
 _Port = models_v2.Port
 _Address = models_v2.IPAllocation
 _Subnet = models_v2.Subnet
+
+
+def _stored() -> _contents.Source:
+    """Give a row for each pair of an outer and an inner address."""
+    rows = _contents.CONNECTIONS.join(
+        _Gateway, _Gateway.router_id == models.VPNService.router_id
+    )
+    columns: list[Any] = []
+    for name in ("gw", "transit"):
+        port, network, address, subnet = (
+            sa.alias(model.__table__, f"{name}_{model.__tablename__}")
+            for model in (_Port, models_v2.Network, _Address, _Subnet)
+        )
+        rows = (
+            rows.join(port, port.c.id == getattr(_Gateway, f"{name}_port_id"))
+            .join(network, network.c.id == port.c.network_id)
+            .join(address, address.c.port_id == port.c.id)
+            .join(subnet, subnet.c.id == address.c.subnet_id)
+        )
+        columns += port.c.id, port.c.mac_address, network.c.mtu
+        columns += address.c.ip_address, address.c.subnet_id
+        columns += subnet.c.cidr, subnet.c.gateway_ip
+    return _contents.Source(rows, columns)
+
+
+# It has all that `read` reads.
+STORED = _stored()
 
 
 def read(

@@ -146,6 +146,11 @@ def seen_agents() -> list[Agent]:
     return _look_up(_seen.copy())
 
 
+def count() -> int:
+    """Count the agents that this worker has seen."""
+    return len(_seen)
+
+
 def forget(agent_id: str) -> None:
     """Take a stopped agent off Neutron's list, and leave its chassis alone."""
     southbound = _ovn_driver().sb_ovn

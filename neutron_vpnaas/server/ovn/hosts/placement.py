@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
+import itertools
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
@@ -23,12 +24,18 @@ from neutron_vpnaas.server.ovn.hosts import scheduler
 
 LOG = log.getLogger(__name__)
 
+# The search for routers without an agent reads all gateways. So the more
+# agents resync, the more of their resyncs share one search.
+_SEARCHES_IN_A_ROUND = 10
+
 
 class Placement:
     def __init__(self) -> None:
         self._scheduler: scheduler.Scheduler = importutils.import_object(
             cfg.CONF.vpn_scheduler_driver
         )
+        self._unplaced: list[str] = []
+        self._offers = itertools.count()
 
     def place(self, context: Context, router: neutron_facts.Router) -> str:
         """Bind the router for a new service, and return the agent's host."""
@@ -112,12 +119,16 @@ class Placement:
 
     @retried
     def _take_unplaced(self, context: Context, agent: liveness.Agent) -> None:
-        with db_api.CONTEXT_WRITER.using(context) as session:
-            router_ids = bindings.unplaced_routers(session)
-        for router_id in router_ids:
+        sharing = max(liveness.count() // _SEARCHES_IN_A_ROUND, 1)
+        if next(self._offers) % sharing == 0:
+            with db_api.CONTEXT_WRITER.using(context) as session:
+                self._unplaced = bindings.unplaced_routers(session)
+        for router_id in self._unplaced:
             with db_api.CONTEXT_WRITER.using(context) as session:
                 neutron_facts.lock_router(session, router_id)
                 if not bindings.unplaced_routers(session, router_id):
+                    rest = (id_ for id_ in self._unplaced if id_ != router_id)
+                    self._unplaced = list(rest)
                     continue
                 router = neutron_facts.router(session, router_id)
                 rules = _eligibility.Eligibility(session)

@@ -29,6 +29,15 @@ def routers_on(context: Context, host: str) -> sa.Select[Any]:
     return bindings.routers_for([agent.id for agent in agents], host)
 
 
+def find_routers(context: Context, host: str) -> sa.Select[Any]:
+    """Select the same as `routers_on`, in a way that indexes can answer."""
+    if not (agent_ids := [agent.id for agent in agents_on(host)]):
+        _check_idle(context, host)
+    with db_api.CONTEXT_WRITER.using(context) as session:
+        leaving = bindings.routers_with_ports_on(session, host, agent_ids)
+    return bindings.routers_of(agent_ids, leaving)
+
+
 def hosts(context: Context, router_id: str) -> set[str]:
     with db_api.CONTEXT_WRITER.using(context) as session:
         if not (agent_id := bindings.agent_of(session, router_id)):
