@@ -18,6 +18,7 @@ from oslo_utils import timeutils
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from neutron_vpnaas.db import _packed
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
 
@@ -111,9 +112,7 @@ def _queries(dialect: sa.Dialect, more: Source | None) -> list[sa.Select[Any]]:
 
 
 def _text(dialect: sa.Dialect, columns: Sequence[Any]) -> Any:
-    """SQLAlchemy would go over the whole expression at each use."""
-    compiled = _quoted(*columns).compile(dialect=dialect)
-    return sa.literal_column(str(compiled), sa.String)
+    return _packed.as_text(_quoted(*columns), dialect)
 
 
 def _quoted(*values: Any) -> Any:

@@ -20,7 +20,7 @@ _KEPT = datetime.timedelta(days=30)
 _History = models.VPNConnectionHistory
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Event:
     connection_id: str
     # This is created, edit, status or move.
@@ -39,12 +39,16 @@ def add(session: Session, events: Sequence[Event]) -> None:
     rows = []
     # This and its position make an event's key unique.
     batch = secrets.token_hex(8)
+    shared = {"first_at": now, "last_at": now, "times": 1}
     for position, event in enumerate(events, time.time_ns() // 1000):
-        row = dict(vars(event), position=position, first_at=now, last_at=now)
-        key = f"{batch}{position:016x}"
+        row = vars(event) | shared
+        row["position"] = position
         if folds_by := row.pop("folds_by"):
-            key = hashlib.sha256(repr(folds_by).encode()).hexdigest()[:32]
-        rows.append(row | {"entry_key": key, "times": 1})
+            digest = hashlib.sha256(repr(folds_by).encode())
+            row["entry_key"] = digest.hexdigest()[:32]
+        else:
+            row["entry_key"] = f"{batch}{position:016x}"
+        rows.append(row)
     renewed = "last_at", "position", "detail"
     _bulk.insert_or_count(session, _History.__table__, rows, "times", renewed)
 

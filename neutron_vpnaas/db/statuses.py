@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 import dataclasses
 import datetime
+import functools
+import itertools
 from typing import Any
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from neutron_vpnaas import constants
 from neutron_vpnaas import model
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import _bulk
+from neutron_vpnaas.db import _packed
 from neutron_vpnaas.db import _statistics
 from neutron_vpnaas.db import models
 from neutron_vpnaas.model.reasons import Cause
@@ -33,7 +36,8 @@ class Source(NamedTuple):
 NO_SOURCE = Source()
 
 
-@dataclasses.dataclass(frozen=True)
+# A frozen class would take several times as long to make, for each status.
+@dataclasses.dataclass(unsafe_hash=True)
 class State:
     """A connection's status as stored, and what a notification names it by."""
 
@@ -69,16 +73,17 @@ class State:
 
 
 _FIELDS = [field.name for field in dataclasses.fields(State)]
+_STATE = _packed.Columns([_CONNECTIONS.c[name] for name in _FIELDS])
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Service:
     router_id: str
     status: str
     connections: dict[str, State]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(unsafe_hash=True)
 class Change:
     before: State
     status: str
@@ -119,20 +124,21 @@ class Change:
 def read(session: Session, among: Any) -> dict[str, Service]:
     """Give the matching connections, by the id of their service."""
     found: dict[str, Service] = {}
-    for router_id, status, *columns in session.execute(
-        sa.select(
-            _SERVICES.c.router_id,
-            _SERVICES.c.status,
-            *(_CONNECTIONS.c[name] for name in _FIELDS),
-        )
-        .join_from(_SERVICES, _CONNECTIONS)
-        .where(among)
-    ).all():
-        state = State(*columns)
+    query = _query(session.get_bind().dialect).where(among)
+    rows = session.connection().execute(query).all()
+    states = itertools.starmap(State, _STATE.unpack(row[2] for row in rows))
+    for (router_id, status, _), state in zip(rows, states, strict=True):
         if state.vpnservice_id not in found:
             found[state.vpnservice_id] = Service(router_id, status, {})
         found[state.vpnservice_id].connections[state.id] = state
     return found
+
+
+@functools.cache
+def _query(dialect: sa.Dialect) -> sa.Select[Any]:
+    return sa.select(
+        _SERVICES.c.router_id, _SERVICES.c.status, _STATE.column(dialect)
+    ).join_from(_SERVICES, _CONNECTIONS)
 
 
 def with_other_active(

@@ -9,9 +9,11 @@ import copy
 from typing import Any
 
 from neutron.api import extensions
+from neutron.api.v2 import resource
 from neutron.api.v2 import resource_helper
 from neutron_lib import constants as neutron_constants
 from neutron_lib.api import converters
+from neutron_lib.api import faults
 from neutron_lib.api.definitions import vpn
 from neutron_lib.api.definitions import vpn_aes_ctr
 from neutron_lib.api.definitions import vpn_endpoint_groups
@@ -20,6 +22,7 @@ from neutron_lib.plugins import constants as plugin_constants
 import webob.exc
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.extensions.schema import _controller
 from neutron_vpnaas.extensions.schema import actions
 from neutron_vpnaas.extensions.schema import key_redaction
 from neutron_vpnaas.extensions.schema import parsers
@@ -226,7 +229,14 @@ def routes(resources: AttributeMap) -> list[extensions.ResourceExtension]:
         translate_name=True,
     )
     for route in built:
-        key_redaction.protect(route.controller.controller)
-        if route.controller.controller.resource == vpn.IPSEC_SITE_CONNECTION:
+        plain = route.controller.controller
+        controller = _controller.Controller(
+            *(plain.plugin, route.collection, plain.resource, plain.attr_info),
+            allow_pagination=True,
+            allow_sorting=True,
+        )
+        route.controller = resource.Resource(controller, faults.FAULT_MAP)
+        key_redaction.protect(controller)
+        if controller.resource == vpn.IPSEC_SITE_CONNECTION:
             actions.add_to(route)
     return list(built)

@@ -109,12 +109,7 @@ def after_report(
     changes = Changes()
     for service_id in report.keys() & stored.keys():
         entry, current = report[service_id], stored[service_id]
-        up_elsewhere = {
-            id_
-            for id_, state in current.connections.items()
-            if state.status == constants.ACTIVE
-            and (current.router_id, state.status_host) in upheld
-        }
+        up_elsewhere = _up_elsewhere(current, upheld) if upheld else ()
         status = _accepted(service_id, entry, current.status)
         is_taken = status == constants.ACTIVE or not up_elsewhere
         if status and is_taken and status != current.status:
@@ -128,11 +123,25 @@ def after_report(
             ):
                 reason = wire.read_reason(fields)
                 source = _source(host, fields, before)
-                tunnels = _tunnels.write_statuses(
-                    map(_tunnels.status_fields, wire.read_tunnels(fields))
-                )
+                tunnels = _of_tunnels(fields) if "tunnels" in fields else None
                 changes.set_connection(before, status, reason, source, tunnels)
     return changes
+
+
+def _up_elsewhere(
+    service: statuses.Service, upheld: Collection[tuple[str, str]]
+) -> set[str]:
+    return {
+        id_
+        for id_, state in service.connections.items()
+        if state.status == constants.ACTIVE
+        and (service.router_id, state.status_host) in upheld
+    }
+
+
+def _of_tunnels(fields: Mapping[str, Any]) -> str | None:
+    found = map(_tunnels.status_fields, wire.read_tunnels(fields))
+    return _tunnels.write_statuses(found)
 
 
 def finished_rotations(
