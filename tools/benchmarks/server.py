@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from collections.abc import Iterator
 from collections.abc import Sequence
+import contextlib
 import functools
 import time
 
+from tools.benchmarks import copies
 from tools.benchmarks import rig
 from tools.benchmarks import usage
 from tools.benchmarks.fleet import Figures
@@ -24,33 +26,69 @@ _Call = Callable[[str], list[int]]
 
 
 def calls(on: rig.Rig, counts: Sequence[int], runs: int) -> Figures:
+    """All services are on one router."""
+    with _in_place_of_agent(on) as call:
+        real, _ = call(_FETCH)
+        for count in counts:
+            _multiply(on, count - real)
+            _expect(call, count)
+            yield from _costs(on, call, count, runs)
+            if _is_recent(on) and count == counts[0]:
+                yield from _notifying(on, call, count, runs)
+
+
+def resync(on: rig.Rig, count: int, runs: int) -> Figures:
+    """Each service has a router of its own."""
+    if not _is_recent(on):
+        raise errors.LabError("That release has no resync with digests")
+    name = f"{on.cloud.spec.profile.upper()}: {{}}, {count:,} routers"
+    with _in_place_of_agent(on) as call:
+        copies.beside(on, count - 1)
+        _expect(call, count)
+        for method in (_FETCH, "sync", "report"):
+            job = functools.partial(call, method)
+            for cpu, seconds in _measure(on, job, count, runs, method):
+                yield f"{name.format(method)}, CPU-s", cpu
+                yield f"{name.format(method)}, s", seconds
+        # The reports have changed every router.
+        call("sync")
+        yield f"{name.format('sync')}, kB", call("sync")[1] / 1000
+
+
+@contextlib.contextmanager
+def _in_place_of_agent(on: rig.Rig) -> Iterator[_Call]:
     """This ends the cloud's agent, which would try to run the copies."""
     cloud, host = on.cloud, on.host()
     host.agent.kill()
-    # Its timers would mark the copies as down.
-    cloud.servers["periodic"].kill()
+    # Their timers would mark the copies as down, and put them into OVN.
+    for name in cloud.servers.keys() & {"periodic", "maintenance"}:
+        cloud.servers[name].kill()
     script = f"{venvs.SOURCE}/tools/lab/guest/agent_calls.py"
     argv = ("python3", "-PWignore", script, broker.TRANSPORT_URL, host.name)
-    with cloud.controller.spawn(*argv) as agent:
+    with cloud.controller.spawn(*argv, cloud.spec.profile) as agent:
 
         def call(method: str) -> list[int]:
             assert agent.stdout
             print(method, file=agent.stdin, flush=True)
             return list(map(int, agent.stdout.readline().split()))
 
-        real, _ = call(_FETCH)
-        for count in counts:
-            _multiply(on, count - real)
-            if call(_FETCH)[0] != count:
-                raise errors.LabError(f"The server has not {count} services")
-            yield from _costs(on, call, count, runs)
-            if cloud.spec.server.is_ours and count == counts[0]:
-                yield from _notifying(on, call, count, runs)
+        yield call
+
+
+def _expect(call: _Call, count: int) -> None:
+    if call(_FETCH)[0] != count:
+        raise errors.LabError(f"The server has not {count} services")
+
+
+def _is_recent(on: rig.Rig) -> bool:
+    """Say whether the server has RPC 1.6, which came with this table."""
+    query = "SHOW TABLES LIKE 'vpn_pending_notifications'"
+    return bool(on.cloud.database.sql(query))
 
 
 def _costs(on: rig.Rig, call: _Call, count: int, runs: int) -> Figures:
     methods = [_FETCH, _UPDATE]
-    if on.cloud.spec.server.is_ours:
+    if _is_recent(on):
         methods += ["report", "sync"]
     work: dict[str, Callable[[], object]] = {
         method: functools.partial(call, method) for method in methods
@@ -136,7 +174,7 @@ def _active(on: rig.Rig) -> int:
     return len(on.cloud.database.sql(query))
 
 
-def _multiply(on: rig.Rig, copies: int) -> None:
+def _multiply(on: rig.Rig, count: int) -> None:
     """Each copy has a connection and two policies of its own."""
     service, connection = on.service_id, on.connection_id
     shown = on.api.show(rig.CONNECTIONS, connection)
@@ -149,8 +187,8 @@ def _multiply(on: rig.Rig, copies: int) -> None:
         ("ipsec_site_connections", "id", connection, *links),
         ("ipsecpeercidrs", "ipsec_site_connection_id", connection),
     ):
-        on.cloud.database.copy_rows(table, key, row_id, copies, *linked)
-    if on.cloud.spec.server.is_ours:
+        on.cloud.database.copy_rows(table, key, row_id, count, *linked)
+    if _is_recent(on):
         # Rows that are all alike would be cheaper to write than real ones.
         on.cloud.database.sql(
             "UPDATE ipsec_site_connections SET seconds_up = CRC32(id) % 9999,"

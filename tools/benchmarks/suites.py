@@ -86,6 +86,15 @@ def calls(plan: Plan) -> Figures:
         yield from server.calls(site, counts, plan.runs)
 
 
+def resync(plan: Plan) -> Figures:
+    for profile in plan.profiles:
+        with _cloud(plan, profile) as on:
+            site = rig.Rig(on, rig.far_end(on))
+            site.connect()
+            site.seconds_until_status("ACTIVE")
+            yield from server.resync(site, 1000, plan.runs)
+
+
 def hosts(plan: Plan) -> Figures:
     count, window = (50, 5) if plan.quick else (1000, 60)
     for profile in plan.profiles:
@@ -206,7 +215,7 @@ BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     suite.__name__: suite
     for suite in (
         *(latency, cost, calls, idle, background, moves, pairs, routed, scale),
-        *(failover, evacuation, management, vrrp, hosts, thousand),
+        *(failover, evacuation, management, vrrp, resync, hosts, thousand),
     )
 }
 COMPARED = ("latency", "cost", "calls", "idle")

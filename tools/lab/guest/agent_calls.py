@@ -42,7 +42,7 @@ def _report(services: list[Any], status: str) -> list[dict[str, Any]]:
     ]
 
 
-def main(url: str, host: str) -> None:
+def main(url: str, host: str, profile: str) -> None:
     logging.basicConfig(level=logging.ERROR)
     oslo_messaging.set_transport_defaults("neutron")
     server = oslo_messaging.get_rpc_client(
@@ -62,6 +62,8 @@ def main(url: str, host: str) -> None:
             sent["status"] = _report(services, next(statuses))
         if method == "sync":
             sent |= {"capabilities": [], "resync_interval": 60, "known": known}
+            if profile == "l3":
+                sent["forwarding"] = list({s["router_id"] for s in services})
         reply = server.prepare(version=version).call(_CONTEXT, method, **sent)
         if method == "get_vpn_services_on_host":
             services = reply
