@@ -125,7 +125,7 @@ def read(session: Session, among: Any) -> dict[str, Service]:
     """Give the matching connections, by the id of their service."""
     found: dict[str, Service] = {}
     query = _query(session.get_bind().dialect).where(among)
-    rows = session.connection().execute(query).all()
+    rows: Any = session.connection().execute(query).all()
     states = itertools.starmap(State, _STATE.unpack(row[2] for row in rows))
     for (router_id, status, _), state in zip(rows, states, strict=True):
         if state.vpnservice_id not in found:

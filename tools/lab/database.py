@@ -12,7 +12,7 @@ from tools.lab import services
 from tools.lab import venvs
 
 COPIES = "LIKE '00000000-%'"
-_COPY_ID = "CONCAT('00000000-0000-4000-8000-', LPAD(seq, 12, '0'))"
+COPY_ID = "CONCAT('00000000-0000-4000-8000-', LPAD(seq, 12, '0'))"
 _SOCKET = f"{nodes.SHARED}/mariadb.sock"
 _CLIENT = ("--no-defaults", f"--socket={_SOCKET}")
 _SERVER = (
@@ -79,7 +79,7 @@ class Database:
         """
         columns = [row["Field"] for row in self.sql(f"DESCRIBE {table}")]
         values = [
-            _COPY_ID if name in (key, *linked) else f"`{name}`"
+            COPY_ID if name in (key, *linked) else f"`{name}`"
             for name in columns
         ]
         self.sql(

@@ -1,4 +1,6 @@
-"""The fields that a query may name."""
+"""The fields that a query may name, and the rows that a list shows."""
+
+from oslo_policy import policy
 
 from tests.api import case
 from tests.api.case import CONNECTIONS
@@ -49,3 +51,62 @@ class QueryTest(case.L3TestCase):
                 self.user.list(CONNECTIONS, **query)
         with self.refused(404, "IPsecSiteConnectionNotFound"):
             self.user.list(CONNECTIONS, limit=1, marker=case.UNKNOWN_ID)
+
+
+@policy.register("noted")
+class _Noted(policy.Check):
+    """It passes all, and notes for which projects it was asked."""
+
+    projects = []  # noqa: RUF012
+
+    def __call__(self, target, creds, enforcer):
+        self.projects.append(target["project_id"])
+        return True
+
+
+@policy.register("forgiving")
+class _Forgiving(policy.Check):
+    def __call__(self, target, creds, enforcer):
+        try:
+            return target["name"] == self.match
+        except Exception:
+            return True
+
+
+class PolicyTest(case.L3TestCase):
+    def setUp(self):
+        super().setUp()
+        for api, name in (
+            (self.user, "a"),
+            (self.user, "b"),
+            (self.stranger, "c"),
+        ):
+            self.create(IKE_POLICIES, api, name=name)
+
+    def _names(self, **query):
+        rows = self.admin.list(IKE_POLICIES, name=list("abc"), **query)
+        return "".join(sorted(row["name"] for row in rows))
+
+    def test_rule_that_reads_only_the_project_runs_once_for_each(self):
+        self.set_policy({"get_ikepolicy": "noted:"})
+        _Noted.projects.clear()
+        self.assertEqual("abc", self._names())
+        self.assertCountEqual(["alice", "bob"], _Noted.projects)
+
+    def test_override_hides_the_rows_that_it_does_not_show(self):
+        for rule, shown in (
+            ("!", ""),
+            ("'bob':%(project_id)s", "c"),
+            ("not 'bob':%(project_id)s", "ab"),
+            ("'b':%(name)s", "b"),
+            ("not 'b':%(name)s", "ac"),
+            ("not field:ikepolicies:name=a", "bc"),
+            ("project_id:%(project_id)s or not 'c':%(name)s", "ab"),
+            ("forgiving:a", "a"),
+        ):
+            self.set_policy({"get_ikepolicy": rule})
+            for query in ({}, {"fields": ["name", "project_id"]}):
+                with self.subTest(rule, **query):
+                    self.assertEqual(shown, self._names(**query))
+        self.set_policy({"get_ikepolicy": "'bob':%(project_id)s"})
+        self.assertEqual("c", self._names(fields="name"))

@@ -56,6 +56,29 @@ class ResyncTest(resync.Resync, case.OvnTestCase):
         super().setUp()
         self.ovn.set_alive("south", False)
 
+    def test_ports_that_are_changed_by_sql_are_noticed(self):
+        self.connect()
+        self.assert_sent_once()
+        (gateway,) = self.sql("SELECT * FROM vpn_ext_gws")
+        public = self.public_network
+        for table, row_id, columns in (
+            ("ports", gateway["gw_port_id"], {"mac_address": "fa:00:00:01"}),
+            ("ports", gateway["transit_port_id"], {"mac_address": "fa:00"}),
+            ("networks", public["id"], {"mtu": 1280}),
+            *(("subnets", s, {"gateway_ip": None}) for s in public["subnets"]),
+            ("subnets", public["subnets"][0], {"cidr": "172.24.0.0/16"}),
+        ):
+            with self.subTest(columns):
+                self.tamper(table, row_id, **columns)
+                self.assert_sent_once()
+        for port in ("gw_port_id", "transit_port_id"):
+            self.sql(
+                "UPDATE ipallocations SET ip_address = ip_address || '1'"
+                " WHERE port_id = ?",
+                gateway[port],
+            )
+            self.assert_sent_once()
+
     def test_change_of_the_wiring_is_noticed(self):
         self.connect()
         self.assert_sent_once()

@@ -1,9 +1,11 @@
 """VPN agents in the Southbound database, and which one gets a router."""
 
 import json
+from unittest import mock
 
 from neutron_lib.exceptions import agent as agent_errors
 
+from neutron_vpnaas.server.ovn.hosts import liveness
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.case import SERVICES
@@ -110,6 +112,22 @@ class UnplacedRouterTest(case.OvnTestCase):
         self.assertIn(self.connection["id"], self.agents.connections("south"))
         self.assertEqual(["south"] * 2, self.port_hosts(router_id))
         self.assertEqual([], self.agents.fetch("north"))
+
+    def test_many_agents_share_the_search_and_one_still_takes_it(self):
+        with mock.patch.dict(liveness._seen):
+            for number in range(30):
+                self.ovn.register(f"host{number}")
+            with self.server.database.transactions() as recorded:
+                sent = [len(self.agents.fetch("south")) for _ in range(6)]
+        searches = [
+            values
+            for statements in recorded
+            for text, values in statements
+            if "unbound_at IS NULL" in text
+            and self.home.router_id not in values
+        ]
+        self.assertEqual([1] * 4, sent[2:])
+        self.assertEqual(2, len(searches))
 
     def test_it_stays_unplaced_without_auto_scheduling(self):
         self.configure(vpn_auto_schedule=False)

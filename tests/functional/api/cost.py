@@ -46,6 +46,10 @@ class Cost:
             *("vpnservice_id", "peer_ep_group_id"),
         )
 
+    def rows_read(self):
+        (row,) = self.sql("SHOW GLOBAL STATUS LIKE 'Rows_read'")
+        return int(row["Value"])
+
     def _statements(self, work):
         self.sql("TRUNCATE mysql.general_log")
         self.sql("SET GLOBAL log_output = 'TABLE', GLOBAL general_log = 1")
@@ -97,14 +101,62 @@ class Cost:
         self.assertLessEqual(many["report"], 5)
 
     def test_page_of_ten_reads_about_ten_rows(self):
-        def rows_read():
-            (row,) = self.sql("SHOW GLOBAL STATUS LIKE 'Rows_read'")
-            return int(row["Value"])
-
         self._grow_to(1000)
         self.sql("ANALYZE TABLE vpnservices, ipsec_site_connections")
         for api in (self.user, self.admin):
             for collection in (SERVICES, CONNECTIONS, GROUPS):
-                before = rows_read()
+                before = self.rows_read()
                 self.assertEqual(10, len(api.list(collection, limit=10)))
-                self.assertLess(rows_read() - before, 40)
+                self.assertLess(self.rows_read() - before, 40)
+
+
+class CostOnOvn(Cost):
+    def _add_routers_elsewhere(self, count):
+        """Each has a connection, and ports on the host of another agent."""
+        id_ = f"{database.COPY_ID} AS id"
+        stored = self.cloud.database
+        rows = {
+            "routers (id, admin_state_up, standard_attr_id)": "id, 1, -seq",
+            "routervpnagentbindings (router_id, vpn_agent_id)": "id, id",
+            "vpn_ext_gws (id, router_id, gw_port_id, status)": (
+                "id, id, id, 'ACTIVE'"
+            ),
+            "ml2_port_bindings (port_id, host, vif_type)": "id, id, 'ovs'",
+        }
+        for table, values in rows.items():
+            name, key = re.match(r"(\w+) \((\w+)", table).groups()
+            stored.sql(
+                f"SET foreign_key_checks = 0; INSERT INTO {table} SELECT"
+                f" {values} FROM (SELECT {id_}, CAST(seq AS SIGNED) AS seq"
+                f" FROM seq_1_to_{count}) AS numbers"
+            )
+            self.addCleanup(
+                stored.sql,
+                "SET foreign_key_checks = 0;"
+                f"DELETE FROM {name} WHERE {key} {database.COPIES}",
+            )
+        copy, service = stored.copy_rows, self.home.service["id"]
+        copy("vpnservices", "id", service, count, "router_id")
+        connection = self.connection["id"]
+        copy(
+            "ipsec_site_connections", "id", connection, count, "vpnservice_id"
+        )
+        tables = (table.split()[0] for table in rows)
+        self.sql(
+            "ANALYZE TABLE vpnservices, ipsec_site_connections, "
+            + ", ".join(tables)
+        )
+
+    def test_routers_of_other_hosts_are_hardly_read(self):
+        count = 300
+        self._add_routers_elsewhere(count)
+        request = {"host": self.host, "capabilities": [], "known": []}
+        before = self.rows_read()
+        reply = self.agents.call("sync", "1.6", **request)
+        # It searches for routers without an agent, and for ports on the host.
+        self.assertLess(self.rows_read() - before, 5 * count)
+        (service,) = reply["services"]
+        status = [{"id": service["id"], "status": "DOWN"}]
+        before = self.rows_read()
+        self.agents.call("report", "1.3", host=self.host, status=status)
+        self.assertLess(self.rows_read() - before, 50)

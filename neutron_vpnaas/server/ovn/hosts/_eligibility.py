@@ -33,7 +33,7 @@ class Eligibility:
         uplink = self._uplinks[router.id] = _placement.uplink(
             self._session, router.id, router.external_network_id
         )
-        able = _capable(self._session, router.id, agents)
+        able = {a.id for a in _capable(self._session, router.id, agents)}
         limit = cfg.CONF.vpnaas.max_routers_per_external_network
         found = {}
         for agent in agents:
@@ -43,7 +43,7 @@ class Eligibility:
                     "its chassis does not reach the external network; "
                     f"ovn-bridge-mappings lacks {' or '.join(sorted(wanted))}"
                 )
-            elif agent not in able:
+            elif agent.id not in able:
                 found[agent.id] = (
                     "that agent cannot run all of the router's connections"
                 )

@@ -21,5 +21,5 @@ class RacesTest(both_plugins.Races, case.OvnTestCase):
     "The same test runs on L3 agents in half the time.",
     "test_statements_do_not_grow_with_the_number_of_services",
 )
-class CostTest(cost.Cost, case.OvnTestCase):
+class CostTest(cost.CostOnOvn, case.OvnTestCase):
     pass
