@@ -39,15 +39,19 @@ def agent_id(number: int) -> str:
     return f"00000000-0000-4000-8000-{number:012}"
 
 
-def spread(on: rig.Rig, hosts: int, routers_each: int) -> None:
-    """Bind the copies to the agents with the numbers from 1 to `hosts`."""
-    host, number = on.host(), f"1 + seq % {hosts}"
-    real = on.cloud.agent_id(host)
+def spread(
+    on: rig.Rig, agent: tuple[str, str], hosts: int, routers_each: int
+) -> None:
+    """Bind the copies to the agents with the numbers from 1 to `hosts`.
+
+    `agent` has the host and the id of the real router's agent.
+    """
+    (host, real), number = agent, f"1 + seq % {hosts}"
     _copy(
         on,
         hosts * routers_each,
         {
-            host.name: f"CONCAT('{host_name(0)[:-1]}', {number})",
+            host: f"CONCAT('{host_name(0)[:-1]}', {number})",
             real: f"CONCAT('{agent_id(0)[:-12]}', LPAD({number}, 12, '0'))",
         },
     )

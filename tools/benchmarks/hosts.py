@@ -11,6 +11,7 @@ from typing import Any
 
 from tools.benchmarks import copies
 from tools.benchmarks import rig
+from tools.benchmarks import simulated_hosts
 from tools.benchmarks import usage
 from tools.benchmarks.fleet import Figures
 from tools.lab import cloud
@@ -27,16 +28,6 @@ SERVER_OPTIONS: options.Options = {"DEFAULT": {"rpc_state_report_workers": 1}}
 
 # An agent resyncs after this many seconds, on average.
 _RESYNC = 54
-_CHASSIS_IN_A_TRANSACTION = 100
-# OVN does not get the copies, and the worker would create all their ports.
-_MAINTENANCE = """
-import runpy, shutil, neutron
-from neutron_vpnaas.server.ovn.gateway import _lost_ports
-assert _lost_ports._lacks
-_lost_ports._lacks = lambda table, name: False
-program = shutil.which("neutron-ovn-maintenance-worker")
-runpy.run_path(program, run_name="__main__")
-"""
 
 _News = dict[str, Any]
 
@@ -45,7 +36,8 @@ def measure(
     on: rig.Rig, hosts: int, routers_each: int, runs: int, window: float
 ) -> Figures:
     """This ends the cloud's chassis. A steady run lasts `window` seconds."""
-    _seed(on, hosts, routers_each)
+    simulated_hosts.add(on, hosts, routers_each)
+    waiting.say(f"  Starting {hosts:,} agents")
     profile = on.cloud.spec.profile.upper()
     with _agents(on.cloud, hosts, min(window, _RESYNC)) as news:
         rig.seconds_until(
@@ -176,63 +168,3 @@ def _agents(
 
         ask(json.dumps(plan))
         yield lambda: json.loads(ask())
-
-
-def _seed(on: rig.Rig, hosts: int, routers_each: int) -> None:
-    stored, real = on.cloud.database, on.host()
-    if on.cloud.spec.profile == "ovn":
-        worker = on.cloud.servers["maintenance"]
-        worker.kill()
-        worker.argv[:1] = "python3", "-c", _MAINTENANCE
-        worker.start()
-    else:
-        stored.sql(
-            "INSERT INTO agents (id, host, agent_type, `binary`, topic,"
-            " created_at, started_at, heartbeat_timestamp, configurations)"
-            " VALUES "
-            + ", ".join(
-                f"('{copies.agent_id(n)}', '{copies.host_name(n)}',"
-                " 'L3 agent', '', '', NOW(), NOW(), UTC_TIMESTAMP(), '{}')"
-                for n in range(1, hosts + 1)
-            )
-        )
-    copies.spread(on, hosts, routers_each)
-    on.api.delete(rig.CONNECTIONS, on.connection_id)
-    # Its ovn-controller would make a tunnel to each of the others.
-    real.node.crash()
-    if on.cloud.spec.profile == "ovn":
-        _add_chassis(on.cloud, hosts)
-
-
-def _add_chassis(on: cloud.Cloud, hosts: int) -> None:
-    for start in range(1, hosts + 1, _CHASSIS_IN_A_TRANSACTION):
-        numbers = range(start, hosts + 1)[:_CHASSIS_IN_A_TRANSACTION]
-        inserts = [each for n in numbers for each in _chassis_rows(n)]
-        transaction = json.dumps(["OVN_Southbound", *inserts])
-        argv = "ovsdb-client", "transact", ovn.SOUTHBOUND, transaction
-        if '"error"' in (reply := on.controller.run(*argv).stdout):
-            raise errors.LabError(reply[-500:])
-    usage.until_quiet(on.servers["api"], window=2)
-
-
-def _chassis_rows(number: int) -> list[dict[str, object]]:
-    name, agent = copies.host_name(number), copies.agent_id(number)
-    address = f"198.18.{number // 256}.{number % 256}"
-    rows: dict[str, dict[str, object]] = {
-        "Encap": {"type": "geneve", "ip": address, "chassis_name": name},
-        "Chassis": {
-            "name": name,
-            "hostname": name,
-            "encaps": ["named-uuid", f"Encap{number}"],
-        },
-        "Chassis_Private": {
-            "name": name,
-            "chassis": ["named-uuid", f"Chassis{number}"],
-            "nb_cfg_timestamp": time.time_ns() // 1_000_000,
-            "external_ids": ["map", [["neutron:ovn-vpnagent-id", agent]]],
-        },
-    }
-    return [
-        {"op": "insert", "table": t, "uuid-name": f"{t}{number}", "row": row}
-        for t, row in rows.items()
-    ]
