@@ -39,6 +39,8 @@ from neutron_vpnaas.server.resources.views import View
 
 LOG = log.getLogger(__name__)
 
+_OBJECTS_PER_COLLECTION = 50_000
+
 
 class VpnPlugin(base.ServicePluginBase):
     plugin_name = "vpnaas"
@@ -113,6 +115,8 @@ class VpnPlugin(base.ServicePluginBase):
         # A large call would otherwise make the garbage collector go over all
         # that Neutron has loaded, which costs as much as the call itself.
         gc.freeze()
+        # It would also go over the call's own rows again and again.
+        gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_PER_COLLECTION))
         connection = neutron_rpc.Connection()
         connection.create_consumer(constants.SERVER_TOPIC, self._endpoints())
         return list(connection.consume_in_threads())
