@@ -63,7 +63,8 @@ class TamperingTest(cloud.CloudTestCase):
         waiting.wait_until(
             lambda: on.tell("active") == len(names) - 1, "a later pass"
         )
-        read_back = set(node.read("/run/read-back").split())
+        # The namespaces of the agent's trial tunnel are noted too.
+        read_back = set(node.read("/run/read-back").split()) & set(names)
         self.assertEqual(set(names[: len(damaged)]), read_back)
         for router in on.routers[1:]:
             on.tenants.wait_for_reply(router.peer(1))
