@@ -36,6 +36,8 @@ LOG = logging.getLogger(__name__)
 WORKERS = 8
 # The longest wait, in seconds, while an API request or Neutron waits for us.
 _BRIEF_WAIT = 1.0
+# The next timed pass waits at most these seconds for the one before it.
+_STAGGER = 0.02
 
 
 def start_privsep() -> None:
@@ -62,7 +64,7 @@ class Runtime:
         )
         self._routing = routed_step.RoutedStep(conf, daemon)
         self._poll_interval = conf.ipsec.ipsec_status_check_interval
-        self._queue = workqueue.WorkQueue()
+        self._queue = workqueue.WorkQueue(stagger=_STAGGER)
         self._beats = _beats.Beats()
         self._idle_workers = threading.Semaphore(WORKERS)
         self._turns = weakref.WeakValueDictionary[str, threading.Semaphore]()
@@ -84,7 +86,7 @@ class Runtime:
             server,
             statuses,
             fetcher.Listeners(
-                wake_router=self._queue.add,
+                wake_router=self._take_news,
                 wake_reporter=self._reporter.wake,
                 existing=self._existing,
             ),
@@ -229,6 +231,13 @@ class Runtime:
         services = router.services if router else ()
         found = (c for each in services for c in each.connections)
         return next((c for c in found if c.id == connection_id), None)
+
+    def _take_news(self, router_id: str) -> None:
+        """Keep a host that gets many routers responsive to those it has."""
+        if self._reconciler.knows(router_id):
+            self._queue.add(router_id)
+        else:
+            self._queue.add_to_backlog(router_id)
 
     def _existing(self) -> set[str]:
         parts = self._namespace, self._daemon, self._routing

@@ -44,6 +44,8 @@ def start(on: full_host.Cloud) -> Figures:
 
 
 def idle(on: full_host.Cloud, minutes: int) -> Figures:
+    # The passes of the first minute still count the last pings.
+    time.sleep(60)
     samples = [usage.of(on.agent)]
     started = time.monotonic()
     while (elapsed := time.monotonic() - started) < 60 * minutes:

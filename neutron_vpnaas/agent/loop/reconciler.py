@@ -77,6 +77,10 @@ class Reconciler:
         self._clock = clock
         self._memories: dict[str, _Memory] = {}
 
+    def knows(self, router_id: str) -> bool:
+        """Say whether the router has had a pass."""
+        return router_id in self._memories
+
     def has_failed(self, router_id: str) -> bool:
         """Say whether the router's last pass failed."""
         memory = self._memories.get(router_id)

@@ -5,23 +5,36 @@ Keys are served in the order in which they became due.
 
 from collections.abc import Callable
 import heapq
+import math
 import threading
 import time
 
 # An event counts as due this many seconds before it came. So it overtakes
 # timed work, but a stream of events cannot keep that work waiting for ever.
 _HEAD_START = 5.0
+# Each key of a backlog counts as due this long after the one before it.
+_BACKLOG_SPACING = 0.5
 
 
 class WorkQueue:
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    """Timed work is started one key at a time, or every `stagger` seconds.
+
+    Threads that do quick work side by side mostly wait for Python's lock.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float] = time.monotonic, stagger: float = 0
+    ) -> None:
+        self._clock, self._stagger = clock, stagger
         self._changed = threading.Condition()
-        # When each waiting key became due, by an event or by its timer. Both
-        # are in the order of these times, and a key can be in both.
+        # When each waiting key became due. Each is in the order of these
+        # times, and a key can be in several.
         self._urgent: dict[str, float] = {}
+        self._backlog: dict[str, float] = {}
         self._routine: dict[str, float] = {}
         self._running: set[str] = set()
+        # The timed key that holds up the next one, and until when.
+        self._holder, self._held_until = "", -math.inf
         self._due: dict[str, float] = {}
         # A heap of timers. An entry that differs from _due is outdated.
         self._timers: list[tuple[float, str]] = []
@@ -31,6 +44,20 @@ class WorkQueue:
         """Queue the key for an event, with a head start on timed work."""
         with self._changed:
             self._urgent.setdefault(key, self._clock() - _HEAD_START)
+            self._changed.notify_all()
+
+    def add_to_backlog(self, key: str) -> None:
+        """Queue one of possibly many keys, which later events overtake.
+
+        A key that is added again counts as an event.
+        """
+        with self._changed:
+            if key in self._backlog or not self._backlog:
+                due = self._clock() - _HEAD_START
+            else:
+                due = next(reversed(self._backlog.values())) + _BACKLOG_SPACING
+            waiting = self._urgent if key in self._backlog else self._backlog
+            waiting.setdefault(key, due)
             self._changed.notify_all()
 
     def take(self, block: bool = True) -> str | None:
@@ -48,17 +75,21 @@ class WorkQueue:
         """Release the key, and perhaps queue it again after some seconds."""
         with self._changed:
             self._running.remove(key)
+            if key == self._holder:
+                self._held_until = -math.inf
             if again_after is not None:
                 self._due[key] = self._clock() + again_after
                 heapq.heappush(self._timers, (self._due[key], key))
             self._changed.notify_all()
 
     def wait_until_idle(self, key: str, timeout: float) -> bool:
-        """Wait for the passes that add() has asked for so far."""
+        """Wait for the passes that have been asked for so far."""
+        places = self._urgent, self._backlog, self._running
         with self._changed:
+            if key in self._backlog:
+                self.add(key)
             return self._changed.wait_for(
-                lambda: key not in self._urgent and key not in self._running,
-                timeout,
+                lambda: all(key not in each for each in places), timeout
             )
 
     def describe(self) -> dict[str, object]:
@@ -66,6 +97,7 @@ class WorkQueue:
             return {
                 "running": sorted(self._running),
                 "urgent": list(self._urgent),
+                "backlog": list(self._backlog),
                 "routine": list(self._routine),
                 "seconds_until_due": {
                     key: round(due - self._clock(), 1)
@@ -79,11 +111,17 @@ class WorkQueue:
             self._changed.notify_all()
 
     def _claim(self) -> str | None:
-        firsts = [*self._first(self._urgent), *self._first(self._routine)]
-        if not firsts:
+        asked = [*self._first(self._urgent), *self._first(self._backlog)]
+        now = self._clock()
+        timed = []
+        if now >= self._held_until:
+            timed, self._held_until = self._first(self._routine), -math.inf
+        if not (asked or timed):
             return None
-        _, key = min(firsts)
-        for times in (self._urgent, self._routine, self._due):
+        _, key = first = min(asked + timed)
+        if first in timed:
+            self._holder, self._held_until = key, now + self._stagger
+        for times in (self._urgent, self._backlog, self._routine, self._due):
             times.pop(key, None)
         self._running.add(key)
         return key
@@ -103,4 +141,7 @@ class WorkQueue:
                 self._routine[key] = due
 
     def _until_next_timer(self) -> float | None:
-        return self._timers[0][0] - self._clock() if self._timers else None
+        times = [due for due, _ in self._timers[:1]]
+        if self._routine and self._held_until > -math.inf:
+            times.append(self._held_until)
+        return min(times) - self._clock() if times else None

@@ -38,6 +38,30 @@ class WorkQueueTest(unittest.TestCase):
         self.queue.add("changed")
         self.assertEqual(["changed", "timed"], self.take_all())
 
+    def test_changes_overtake_a_backlog_but_not_for_ever(self):
+        for number in range(100):
+            self.queue.add_to_backlog(str(number))
+        self.clock.now += 0.7
+        self.queue.add("changed")
+        self.queue.add_to_backlog("99")
+        self.assertFalse(self.queue.wait_until_idle("98", 0))
+        taken = self.take_all()
+        self.assertEqual(["0", "1", "changed", "99", "98", "2"], taken[:6])
+        self.assertEqual(101, len(taken))
+
+    def test_timed_work_waits_briefly_for_other_timed_work_alone(self):
+        self.queue = workqueue.WorkQueue(self.clock, stagger=0.25)
+        for key in "abc":
+            self.run_once(key, again_after=1)
+        self.clock.now += 1
+        self.assertEqual(["a"], self.take_all())
+        self.queue.add("changed")
+        self.assertEqual(["changed"], self.take_all())
+        self.queue.done("a")
+        self.assertEqual(["b"], self.take_all())
+        self.clock.now += 0.25
+        self.assertEqual(["c"], self.take_all())
+
     def test_head_start_of_a_change_is_five_seconds(self):
         self.run_once("timed", again_after=1)
         self.clock.now += 1 + 4.9

@@ -31,6 +31,7 @@ _SURVEY = (
     _Packet.request("list-sas"),
     _Packet.unregister_event("list-sa"),
 )
+_SURVEY_SECONDS = 0.002
 # This matches the values in a listing of SAs that count seconds.
 _CLOCKS = re.compile(rb"(?:established|-time|use-in|use-out)\0.-?\d+", re.S)
 
@@ -88,6 +89,8 @@ class Charon:
         self._timed.sendall(
             b"".join(len(each).to_bytes(_HEADER) + each for each in _SURVEY)
         )
+        # One short sleep costs less CPU than being woken for each reply.
+        time.sleep(_SURVEY_SECONDS)
         found, unread, unanswered = hashlib.sha256(), b"", len(_SURVEY)
         while unanswered:
             if not (data := self._timed.recv(1 << 16)):
