@@ -6,7 +6,6 @@ from oslo_config import cfg
 
 from neutron_vpnaas.agent import protocols
 from neutron_vpnaas.agent import runtime
-from neutron_vpnaas.agent.loop import workqueue
 from neutron_vpnaas.conf import agent as options
 from tests.unit.agent import fakes
 from tools.lab import waiting
@@ -53,17 +52,6 @@ class RuntimeTest(unittest.TestCase):
         self.assertEqual("PENDING_CREATE", self.server.statuses["c1"])
         self.namespace.release.set()
         self.wait_for_active("c1")
-
-    def test_stuck_timed_pass_holds_up_no_other(self):
-        queue = workqueue.WorkQueue(stagger=0.01)
-        for key in ("stuck", "free"):
-            queue.add(key)
-            queue.done(queue.take(), again_after=0)
-        self.addCleanup(queue.close)
-        give_up = threading.Timer(30, queue.close)
-        self.addCleanup(give_up.cancel)
-        give_up.start()
-        self.assertEqual(["stuck", "free"], [queue.take(), queue.take()])
 
     def test_event_before_the_first_fetch_removes_nothing(self):
         self.namespace.built = {"free"}

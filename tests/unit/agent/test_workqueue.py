@@ -1,3 +1,4 @@
+import threading
 import unittest
 
 import hypothesis
@@ -61,6 +62,17 @@ class WorkQueueTest(unittest.TestCase):
         self.assertEqual(["b"], self.take_all())
         self.clock.now += 0.25
         self.assertEqual(["c"], self.take_all())
+
+    def test_waiting_thread_wakes_when_stuck_timed_work_has_had_its_time(self):
+        queue = workqueue.WorkQueue(stagger=0.01)
+        for key in ("stuck", "free"):
+            queue.add(key)
+            queue.done(queue.take(), again_after=0)
+        self.addCleanup(queue.close)
+        give_up = threading.Timer(30, queue.close)
+        self.addCleanup(give_up.cancel)
+        give_up.start()
+        self.assertEqual(["stuck", "free"], [queue.take(), queue.take()])
 
     def test_head_start_of_a_change_is_five_seconds(self):
         self.run_once("timed", again_after=1)
