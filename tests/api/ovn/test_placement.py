@@ -114,7 +114,7 @@ class UnplacedRouterTest(case.OvnTestCase):
         self.assertEqual([], self.agents.fetch("north"))
 
     def test_many_agents_share_the_search_and_one_still_takes_it(self):
-        with mock.patch.dict(liveness._seen):
+        with mock.patch.dict(liveness._seen, clear=True):
             for number in range(30):
                 self.ovn.register(f"host{number}")
             with self.server.database.transactions() as recorded:
