@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
+import functools
 import itertools
 import operator
 from typing import Any
@@ -73,8 +74,7 @@ def connections(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[StoredConnection]:
     """Give the connections of the services that match the condition."""
-    query = joined(*itertools.chain(*COLUMNS), _Subnet.cidr).where(among)
-    rows = session.execute(query.order_by(_Service.id, _Connection.id)).all()
+    rows = session.execute(_connections().where(among)).all()
     if not rows:
         return []
     local, peer, inline = _cidr_lists(session, among)
@@ -106,6 +106,12 @@ def connections(
             )
         )
     return found
+
+
+@functools.cache
+def _connections() -> sa.Select[Any]:
+    query = joined(*itertools.chain(*COLUMNS), _Subnet.cidr)
+    return query.order_by(_Service.id, _Connection.id)
 
 
 def joined(*columns: Any) -> sa.Select[Any]:
@@ -213,11 +219,18 @@ def _cidr_lists(
     session: Session, among: sa.ColumnElement[bool]
 ) -> list[dict[str, list[Any]]]:
     """Give each connection's local group, peer group and own peer CIDRs."""
+    lists: list[dict[str, list[Any]]] = []
+    for query in _cidr_queries():
+        lists.append(collections.defaultdict(list))
+        for connection_id, cidr in session.execute(query.where(among)).all():
+            lists[-1][connection_id].append(cidr)
+    return lists
+
+
+@functools.cache
+def _cidr_queries() -> list[Any]:
     matching = (
-        sa.select(_Connection.id)
-        .select_from(_Connection)
-        .join(_Service)
-        .where(among)
+        sa.select(_Connection.id).select_from(_Connection).join(_Service)
     )
 
     def members(group_id: Any) -> Any:
@@ -225,7 +238,7 @@ def _cidr_lists(
             _Endpoint, _Endpoint.endpoint_group_id == group_id
         ).order_by(_Endpoint.position, _Endpoint.endpoint)
 
-    queries = [
+    return [
         members(_Connection.local_ep_group_id)
         .outerjoin(_Subnet, _Subnet.id == _Endpoint.endpoint)
         .add_columns(_Subnet.cidr),
@@ -234,9 +247,3 @@ def _cidr_lists(
         .order_by(_PeerCidr.position, _PeerCidr.cidr)
         .add_columns(_PeerCidr.cidr),
     ]
-    lists: list[dict[str, list[Any]]] = []
-    for query in queries:
-        lists.append(collections.defaultdict(list))
-        for connection_id, cidr in session.execute(query).all():
-            lists[-1][connection_id].append(cidr)
-    return lists

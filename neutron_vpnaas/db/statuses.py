@@ -24,6 +24,7 @@ from neutron_vpnaas.model.reasons import Cause
 
 _SERVICES: Any = models.VPNService.__table__
 _CONNECTIONS: Any = models.IPsecSiteConnection.__table__
+_ANY = sa.select(_SERVICES.c.id).join_from(_SERVICES, _CONNECTIONS).limit(1)
 
 
 class Source(NamedTuple):
@@ -158,6 +159,12 @@ def with_other_active(
         for service_id, id_ in active
         if id_ not in found[service_id].connections
     }
+
+
+def has_any_from(session: Session, host: str, among: Any) -> bool:
+    """Say whether the host stands behind a matching connection's status."""
+    query = _ANY.where(_CONNECTIONS.c.status_host == host, among)
+    return session.connection().scalar(query) is not None
 
 
 def has_active_responder(session: Session, router_id: str) -> bool:

@@ -157,17 +157,18 @@ class Providers:
         )
         # Older servers stored some services without a provider.
         self._fallback: str = default or first
-        self._provider_name = sa.func.coalesce(_STORED_NAME, self._fallback)
+        stored_name = sa.func.coalesce(_STORED_NAME, self._fallback)
+        self._with_services = [
+            (driver, stored_name == name)
+            for name, driver in self._drivers.items()
+        ]
 
     def __getitem__(self, name: str) -> Driver:
         return self._drivers[name]
 
     def with_services(self) -> list[tuple[Driver, sa.ColumnElement[bool]]]:
         """Give each driver, and the condition that selects its services."""
-        return [
-            (driver, self._provider_name == name)
-            for name, driver in self._drivers.items()
-        ]
+        return list(self._with_services)
 
     def driver_of(self, session: Session, service_id: str) -> Driver:
         stored = session.scalar(

@@ -79,14 +79,14 @@ class Endpoint:
             *(host, router_ids, forwarding, capabilities),
             frozenset(known) if is_resync and known is not None else None,
         )
-        reply = _fetch.read(context, configured, request)
+        reply, has_departed = _fetch.read(context, configured, request)
         served = {service["router_id"] for service in reply["services"]}
         # An agent also asks about a router that has just been taken from it.
         if absent := set(router_ids or ()) - served:
             agent_down.mark_down(context, configured, absent)
         if capabilities is None and router_ids is None:
             _reports.disown(context, host)
-        elif absent or router_ids is None:
+        elif absent or has_departed:
             _reports.release_departed(context, configured, host)
         return reply
 

@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from neutron_vpnaas import wire
 from neutron_vpnaas.db import hosting
 from neutron_vpnaas.db import models
+from neutron_vpnaas.db import statuses
 from neutron_vpnaas.db.retry import retried
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import _digests
@@ -43,8 +44,13 @@ class Request:
 @retried
 def read(
     context: Context, configured: providers.Providers, request: Request
-) -> dict[str, Any]:
-    """Build the reply to sync."""
+) -> tuple[dict[str, Any], bool]:
+    """Build the reply to sync.
+
+    For a request of all routers, also say whether a status of the host is
+    about a router that has left it.
+    """
+    has_departed = False
     answer: dict[str, Any] = {"services": [], "withheld": []}
     if request.capabilities is not None:
         answer |= {"revisions": {}, "wiring": {}}
@@ -53,15 +59,18 @@ def read(
     for driver, among in configured.with_services():
         if request.router_ids is not None:
             among &= _Service.router_id.in_(request.router_ids)
-        routers = _routers(context, driver, request)
         # A replica may lag behind the cast that caused this call.
         with db_api.CONTEXT_WRITER.using(context) as session:
-            found, unchanged, digests = _unknown(
-                session,
-                driver,
-                among & _Service.router_id.in_(routers),
-                request,
+            is_here = _Service.router_id.in_(
+                _routers(context, driver, request)
             )
+            found, unchanged, digests = _unknown(
+                session, driver, among & is_here, request
+            )
+            if request.router_ids is None:
+                has_departed |= statuses.has_any_from(
+                    session, request.host, among & ~is_here
+                )
             reply = replies.build(
                 found,
                 driver.check_networks,
@@ -83,7 +92,7 @@ def read(
             answer["digests"] |= _services_by_digest(reply, digests)
         if reply.broken:
             _mark_broken(context, request.host, reply)
-    return answer
+    return answer, has_departed
 
 
 def _routers(

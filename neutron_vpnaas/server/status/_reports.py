@@ -32,8 +32,8 @@ def take(
     """Store the statuses of the routers that the host has."""
     is_reported = _Service.id.in_(list(report))
     for driver, is_its_own in configured.with_services():
-        is_here = _Service.router_id.in_(driver.routers_on(context, host))
         with store.recording(context) as recorder:
+            is_here = _Service.router_id.in_(driver.routers_on(context, host))
             stored = statuses.read(
                 recorder.session, is_reported & is_its_own & is_here
             )
