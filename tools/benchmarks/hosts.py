@@ -28,6 +28,7 @@ SERVER_OPTIONS: options.Options = {"DEFAULT": {"rpc_state_report_workers": 1}}
 
 # An agent resyncs after this many seconds, on average.
 _RESYNC = 54
+_SETTLING = 6
 
 _News = dict[str, Any]
 
@@ -39,10 +40,13 @@ def measure(
     simulated_hosts.add(on, hosts, routers_each)
     waiting.say(f"  Starting {hosts:,} agents")
     profile = on.cloud.spec.profile.upper()
-    with _agents(on.cloud, hosts, min(window, _RESYNC)) as news:
-        rig.seconds_until(
-            lambda: len(news()["answered"]) == hosts, "all agents", interval=2
+    with _agents(on.cloud, hosts, _RESYNC) as news:
+        time.sleep(_RESYNC)
+        waiting.wait_until(
+            lambda: len(news()["answered"]) == hosts, "all agents", _RESYNC, 1
         )
+        # Their first passes and reports are not yet steady.
+        time.sleep(_SETTLING)
         for _ in range(runs):
             for name, value in _steady(on.cloud, news, window):
                 yield f"{profile}, steady: {name}", value

@@ -96,13 +96,13 @@ def resync(plan: Plan) -> Figures:
 
 
 def hosts(plan: Plan) -> Figures:
-    count, window = (50, 5) if plan.quick else (1000, 60)
+    count, window = (50, 5) if plan.quick else (1000, 30)
     for profile in plan.profiles:
         with _cloud(plan, profile, 1, many_hosts.SERVER_OPTIONS) as on:
             site = rig.Rig(on, rig.far_end(on))
             site.connect()
             site.seconds_until_status("ACTIVE")
-            yield from many_hosts.measure(site, count, 25, plan.runs, window)
+            yield from many_hosts.measure(site, count, 10, plan.runs, window)
 
 
 def moves(plan: Plan) -> Figures:

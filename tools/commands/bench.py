@@ -5,7 +5,7 @@ suites:
   cost        an agent's restart, beside upstream
   calls       the server's calls and a list, beside upstream
   resync      the server's calls with 1,000 routers on one host
-  hosts       1,000 simulated agents with 25 routers each, and their start
+  hosts       1,000 simulated agents with 10 routers each, and their start
   idle        an idle agent and its daemons, beside upstream
   background  the CPU of an idle agent and of the servers, with notifications
   moves       a move, a drain, and unbinding and binding

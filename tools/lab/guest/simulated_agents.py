@@ -8,15 +8,18 @@ start. Each further line asks for what has happened since the last.
 import collections
 from collections.abc import Mapping
 from collections.abc import Sequence
+import gc
 import json
+import logging
 import os
-import random
 import sys
 import threading
 import time
+import types
 from typing import Any
 import uuid
 
+import futurist
 from neutron.common import config
 from neutron.conf.agent import common as neutron_agent_options
 from oslo_config import cfg
@@ -69,8 +72,7 @@ class _Namespace:
 class _Daemon:
     """Every tunnel comes up, and always has new traffic."""
 
-    def __init__(self, is_cloud_old: bool) -> None:
-        self._is_cloud_old = is_cloud_old
+    def __init__(self) -> None:
         self._epoch = uuid.uuid4().hex
         self._up: dict[str, frozenset[str]] = {}
 
@@ -83,15 +85,10 @@ class _Daemon:
         placement: protocols.Placement,
         connections: Sequence[model.SiteConnection],
     ) -> protocols.Outcome:
-        look_again = None
         if router_id not in self._up:
             time.sleep(_NEGOTIATION)
-            if self._is_cloud_old:
-                # Each router has had its last event at another time.
-                interval = cfg.CONF.ipsec.ipsec_status_check_interval
-                look_again = random.uniform(0, interval)
         up = self._up[router_id] = frozenset(each.id for each in connections)
-        return protocols.Outcome(up, look_again=look_again)
+        return protocols.Outcome(up)
 
     def observe(self, router_id: str) -> frozenset[str]:
         return self._up.get(router_id, frozenset())
@@ -125,8 +122,8 @@ class _TimedClient(rpc.ServerClient):
 
 
 class _Agent:
-    def __init__(self, host: str, is_ovn: bool, is_cloud_old: bool) -> None:
-        daemon: Any = _Daemon(is_cloud_old)
+    def __init__(self, host: str, is_ovn: bool) -> None:
+        daemon: Any = _Daemon()
         self.client = _TimedClient(
             host,
             is_ovn,
@@ -151,19 +148,27 @@ def _start(agents: Sequence[_Agent], seconds: float, since: float) -> None:
         agent.runtime.start()
 
 
+def _share_one_process() -> None:
+    # Each agent's dispatcher makes the passes itself, without a pool.
+    vars(runtime)["futurist"] = types.SimpleNamespace(
+        ThreadPoolExecutor=lambda **_: futurist.SynchronousExecutor()
+    )
+    # Each thread that waits for Python's lock wakes up this often.
+    sys.setswitchinterval(0.2)
+    gc.set_threshold(100_000)
+    # It would warn that so many calls are under way.
+    logging.getLogger("oslo_messaging").setLevel(logging.ERROR)
+
+
 def main() -> None:
     config.register_common_config_options()
     neutron_agent_options.register_agent_state_opts_helper(cfg.CONF)
     options.register_ovn_options(cfg.CONF)
     config.init(sys.argv[1:])
-    # A thousand pools of eight threads would not fit into one process.
-    runtime.WORKERS = 1
+    _share_one_process()
     plan = json.loads(sys.stdin.readline())
     southbound, seconds = plan["southbound"], plan["seconds"]
-    agents = {
-        host: _Agent(host, bool(southbound), bool(seconds))
-        for host in plan["hosts"]
-    }
+    agents = {host: _Agent(host, bool(southbound)) for host in plan["hosts"]}
     if southbound:
         simulated_heartbeats.answer_pings(
             southbound, list(agents), lambda host: agents[host].is_ready()
