@@ -15,6 +15,7 @@ from tools.benchmarks import pairs as many_pairs
 from tools.benchmarks import rig
 from tools.benchmarks import routed as route_based
 from tools.benchmarks import server
+from tools.benchmarks import throughput as kernel_esp
 from tools.benchmarks.fleet import Figures
 from tools.lab import cloud
 from tools.lab import full_host
@@ -159,6 +160,10 @@ def routed(plan: Plan) -> Figures:
         yield from route_based.measure(on.boot(), plan.runs)
 
 
+def throughput(plan: Plan) -> Figures:
+    return kernel_esp.measure(plan.profiles, plan.runs)
+
+
 def scale(plan: Plan) -> Figures:
     with _cloud(plan, "ovn", 1, _LARGE, stock_collector=False) as on:
         routers = fleet.Fleet(on)
@@ -216,6 +221,7 @@ BY_NAME: dict[str, Callable[[Plan], Figures]] = {
     for suite in (
         *(latency, cost, calls, idle, background, moves, pairs, routed, scale),
         *(failover, evacuation, management, vrrp, resync, hosts, thousand),
+        throughput,
     )
 }
 COMPARED = ("latency", "cost", "calls", "idle")

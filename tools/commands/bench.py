@@ -15,6 +15,7 @@ suites:
   vrrp        an HA router's primary dies, and a VRRP split heals
   pairs       loading a connection of 1,020 subnet pairs, and a pass over it
   routed      two tunnels with BGP, on a network node with kernel ESP
+  throughput  a tunnel with kernel ESP, beside one configured by hand
   scale       250 routers on an agent, and 100 connections on a router
   thousand    1,000 routers on an agent, with stand-ins for Neutron and OVN
 
@@ -106,8 +107,8 @@ def main() -> None:
         parser.error("--runs must be 1 or more")
     if asked.json and not asked.json.parent.is_dir():
         parser.error(f"there is no folder {asked.json.parent}")
-    if asked.against and "routed" in asked.suite:
-        parser.error("the routed suite installs the checkout alone")
+    if asked.against and {"routed", "throughput"}.intersection(asked.suite):
+        parser.error("the routed and throughput suites run the checkout alone")
     runs = asked.runs or (1 if asked.quick else 3)
     results: Results = collections.defaultdict(dict)
     profiles = (asked.profile,) if asked.profile else suites.PROFILES
