@@ -2,17 +2,17 @@
 
 A packet is looked up by its peer CIDR, longest prefix first, and then by its
 local subnet in a second chain. A third chain decides. If the second has no
-match, the search goes on with shorter prefixes. Rules are spelt as iptables
-lists them.
+match, the search goes on with shorter prefixes. A long chain is split into a
+tree. Rules are spelt as iptables lists them.
 """
 
 from collections.abc import Iterable
 from collections.abc import Iterator
 from collections.abc import Mapping
-from collections.abc import Sequence
 import dataclasses
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.privileged import _address_tree
 from neutron_vpnaas.privileged import _flows
 
 CHAIN = "vpnaas"
@@ -85,19 +85,27 @@ def build(
     all_local = sorted({local for local, _ in pairs}, key=str)
     for way, near, far in (("in", "-d", "-s"), ("out", "-s", "-d")):
         search = f"{CHAIN}-{way}"
-        chains[CHAIN] += _jumps(near, all_local, search)
+        start = _address_tree.chains(
+            f"{search}-local", near, [(n, search) for n in all_local], 2
+        )
+        chains[CHAIN] += start.pop(f"{search}-local")
+        chains |= start
         entries = []
         for number, (treatment, subnets, peers) in enumerate(groups):
             check, decide = f"{search}{number}", f"{search}{number}-end"
             entries += [(peer, check) for peer in peers]
-            chains[check] = _jumps(near, subnets, decide)
+            chains |= _address_tree.chains(
+                check, near, [(subnet, decide) for subnet in subnets], 2
+            )
             chains[decide] = list(
                 _decision(way, position, treatment, ip_version)
             )
-        entries.sort(key=lambda entry: -entry[0].prefixlen)
-        chains[search] = [_jump(far, *entry) for entry in entries]
-    own = [subnet for subnet in spared if subnet.version == ip_version]
-    chains[f"{CHAIN}-out"][:0] = _jumps("-d", own, "RETURN")
+        chains |= _address_tree.chains(search, far, entries, 3)
+    chains[f"{CHAIN}-out"][:0] = [
+        _address_tree.rule("-d", subnet, "-j RETURN")
+        for subnet in spared
+        if subnet.version == ip_version
+    ]
     return chains
 
 
@@ -130,14 +138,3 @@ def _in_clear(way: str, outer: str, userspace_esp: bool) -> str:
     if userspace_esp:
         return device
     return f"{device} -m policy --dir {way} --pol none"
-
-
-def _jumps(
-    flag: str, networks: Sequence[_flows.Network], target: str
-) -> list[str]:
-    return [_jump(flag, network, target) for network in networks]
-
-
-def _jump(flag: str, network: _flows.Network, target: str) -> str:
-    match = f"{flag} {network} " if network.prefixlen else ""
-    return f"{match}-j {target}"

@@ -11,13 +11,12 @@ from collections.abc import Collection
 from collections.abc import Iterable
 from collections.abc import Mapping
 import itertools
-import json
 import socket
 
 import pyroute2
 
-from neutron_vpnaas import constants
 from neutron_vpnaas.privileged import _flows
+from neutron_vpnaas.privileged import _route_tables
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import rules
 
@@ -28,8 +27,6 @@ _FIRST_TABLE = 2000
 NextHops = Mapping[_flows.Network, tuple[str, str]]
 # Each route as `ip route` spells it, by destination.
 _Routes = Mapping[_flows.Network, str]
-# The destinations of the routes, by the number of their table.
-_Tables = Mapping[str, set[_flows.Network]]
 
 
 def set_own(
@@ -65,7 +62,7 @@ def set_own(
             wanted[rule] = _routes(cidrs, own, hops.get(local))
         stale = present - wanted.keys()
         versions = {rule.ip_version for rule in (*wanted, *stale)}
-        listed = {version: _list_tables(version) for version in versions}
+        listed = {v: _route_tables.listed(v) for v in versions}
         _set_tables(wanted, listed)
         rules.change(route, "add", wanted.keys() - present)
         _set_tables({rule: {} for rule in stale}, listed)
@@ -89,22 +86,9 @@ def _routes(
     return routes
 
 
-def _list_tables(ip_version: int) -> _Tables:
-    anywhere = constants.ANYWHERE[ip_version]
-    # Listing one table fails if it has never had a route, so all are listed.
-    listing = namespaces.run(
-        "ip", f"-{ip_version}", "-json", "route", "show", "table", "all"
-    )
-    tables = collections.defaultdict(set)
-    for each in json.loads(listing):
-        if each.get("table", "").isdigit():
-            cidr = each["dst"].replace("default", anywhere)
-            tables[each["table"]].add(_flows.network(cidr))
-    return tables
-
-
 def _set_tables(
-    wanted: Mapping[rules.Rule, _Routes], listed: Mapping[int, _Tables]
+    wanted: Mapping[rules.Rule, _Routes],
+    listed: Mapping[int, _route_tables.Tables],
 ) -> None:
     """Write each rule's table, in one batch for each IP version.
 
@@ -112,7 +96,7 @@ def _set_tables(
     """
     batches = collections.defaultdict(list)
     for rule, routes in wanted.items():
-        present = listed[rule.ip_version].get(str(rule.table), set())
+        present = listed[rule.ip_version].get(rule.table, {}).keys()
         stale = sorted(present - routes.keys(), key=lambda c: c.prefixlen)
         for command in (
             *(f"replace {each}" for each in routes.values()),

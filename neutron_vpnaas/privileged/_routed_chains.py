@@ -5,8 +5,11 @@ Rules are spelt as iptables lists them. Nothing here has effects.
 """
 
 from collections.abc import Iterable
+import ipaddress
+from typing import Any
 
 from neutron_vpnaas import constants
+from neutron_vpnaas.privileged import _address_tree
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import _routed_layout
 
@@ -44,11 +47,8 @@ def by_address(ip_version: int, layout: _routed_layout.Layout) -> Chains:
     inside: list[str] = []
     for number, connection in enumerate(connections):
         sources, targets = (f"{ADDRESSES}-{w}{number}" for w in ("from", "to"))
-        chains[sources] = [
-            *_each("-s", spared, _DROP),
-            *_each("-s", connection["peer"], f"-g {targets}"),
-            _DROP,
-        ]
+        chains |= _one_of(sources, connection["peer"], targets)
+        chains[sources][:0] = _each("-s", spared, _DROP)
         own = sorted(
             {a for t in connection["tunnels"] for a in t["inside"][:1]}
         )
@@ -120,6 +120,15 @@ def _running(
 
 def _each(flag: str, cidrs: Iterable[str], action: str) -> list[str]:
     return [
-        f"{flag} {network} {action}" if network.prefixlen else action
+        _address_tree.rule(flag, network, action)
         for network in map(_flows.network, cidrs)
     ]
+
+
+def _one_of(name: str, sources: Iterable[str], target: str) -> Chains:
+    """Give chains that go to the target from these, and drop the rest."""
+    networks: list[Any] = list(map(_flows.network, sources))
+    # A packet never comes back to a wider network, so none may hold another.
+    entries = [(n, target) for n in ipaddress.collapse_addresses(networks)]
+    chains = _address_tree.chains(name, "-s", entries, 3, jump="-g")
+    return {name: [*rules, _DROP] for name, rules in chains.items()}

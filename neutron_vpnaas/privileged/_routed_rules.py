@@ -1,14 +1,20 @@
 """The routing rules that lead traffic into route-based tunnels.
 
-Each connection has a routing table of its own, which is consulted only for
-its pairs of subnets. So no learned route can take any other traffic. The
-longest peer CIDR comes first, and keeps its packets even if it has no route.
+Each connection's tables are consulted only for its local subnets. The longest
+peer CIDR comes first, and keeps its packets even if it has no route.
+
+The kernel tries the rules one by one, for each packet. So a connection's peer
+CIDRs share the rules of its shortest prefix, except for those that have to
+come before a CIDR of another connection.
 """
 
 from collections.abc import Iterator
+from collections.abc import Sequence
 
+from neutron_vpnaas.privileged import _address_tree
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import _routed_layout
+from neutron_vpnaas.privileged import _routed_tables
 from neutron_vpnaas.privileged import rules
 
 # charon's rule for user-space ESP is at 220, and would take every packet.
@@ -24,13 +30,31 @@ def is_ours(priority: int) -> bool:
 
 
 def build(ip_version: int, layout: _routed_layout.Layout) -> set[rules.Rule]:
-    found = {
-        rule
-        for connection in layout["connections"]
-        if connection["ip_version"] == ip_version
-        for rule in _of_connection(connection)
-    }
+    connections = [
+        each
+        for each in layout["connections"]
+        if each["ip_version"] == ip_version and each["peer"]
+    ]
+    peers = [set(map(_flows.network, each["peer"])) for each in connections]
+    found: set[rules.Rule] = set()
+    for number, connection in enumerate(connections):
+        others = set().union(*peers[:number], *peers[number + 1 :])
+        found.update(_of_connection(connection, [*peers[number]], others))
     return found and found | set(_common(ip_version, layout))
+
+
+def changes(
+    present: set[rules.Rule], wanted: set[rules.Rule]
+) -> list[tuple[str, rules.Rule]]:
+    """After each, a packet's first rule is its old first or its new one."""
+    old, new = (
+        sorted(found, key=lambda rule: rule.priority)
+        for found in (present - wanted, wanted - present)
+    )
+    return [
+        *(("add", rule) for rule in new),
+        *(("del", rule) for rule in reversed(old)),
+    ]
 
 
 def _common(
@@ -53,20 +77,39 @@ def _common(
 
 def _of_connection(
     connection: _routed_layout.Connection,
+    peers: Sequence[_flows.Network],
+    others: set[_flows.Network],
 ) -> Iterator[rules.Rule]:
+    """`others` has the peer CIDRs of the other connections."""
     version, table = connection["ip_version"], connection["table"]
-    origins = [(_FORWARDED, None, _match(c)) for c in connection["local"]]
-    for cidr in connection["peer"]:
-        peer, target = _flows.network(cidr), _match(cidr)
-        offset = 2 * (peer.max_prefixlen - peer.prefixlen)
+    unreachable = _routed_tables.unreachable(connection)
+    shortest = min(peer.prefixlen for peer in peers)
+    is_contested = _routed_tables.within(others, shortest)
+    whole = _address_tree.supernet(peers)
+    # The kernel takes a rule without a destination for a duplicate of any that
+    # differs only in having one, such as the rule that it is to replace.
+    shared = whole.subnets() if shortest and not whole.prefixlen else [whole]
+    targets = [(part, shortest) for part in shared] + [
+        (peer, peer.prefixlen)
+        for peer in peers
+        if peer.prefixlen > shortest and is_contested(peer)
+    ]
+    origins = [
+        (_FORWARDED, None, _match(_flows.network(cidr)))
+        for cidr in connection["local"]
+    ]
+    for target, length in targets:
+        offset = 2 * (target.max_prefixlen - length)
         for start, device, source in (*origins, (_OWN, "lo", None)):
-            matches, priority = (device, target, source), start + offset
+            matches, priority = (
+                (device, _match(target), source),
+                start + offset,
+            )
             yield rules.Rule(priority, version, table, *matches)
             # Another connection with the same pair gets its turn before this.
-            yield rules.Rule(priority + 1, version, 0, *matches, "unreachable")
+            yield rules.Rule(priority + 1, version, unreachable, *matches)
 
 
-def _match(cidr: str) -> str | None:
+def _match(network: _flows.Network) -> str | None:
     """Spell a network as the kernel lists it in a rule."""
-    network = _flows.network(cidr)
     return str(network) if network.prefixlen else None

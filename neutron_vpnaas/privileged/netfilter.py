@@ -17,6 +17,8 @@ _PROGRAMS = {4: "iptables", 6: "ip6tables"}
 # A host without the table, or without the program, has no rules to remove.
 _ABSENT = ("does not exist", "No such file", "not supported")
 
+_Chains = Mapping[str, Sequence[str]]
+
 
 def set_own(
     ip_version: int,
@@ -37,36 +39,46 @@ def set_chains(
     the names of the others. A rule must be spelt as iptables lists it, or it
     is written each time.
     """
-    program, jump = _PROGRAMS[ip_version], f"{hook} -j {first}"
-    wanted = bool(chains)
+    return set_hooks(ip_version, [(hook, first, chains)])
+
+
+def set_hooks(
+    ip_version: int, hooks: Sequence[tuple[str, str, _Chains]]
+) -> set[str]:
+    """Do as set_chains does for each, with one listing and one write."""
+    program = _PROGRAMS[ip_version]
     try:
         listing = namespaces.run(program, "--wait", "-t", "mangle", "-S")
     except privileged.Error as error:
-        if wanted or not any(words in str(error) for words in _ABSENT):
+        is_wanted = any(chains for _, _, chains in hooks)
+        if is_wanted or not any(words in str(error) for words in _ABSENT):
             raise
         return set()
     lines = listing.splitlines()
-    present, is_hooked = _our_chains(lines, first), f"-A {jump}" in lines
-    if present == {name: list(rules) for name, rules in chains.items()} and (
-        is_hooked == wanted
-    ):
-        return set()
-    # Declaring a chain empties it.
-    script = [f":{name} - [0:0]" for name in {**present, **chains}]
-    script += [f"-A {name} {rule}" for name in chains for rule in chains[name]]
-    if wanted != is_hooked:
-        script.append(f"{'-A' if wanted else '-D'} {jump}")
-    script += [f"-X {name}" for name in present if name not in chains]
-    namespaces.run(
-        *(f"{program}-restore", "--wait", "--noflush"),
-        lines=["*mangle", *script, "COMMIT"],
-    )
-    in_force = present if is_hooked else {}
-    return {
-        rule
-        for name, rules in chains.items()
-        for rule in set(rules).difference(in_force.get(name, ()))
-    }
+    script: list[str] = []
+    new: set[str] = set()
+    for hook, first, chains in hooks:
+        jump, wanted = f"{hook} -j {first}", bool(chains)
+        present, is_hooked = _our_chains(lines, first), f"-A {jump}" in lines
+        if is_hooked == wanted and present == {
+            name: list(rules) for name, rules in chains.items()
+        }:
+            continue
+        # Declaring a chain empties it.
+        script += [f":{name} - [0:0]" for name in {**present, **chains}]
+        script += [f"-A {n} {rule}" for n in chains for rule in chains[n]]
+        if wanted != is_hooked:
+            script.append(f"{'-A' if wanted else '-D'} {jump}")
+        script += [f"-X {name}" for name in present if name not in chains]
+        in_force = present if is_hooked else {}
+        for name, rules in chains.items():
+            new.update(set(rules).difference(in_force.get(name, ())))
+    if script:
+        namespaces.run(
+            *(f"{program}-restore", "--wait", "--noflush"),
+            lines=["*mangle", *script, "COMMIT"],
+        )
+    return new
 
 
 def _our_chains(lines: Iterable[str], first: str) -> dict[str, list[str]]:

@@ -14,9 +14,11 @@ from pyroute2.netlink.rtnl import rt_scope
 from neutron_vpnaas import constants
 from neutron_vpnaas import privileged
 from neutron_vpnaas.privileged import _names
+from neutron_vpnaas.privileged import _route_tables
 from neutron_vpnaas.privileged import _routed_chains
 from neutron_vpnaas.privileged import _routed_layout
 from neutron_vpnaas.privileged import _routed_rules
+from neutron_vpnaas.privileged import _routed_tables
 from neutron_vpnaas.privileged import namespaces
 from neutron_vpnaas.privileged import netfilter
 from neutron_vpnaas.privileged import rules
@@ -26,6 +28,11 @@ EMPTY = _routed_layout.EMPTY
 
 _PREFIX = constants.TUNNEL_DEVICE_PREFIX
 _USERSPACE = constants.USERSPACE_ESP_DEVICE
+_HOOKS = (
+    ("OUTPUT", _routed_chains.SOURCES, _routed_chains.by_source),
+    ("INPUT", _routed_chains.SERVICES, _routed_chains.by_service),
+    ("PREROUTING", _routed_chains.ADDRESSES, _routed_chains.by_address),
+)
 _LOOSE = 2
 _HASH_WITH_PORTS = 1
 
@@ -98,16 +105,13 @@ def _require_ours(layout: Layout) -> None:
 
 def _set_filter(layout: Layout) -> None:
     for version in rules.ip_versions():
-        for hook, first, build in (
-            ("OUTPUT", _routed_chains.SOURCES, _routed_chains.by_source),
-            ("INPUT", _routed_chains.SERVICES, _routed_chains.by_service),
-            (
-                "PREROUTING",
-                _routed_chains.ADDRESSES,
-                _routed_chains.by_address,
-            ),
-        ):
-            netfilter.set_chains(version, hook, first, build(version, layout))
+        netfilter.set_hooks(
+            version,
+            [
+                (hook, first, build(version, layout))
+                for hook, first, build in _HOOKS
+            ],
+        )
 
 
 def _set_sysctls(layout: Layout) -> None:
@@ -127,14 +131,21 @@ def _set_rules(route: pyroute2.IPRoute, layout: Layout) -> None:
     for version in rules.ip_versions():
         wanted = _routed_rules.build(version, layout)
         present = rules.listed(route, version, _routed_rules.is_ours)
-        # A lookup is added before the rule that makes its pair unreachable,
-        # and deleted after it.
-        old, new = (
-            sorted(found, key=lambda rule: rule.priority)
-            for found in (present - wanted, wanted - present)
-        )
-        rules.change(route, "add", new)
-        rules.change(route, "del", reversed(old))
+        if not (wanted or present):
+            continue
+        tables = _route_tables.listed(version)
+        during, after = _routed_tables.stages(version, layout, tables)
+        _set_tables(version, tables, during)
+        for command, rule in _routed_rules.changes(present, wanted):
+            rules.change(route, command, [rule])
+        _set_tables(version, during, after)
+
+
+def _set_tables(
+    version: int, present: _route_tables.Tables, wanted: _route_tables.Tables
+) -> None:
+    if lines := list(_routed_tables.commands(present, wanted)):
+        namespaces.run("ip", f"-{version}", "-batch", "-", lines=lines)
 
 
 def _set_interfaces(route: pyroute2.IPRoute, layout: Layout) -> None:
@@ -180,15 +191,13 @@ def _use(
         in_use += [indexes[name]] * (name in devices)
     if connection["has_bgp"]:
         return
-    default = {
-        "dst": constants.ANYWHERE[connection["ip_version"]],
-        "table": connection["table"],
-    }
-    if in_use:
-        route.route("replace", oif=in_use[0], **default)
-    else:
-        with _ignoring(errno.ESRCH):
-            route.route("del", scope="nowhere", **default)
+    table = connection["table"]
+    for cidr in connection["peer"]:
+        if in_use:
+            route.route("replace", dst=cidr, table=table, oif=in_use[0])
+        else:
+            with _ignoring(errno.ESRCH):
+                route.route("del", dst=cidr, table=table, scope="nowhere")
 
 
 def _set_inside(

@@ -14,9 +14,9 @@ from neutron_vpnaas.agent import flows
 from neutron_vpnaas.ike import _capabilities
 from neutron_vpnaas.privileged import _flows
 from neutron_vpnaas.privileged import _routed_layout
+from neutron_vpnaas.privileged import _routed_tables
 
-# Neutron and the IKE daemons number their routing tables far below this.
-_FIRST_TABLE = 1 << 28
+_FIRST_TABLE = _routed_tables.FIRST_TABLE
 # The kernel takes IPv6 off a device with a smaller MTU.
 _LEAST_MTU = {4: 68, 6: 1280}
 

@@ -241,6 +241,21 @@ class CaseTest(unittest.TestCase):
         spared = _flows.spared(itertools.product([local], peers), [own])
         self.assertEqual(["10.1.0.0/24", "10.2.0.128/25"], [*map(str, spared)])
 
+    def test_long_lists_are_short_chains_that_decide_alike(self):
+        local = [f"10.70.{n}.0/24" for n in range(0, 40, 2)]
+        peers = [f"10.9.{n}.0/24" for n in range(0, 100, 2)]
+        large = connection("large", "192.0.2.8", *peers, local=local)
+        namespace = Namespace(fakes.router("r", large), False)
+        self.assertLess(max(map(len, namespace.chains[4].values())), 20)
+        for number in range(100):
+            near, far = f"10.70.{number % 40}.5", f"10.9.{number // 2}.5"
+            is_claimed = number % 4 == 0
+            for packet in (
+                Packet(near, far),
+                Packet(far, near, arrives_on="qg-1"),
+            ):
+                self.assertEqual(is_claimed, namespace.drops(packet), packet)
+
     def test_rules_grow_with_the_sum_of_the_subnets(self):
         def count(locals_, peers):
             large = connection(
@@ -255,8 +270,9 @@ class CaseTest(unittest.TestCase):
             chains = namespace.chains[4].values()
             return sum(map(len, chains)) + len(namespace.routing_rules(4))
 
-        one_more_peer = count(2, 3) - count(2, 2)
-        self.assertEqual(one_more_peer, count(32, 32) - count(32, 31))
+        self.assertEqual(
+            count(2, 32) - count(2, 31), count(32, 32) - count(32, 31)
+        )
         self.assertLess(count(32, 32), 32 * 32)
 
     def test_only_the_flows_of_the_pairs_are_forgotten(self):
