@@ -75,6 +75,7 @@ class LeakFilter:
         # ended, since they would take packets that are no longer theirs.
         self._former_flows: Sequence[flows.Flow] = ()
         self._formerly_nested: Sequence[_Nested] = ()
+        self._formerly_routed: Sequence[NestedRow] = ()
         self._outcome: protocols.Outcome | None = None
         self._down: set[str] = set()
         self._checked_at = self._check_due = float("-inf")
@@ -97,6 +98,11 @@ class LeakFilter:
                 for each in (*self._formerly_nested, *self._nested)
                 if each.pair not in nested
             ]
+            self._formerly_routed = [
+                row
+                for row in (*self._formerly_routed, *self._routed)
+                if row[:2] not in claimed
+            ]
             self._flows, self._nested = now_flows, now_nested
             self._routed = list(_routed_rows(router))
         # The very same object is compared more quickly than an equal one.
@@ -109,7 +115,12 @@ class LeakFilter:
         ]
         return Rules(
             [*self._flows, *self._former_flows],
-            self._nested_rows(router.id) + revoked + self._routed,
+            [
+                *self._nested_rows(router.id),
+                *revoked,
+                *self._routed,
+                *self._formerly_routed,
+            ],
         )
 
     def follow(self, router: model.Router, outcome: protocols.Outcome) -> None:
@@ -143,7 +154,7 @@ class LeakFilter:
         self._check_due = float("inf")
 
     def _forget_former(self) -> None:
-        self._former_flows = self._formerly_nested = ()
+        self._former_flows = self._formerly_nested = self._formerly_routed = ()
 
     def _nested_rows(self, router_id: str) -> list[NestedRow]:
         if not (nested := [*self._nested, *self._formerly_nested]):

@@ -227,6 +227,26 @@ class CaseTest(unittest.TestCase):
         standby.rules(both, 1500)
         self.assertEqual(final, standby.rules(alone, 1500, has_daemon=False))
 
+    def test_widening_a_route_based_peer_cidr_drops_no_packet(self):
+        leak_filter = new_filter()
+        for cidr in ("10.8.0.0/16", "10.8.0.0/15"):
+            router = fakes.router("r", fakes.routed(peer=[cidr]))
+            wanted = leak_filter.rules(router, 1500)
+        flows = filter_rules.read_flows(wanted.flows)
+        chains = _filter_chains.build(
+            4,
+            _filter_chains.on_gateway("qg-1", userspace_esp=False),
+            _flows.treatments(flows, wanted.nested),
+            (),
+        )
+        for device in ("vpn-1", "qg-1"):
+            packet = Packet("10.1.0.5", "10.8.0.5", leaves_on=device)
+            self.assertEqual(device == "qg-1", packet.is_dropped(chains))
+        leak_filter.follow(router, protocols.Outcome())
+        self.assertEqual(
+            new_filter().rules(router, 1500), leak_filter.rules(router, 1500)
+        )
+
     def test_new_agent_asks_the_daemon_before_it_opens_or_closes_a_pair(self):
         narrow = connection("narrow", "0.0.0.0", "10.9.1.0/24")
         router = fakes.router("r", self.wide, narrow)
