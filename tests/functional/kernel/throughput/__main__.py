@@ -56,6 +56,7 @@ def _measure(gateway, ours, case, rounds):
 
 def main(profile, rounds):
     guest.log_to_output()
+    load.prefer_the_kernel()
     gateway = {"ovn": gateways.Ovn, "l3": gateways.L3}[profile]()
     gateway.setUp()
     ours, results = gateways.path_through(gateway), {}

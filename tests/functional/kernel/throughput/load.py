@@ -6,8 +6,10 @@ offloads off, or the gateway would see them as one.
 """
 
 import contextlib
+import os
 import socket
 import struct
+import subprocess
 import time
 
 from tests.functional.kernel import network
@@ -21,6 +23,12 @@ _STREAM = bytearray(2 << 20)
 _WINDOW = 256 << 10
 _TIMEOUT = struct.pack("2l", 10, 0)
 _DATAGRAM, _DATAGRAMS_PER_CALL, _CALLS = 64, 64, 64
+
+
+def prefer_the_kernel():
+    """Keep a sender from outrunning the thread that forwards its packets."""
+    pid = int(subprocess.check_output(["pgrep", "ksoftirqd"]))
+    os.sched_setscheduler(pid, os.SCHED_FIFO, os.sched_param(1))
 
 
 @contextlib.contextmanager
