@@ -6,6 +6,7 @@ from typing import Any
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
+from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
 
@@ -13,6 +14,7 @@ from neutron_vpnaas import _source
 from neutron_vpnaas import constants
 from neutron_vpnaas.db import _agent_hosts
 from neutron_vpnaas.db.retry import retried
+from neutron_vpnaas.server import _turns
 from neutron_vpnaas.server import providers
 from neutron_vpnaas.server.desired import _fetch
 from neutron_vpnaas.server.desired import notifier
@@ -31,6 +33,7 @@ class Endpoint:
 
     def __init__(self, configured: providers.Providers) -> None:
         self._providers = configured
+        self._turns = _turns.Turns(cfg.CONF.database.max_pool_size or 0)
         _source.digest()
 
     def get_vpn_services_on_host(
@@ -69,26 +72,15 @@ class Endpoint:
         place of their services. `digests` has the ids of the services that
         each new digest stands for.
         """
-        context, configured = context.elevated(), self._providers
-        _note_fetch(context, host, capabilities, resync_interval)
-        if router_ids is None:
-            for driver, _ in configured.with_services():
-                driver.offer_routers(context, host)
         is_resync = router_ids is None and capabilities is not None
         request = _fetch.Request(
             *(host, router_ids, forwarding, capabilities),
             frozenset(known) if is_resync and known is not None else None,
         )
-        reply, has_departed = _fetch.read(context, configured, request)
-        served = {service["router_id"] for service in reply["services"]}
-        # An agent also asks about a router that has just been taken from it.
-        if absent := set(router_ids or ()) - served:
-            agent_down.mark_down(context, configured, absent)
-        if capabilities is None and router_ids is None:
-            _reports.disown(context, host)
-        elif absent or has_departed:
-            _reports.release_departed(context, configured, host)
-        return reply
+        context = context.elevated()
+        with self._turns.take():
+            _note_fetch(context, host, capabilities, resync_interval)
+            return _answer(context, self._providers, request)
 
     def report(
         self,
@@ -103,16 +95,18 @@ class Endpoint:
         although it still has the routers, as after a VRRP failover.
         """
         context = context.elevated()
-        if entries := rules.by_service(status):
-            _reports.take(context, self._providers, host, entries)
-        if released:
-            _reports.release(context, self._providers, host, released)
+        with self._turns.take():
+            if entries := rules.by_service(status):
+                _reports.take(context, self._providers, host, entries)
+            if released:
+                _reports.release(context, self._providers, host, released)
 
     def report_usage(
         self, context: Context, host: str, usage: Mapping[str, Any]
     ) -> None:
         """Add to the statistics. Each connection has an epoch and totals."""
-        _usage.take(context.elevated(), host, usage)
+        with self._turns.take():
+            _usage.take(context.elevated(), host, usage)
 
     def stepped_down(
         self,
@@ -136,7 +130,27 @@ class Endpoint:
 
     def update_status(self, context: Context, status: object) -> None:
         """Store what an agent of an earlier release has seen."""
-        _reports.take_unnamed(context, rules.by_service(status))
+        with self._turns.take():
+            _reports.take_unnamed(context, rules.by_service(status))
+
+
+def _answer(
+    context: Context, configured: providers.Providers, request: _fetch.Request
+) -> dict[str, Any]:
+    host, router_ids = request.host, request.router_ids
+    if router_ids is None:
+        for driver, _ in configured.with_services():
+            driver.offer_routers(context, host)
+    reply, has_departed = _fetch.read(context, configured, request)
+    served = {service["router_id"] for service in reply["services"]}
+    # An agent also asks about a router that has just been taken from it.
+    if absent := set(router_ids or ()) - served:
+        agent_down.mark_down(context, configured, absent)
+    if request.capabilities is None and router_ids is None:
+        _reports.disown(context, host)
+    elif absent or has_departed:
+        _reports.release_departed(context, configured, host)
+    return reply
 
 
 @retried
