@@ -33,11 +33,23 @@ class _Record:
     built: transit.Layout | None = None
     # The OpenFlow port numbers that its two ports had when it was built.
     ofports: list[int | None] = dataclasses.field(default_factory=list)
+    # The last layout, after the router and the rules that it was made from.
+    last: tuple[object, transit.Layout] | None = None
 
     def layout(self, router: model.Router) -> transit.Layout:
         """Give what the namespace should hold."""
+        given = router, self.leak_filter.rules(router, _wiring(router).mtu)
+        if self.last and self.last[0] == given:
+            layout = self.last[1]
+        else:
+            layout = self._make(*given)
+        self.last = given, layout
+        return layout
+
+    def _make(
+        self, router: model.Router, rules: _leak_filter.Rules
+    ) -> transit.Layout:
         wiring = _wiring(router)
-        rules = self.leak_filter.rules(router, wiring.mtu)
         hops = {each.version: str(each) for each in wiring.router_addresses}
         return {
             "outer": _link(_OUTER, wiring.gateway_port),

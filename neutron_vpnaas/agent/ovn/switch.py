@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 import dataclasses
+import functools
 from typing import Any
 
 from ovsdbapp.backend.ovs_idl import event
@@ -25,6 +26,7 @@ COLUMNS = {
 # This key lets us find a port whose namespace is gone, as after a reboot.
 _ROUTER_KEY = "neutron-vpnaas-router"
 _VETH_PREFIX = "tap"
+_MOST_PORTS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,17 +47,15 @@ class Switch:
         # By row, the name and the router of each of our ports. Neither ever
         # changes, and reading a row's columns is slow.
         self._ours: dict[object, tuple[str, str]] = {}
+        # Every pass asks for states, which last until the database changes.
+        self._state_at = functools.lru_cache(_MOST_PORTS)(self._read_state)
 
     def watch(self, wake: protocols.Wake) -> None:
         self._api.idl.events.watch_event(_InterfaceChanged(wake))
 
     def state(self, device: str) -> PortState | None:
-        row = self._interface(self._port_name(device))
-        if row is None or not row.ofport or row.ofport[0] < 0:
-            return None
-        return PortState(
-            row.ofport[0], row.external_ids.get("ovn-installed") == "true"
-        )
+        with self._api.ovsdb_connection.lock:
+            return self._state_at(device, self._api.idl.change_seqno)
 
     def has(
         self, router_id: str, ports: dict[str, model.Port], mtu: int
@@ -120,6 +120,14 @@ class Switch:
 
     def router_ids(self) -> set[str]:
         return set(self._routers_by_port().values())
+
+    def _read_state(self, device: str, version: int) -> PortState | None:
+        row = self._interface(self._port_name(device))
+        if row is None or not row.ofport or row.ofport[0] < 0:
+            return None
+        return PortState(
+            row.ofport[0], row.external_ids.get("ovn-installed") == "true"
+        )
 
     def _ports_of(self, router_id: str) -> set[str]:
         owners = self._routers_by_port()

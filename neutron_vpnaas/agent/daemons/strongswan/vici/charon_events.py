@@ -23,9 +23,11 @@ from neutron_vpnaas.agent.daemons.strongswan.vici import charon
 LOG = logging.getLogger(__name__)
 
 _EVENTS = ("log", "ike-updown", "child-updown", "ike-rekey", "child-rekey")
-# Most events are lines of the log about packets, which are not even decoded.
+# Most events are lines about packets and DPD, which are not even decoded.
 _LOG = b"\x07\x03log"
-_LOG_GROUP = re.compile(rb"\x05group\0\x03(?:IKE|CFG)")
+_OF_INTEREST = re.compile(
+    rb"\x05group\0\x03(?:IKE|CFG)(?!.*msg\0\x13sending DPD request)", re.S
+)
 # The thread rests for these seconds for each charon after it has read, so that
 # a host with many reads their lines in batches.
 _REST = 50e-6
@@ -51,7 +53,7 @@ class _Feed:
         frames, self.unread = charon.split_packets(self.unread + data)
         has_news = False
         for frame in frames:
-            if not frame.startswith(_LOG) or _LOG_GROUP.search(frame):
+            if not frame.startswith(_LOG) or _OF_INTEREST.search(frame):
                 has_news |= self._is_news(frame)
         return has_news
 
