@@ -238,6 +238,8 @@ class Manager:
         if not is_adopted:
             router.quiet.forget()
         if outcome := router.unchanged_outcome(given):
+            # This puts the file back if it has been lost.
+            router.process.folder.salt()
             return outcome
         # Nothing has changed yet, so a template error does no harm here.
         selection = self._select(router, connections, is_adopted)

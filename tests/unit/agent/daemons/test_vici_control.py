@@ -125,6 +125,13 @@ class ViciTest(case.HostTestCase):
         self.daemon.packets += 3
         wait_until(lambda: packets() >= before + 3)
 
+    def test_idle_router_puts_its_lost_salt_back(self):
+        self.idle()
+        salt = (self.folder / "salt").read_bytes()
+        (self.folder / "salt").unlink()
+        self.apply(A)
+        self.assertEqual(salt, (self.folder / "salt").read_bytes())
+
     def test_idle_router_takes_a_reset_and_an_edit(self):
         self.idle()
         old = self.daemon.sas("a")
