@@ -128,6 +128,7 @@ NAMES: dict[str, dict[str, str]] = {
     "constants": {"INQUIRY_TOPIC": "constants:DIAGNOSTICS_TOPIC"},
     "db.hosting": {
         "Tunnel": "db.hosting:StoredConnection",
+        "contents": "db._contents:read",
         "tunnels": "db.hosting:connections",
         "tunnels_of_router": "db.hosting:connections_of_router",
     },

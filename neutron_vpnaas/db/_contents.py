@@ -63,7 +63,7 @@ _SUBNETS = (
 
 
 def read(
-    session: Session, among: sa.ColumnElement[bool], more: Source | None
+    session: Session, among: sa.ColumnElement[bool], more: Source | None = None
 ) -> dict[str, list[bytes]]:
     """Give, by router, bytes for the rows that `hosting.connections` reads.
 

@@ -6,6 +6,7 @@ from unittest import mock
 from neutron_lib.exceptions import agent as agent_errors
 
 from neutron_vpnaas.server.ovn.hosts import liveness
+from neutron_vpnaas.server.ovn.hosts import placement
 from tests.api import case
 from tests.api.case import CONNECTIONS
 from tests.api.case import SERVICES
@@ -114,6 +115,15 @@ class UnplacedRouterTest(case.OvnTestCase):
         self.assertEqual([], self.agents.fetch("north"))
 
     def test_many_agents_share_the_search_and_one_still_takes_it(self):
+        self.assertEqual(2, self.searches_in_six_resyncs(lifetime=3600))
+
+    def test_old_search_is_not_shared(self):
+        self.assertEqual(6, self.searches_in_six_resyncs(lifetime=0))
+
+    def searches_in_six_resyncs(self, lifetime):
+        self.enterContext(
+            mock.patch.object(placement, "_SEARCH_LIFETIME", lifetime)
+        )
         with mock.patch.dict(liveness._seen, clear=True):
             for number in range(30):
                 self.ovn.register(f"host{number}")
@@ -127,7 +137,7 @@ class UnplacedRouterTest(case.OvnTestCase):
             and self.home.router_id not in values
         ]
         self.assertEqual([1] * 4, sent[2:])
-        self.assertEqual(2, len(searches))
+        return len(searches)
 
     def test_it_stays_unplaced_without_auto_scheduling(self):
         self.configure(vpn_auto_schedule=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from collections.abc import Mapping
 from collections.abc import Sequence
 import itertools
+import time
 
 from neutron_lib.context import Context
 from neutron_lib.db import api as db_api
@@ -27,6 +28,8 @@ LOG = log.getLogger(__name__)
 # The search for routers without an agent reads all gateways. So the more
 # agents resync, the more of their resyncs share one search.
 _SEARCHES_IN_A_ROUND = 10
+# Each of many workers sees few resyncs, so a result also lasts only this long.
+_SEARCH_LIFETIME = 30.0
 
 
 class Placement:
@@ -36,6 +39,7 @@ class Placement:
         )
         self._unplaced: list[str] = []
         self._offers = itertools.count()
+        self._searched_at = time.monotonic()
 
     def place(self, context: Context, router: neutron_facts.Router) -> str:
         """Bind the router for a new service, and return the agent's host."""
@@ -120,7 +124,9 @@ class Placement:
     @retried
     def _take_unplaced(self, context: Context, agent: liveness.Agent) -> None:
         sharing = max(liveness.count() // _SEARCHES_IN_A_ROUND, 1)
-        if next(self._offers) % sharing == 0:
+        is_old = time.monotonic() > self._searched_at + _SEARCH_LIFETIME
+        if next(self._offers) % sharing == 0 or is_old:
+            self._searched_at = time.monotonic()
             with db_api.CONTEXT_WRITER.using(context) as session:
                 self._unplaced = bindings.unplaced_routers(session)
         for router_id in self._unplaced:
