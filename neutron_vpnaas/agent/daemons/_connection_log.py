@@ -63,6 +63,9 @@ class ConnectionLog:
         self, cause: Cause, seen: str, answering: bool, now: float
     ) -> bool:
         """Record a cause, unless a better one is known. Say if it changed."""
+        if self.is_rekeying and self.cause is Cause.PFS:
+            # The next pass must see this, whatever else the peer refuses.
+            return False
         if cause is Cause.IPSEC_PROPOSAL and self.is_rekeying:
             cause = Cause.PFS
         if answering:

@@ -174,6 +174,15 @@ class ViciTest(_PfsCheck, case.HostTestCase):
         self.log(self.refusal)
         self.assertEqual({"a": Cause.PFS}, self.apply(A).causes)
 
+    def test_refused_rekey_is_not_hidden_by_a_later_refusal(self):
+        self.daemon.peer_rekeys = False
+        self.settle(A)
+        self.log(self.refusal)
+        self.log("received TS_UNACCEPTABLE notify, no CHILD_SA built")
+        self.daemon.peer_listens = False
+        self.assertEqual({"a": Cause.PFS}, self.apply(A).causes)
+        self.assertEqual(set(), self.daemon.sas("a"))
+
     def test_ike_sa_of_an_earlier_release_stays_while_a_sibling_is_down(self):
         self.settle(A)
         before = dict(self.daemon.children)
