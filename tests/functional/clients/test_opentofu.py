@@ -5,7 +5,7 @@ from tests.functional.clients import case
 from tools.lab import opentofu
 
 
-@selection.ci("It installs Keystone and OpenTofu.")
+@selection.long("It installs Keystone and OpenTofu, and takes a minute.")
 class OpenTofuTest(case.ClientTestCase):
     def test_each_edit_under_traffic(self):
         site, far = self.site, self.far

@@ -67,6 +67,7 @@ class NorthboundTest(case.TunnelTestCase):
         self.assertEqual("", policies)
         self.assertNotIn("169.254.0.2", routes)
 
+    @selection.long("It waits twice for a check that comes every 30 s.")
     def test_ports_that_are_removed_come_back(self):
         self.tunnel_everything()
         name = f"vpn-transit-network-{self.a.router_id}"
