@@ -52,12 +52,13 @@ class WorkQueue:
         A key that is added again counts as an event.
         """
         with self._changed:
-            if key in self._backlog or not self._backlog:
-                due = self._clock() - _HEAD_START
+            if key in self._backlog:
+                self.add(key)
+            elif self._backlog:
+                last = next(reversed(self._backlog.values()))
+                self._backlog[key] = last + _BACKLOG_SPACING
             else:
-                due = next(reversed(self._backlog.values())) + _BACKLOG_SPACING
-            waiting = self._urgent if key in self._backlog else self._backlog
-            waiting.setdefault(key, due)
+                self._backlog[key] = self._clock() - _HEAD_START
             self._changed.notify_all()
 
     def take(self, block: bool = True) -> str | None:
